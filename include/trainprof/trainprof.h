@@ -1,0 +1,124 @@
+/* The C API of trainprof. Header only: under `trainprof run` it loads the probe when the program
+ * starts; anywhere else every call does nothing. Link with -ldl before glibc 2.34.
+ *
+ * Every function may be called from any thread, never blocks, and keeps errno. Names are copied.
+ */
+#ifndef TRAINPROF_TRAINPROF_H
+#define TRAINPROF_TRAINPROF_H
+
+/* NOLINTBEGIN(modernize-*): this file is C. */
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Time in none of these phases is reported as `other`. */
+typedef enum trainprof_phase {
+  TRAINPROF_DATA = 0,
+  TRAINPROF_FORWARD = 1,
+  TRAINPROF_BACKWARD = 2,
+  TRAINPROF_OPTIMIZER = 3,
+  TRAINPROF_COMM_WAIT = 4
+} trainprof_phase;
+
+typedef struct trainprof_timer {
+  const char* name;
+  int64_t begin_ns;
+} trainprof_timer;
+
+/* What the probe exports. Entries are only ever appended, and TRAINPROF_API_VERSION then grows. */
+#define TRAINPROF_API_VERSION 1
+typedef struct trainprof_api {
+  void (*step)(uint64_t tokens);
+  void (*phase_begin)(int phase);
+  void (*phase_end)(void);
+  void (*range_push)(const char* name);
+  void (*range_pop)(void);
+  void (*mark)(const char* name);
+  int64_t (*now_ns)(void);
+  void (*timer)(const char* name, int64_t begin_ns);
+  void (*counter)(const char* name, double value);
+  void (*set_rank)(int rank, int world_size);
+
+  /* For framework hooks, such as trainprof's own for PyTorch. */
+
+  /* Ends a TRAINPROF_OPTIMIZER phase whose update was applied; automatic steps come from these. */
+  void (*update_end)(uint64_t optimizer_id);
+  /* The rest of the open backward phase is waiting. May come from an autograd thread. */
+  void (*gradients_ready)(void);
+  /* The process has begun to shut down, which decides who is named as the first to die. */
+  void (*leaving)(void);
+  /* A sentence for the report's notes. */
+  void (*note)(const char* text);
+} trainprof_api;
+
+/* Null unless the program runs under trainprof. Weak, so that a binary's files share one. */
+/* NOLINTNEXTLINE(misc-definitions-in-headers) */
+__attribute__((weak, visibility("hidden"))) const trainprof_api* trainprof_probe;
+
+__attribute__((constructor(101))) static void trainprof_load_probe(void) {
+  const char* path = getauxval(AT_SECURE) != 0 ? NULL : getenv("TRAINPROF_PROBE");
+  void* library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+  void* symbol = library ? dlsym(library, "trainprof_get_api") : NULL;
+  const trainprof_api* (*get_api)(int version);
+  memcpy(&get_api, &symbol, sizeof get_api); /* ISO C has no cast to a function pointer. */
+  if (get_api) trainprof_probe = get_api(TRAINPROF_API_VERSION);
+}
+
+/* Ends a step. `tokens` is how many this rank processed in it, or 0 if unknown. */
+static inline void trainprof_step(uint64_t tokens) {
+  if (trainprof_probe) trainprof_probe->step(tokens);
+}
+
+/* Phases nest, and count on the thread that ends the step. */
+static inline void trainprof_phase_begin(trainprof_phase phase) {
+  if (trainprof_probe) trainprof_probe->phase_begin(phase);
+}
+
+static inline void trainprof_phase_end(void) {
+  if (trainprof_probe) trainprof_probe->phase_end();
+}
+
+/* Ranges and marks are stored while a capture is open, like NVTX's. */
+static inline void trainprof_range_push(const char* name) {
+  if (trainprof_probe) trainprof_probe->range_push(name);
+}
+
+static inline void trainprof_range_pop(void) {
+  if (trainprof_probe) trainprof_probe->range_pop();
+}
+
+static inline void trainprof_mark(const char* name) {
+  if (trainprof_probe) trainprof_probe->mark(name);
+}
+
+/* Timers and counters are always stored. `name` must live until the timer stops. */
+static inline trainprof_timer trainprof_timer_start(const char* name) {
+  trainprof_timer timer = {name, trainprof_probe ? trainprof_probe->now_ns() : 0};
+  return timer;
+}
+
+static inline void trainprof_timer_stop(trainprof_timer timer) {
+  if (trainprof_probe) trainprof_probe->timer(timer.name, timer.begin_ns);
+}
+
+static inline void trainprof_counter(const char* name, double value) {
+  if (trainprof_probe) trainprof_probe->counter(name, value);
+}
+
+/* Names this process's rank, for programs whose launcher does not. */
+static inline void trainprof_set_rank(int rank, int world_size) {
+  if (trainprof_probe) trainprof_probe->set_rank(rank, world_size);
+}
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

@@ -1,0 +1,85 @@
+"""Drives the built program as a user would."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TRAINPROF_BUILD", ROOT / "build")).resolve()
+PROGRAM = BUILD / "bin" / "trainprof"
+WORKLOADS = ROOT / "tests" / "workloads"
+SHARED = ROOT.parent / "shared"
+TIMEOUT = 300
+
+
+def tool(name):
+    """The path of a program that the test needs; skips the test without it."""
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def shared_file(name):
+    """A file of the optional outside data; skips the test without it."""
+    path = SHARED / name
+    return path if path.exists() else pytest.skip(f"outside data: {name} is absent")
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + TIMEOUT
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        time.sleep(0.01)
+    return result
+
+
+def findings(report, kind):
+    return [finding for finding in report["findings"] if finding["kind"] == kind]
+
+
+class Trainprof:
+    """Runs trainprof in a scratch folder, with sessions of its own. The run goes to `self.out`."""
+
+    def __init__(self, folder, runtime):
+        self.folder = folder
+        self.runtime = runtime
+        self.out = folder / "run"
+        self.env = {**os.environ, "TRAINPROF_RUNTIME_DIR": str(runtime)}
+        self.started = []
+
+    def _options(self, env, options):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        if "input" not in options:
+            streams["stdin"] = subprocess.DEVNULL
+        env = {**self.env, **(env or {})}
+        return {"cwd": self.folder, "env": env, "text": True, **streams, **options}
+
+    def __call__(self, *args, env=None, **options):
+        command = [PROGRAM, *map(str, args)]
+        return subprocess.run(command, timeout=TIMEOUT, check=False, **self._options(env, options))
+
+    def run(self, *args, **options):
+        return self("run", "-o", self.out, *args, **options)
+
+    def start(self, *args, env=None, **options):
+        command = [PROGRAM, "run", "-o", self.out, *map(str, args)]
+        process = subprocess.Popen(command, **self._options(env, options))
+        self.started.append(process)
+        return process
+
+    def summary(self):
+        return json.loads((self.out / "summary.json").read_text())
+
+    def report(self, path=None):
+        result = self("report", path or self.out, "--json")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def close(self):
+        for process in self.started:
+            if process.poll() is None:
+                process.terminate()
+                process.wait(TIMEOUT)
