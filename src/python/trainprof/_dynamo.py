@@ -1,0 +1,83 @@
+"""Keeps trainprof's functions out of what torch.compile sees.
+
+Dynamo meets a function in two ways. It traces a call to it from compiled code: the function then
+checks `is_tracing()` and leaves the probe alone. Or, after a graph break, it tries to compile the
+function's own frame: `never_compiled` prevents that, and leaves the functions it calls as they are.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, TypeVar
+
+from _trainprof_imports import when_imported
+
+from trainprof import _process
+
+Function = TypeVar("Function", bound="Callable[..., Any]")
+
+# bool() is a fast False, which is the answer until dynamo is imported.
+is_tracing: Callable[[], bool] = bool
+
+_skip_code: Callable[[CodeType], None] | None = None
+_codes_to_skip: dict[int, CodeType] = {}  # by id, as distinct code objects may be equal
+
+
+def never_compiled(function: Function) -> Function:
+    code = function.__code__
+    if _skip_code is None:
+        _codes_to_skip[id(code)] = code
+    else:
+        _skip_code(code)
+    return function
+
+
+class Tripwire:
+    """Lets traced code have `callback(value)` called each time that its graph has run.
+
+    Traced code assigns to `value`. Dynamo repeats such an assignment after the graph, with no
+    graph break and no guard on the old value, whose destruction is what makes the call.
+    """
+
+    # Dynamo would keep the old values of a __dict__ alive.
+    __slots__ = ("callback", "value")
+
+    def __init__(self, callback: Callable[[Any], None]) -> None:
+        self.callback = callback
+        self.value: object = _Trigger(self)
+
+
+class _Trigger:
+    @never_compiled
+    def __init__(self, wire: Tripwire) -> None:
+        self._wire = wire
+
+    @never_compiled
+    def __del__(self) -> None:
+        wire = self._wire
+        value = wire.value
+        if value is not self:  # otherwise the interpreter is shutting down
+            wire.value = _Trigger(wire)
+            wire.callback(value)
+
+
+def _on_dynamo_imported() -> None:
+    global is_tracing, _skip_code
+    torch = sys.modules["torch"]
+    try:
+        # The first exists from PyTorch 2.3 on.
+        is_tracing = (
+            getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
+        )
+        skip_code = sys.modules["torch._dynamo.eval_frame"].skip_code
+        for code in list(_codes_to_skip.values()):
+            skip_code(code)
+        _skip_code = skip_code
+    except Exception as error:
+        _process.hook_failed("torch.compile", error)
+
+
+never_compiled(_process.become_rank)
+when_imported("torch._dynamo", _on_dynamo_imported)

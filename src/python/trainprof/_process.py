@@ -1,0 +1,85 @@
+"""Decides whether this process may talk to the probe, whose first call makes it a rank.
+
+A child of `multiprocessing` inherits its parent's RANK, and is far more often a DataLoader worker
+than a rank. So children are paused until they show that they train: by joining a process group,
+making an optimizer or ending a step.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+
+from trainprof._probe import native
+
+_is_rank = False
+_failed_hooks: set[str] = set()
+# Held back until this is known to be a rank: a launcher imports PyTorch too.
+_untold_failures: list[str] = []
+
+
+def _is_importing_parent_script() -> bool:
+    process = sys.modules.get("multiprocessing.process")
+    return process is not None and getattr(process.current_process(), "_inheriting", False)
+
+
+def _is_multiprocessing_child() -> bool:
+    process = sys.modules.get("multiprocessing.process")
+    return process is not None and getattr(process, "_parent_process", None) is not None
+
+
+def _is_loader_worker() -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and data.get_worker_info() is not None
+
+
+def _pause() -> None:
+    global _is_rank
+    _is_rank = False
+    native.pause()
+
+
+def become_rank() -> None:
+    """Tells that this process has done something that ranks do."""
+    global _is_rank
+    if _is_rank or _is_importing_parent_script() or _is_loader_worker():
+        return
+    _is_rank = True
+    native.resume()
+    _tell_failures()
+
+
+def hook_failed(what: str, error: Exception) -> None:
+    """Says, once, that `what` is no longer measured."""
+    if what in _failed_hooks:
+        return
+    _failed_hooks.add(what)
+    reason = ascii(error)  # one line, and valid UTF-8
+    _untold_failures.append(f"The PyTorch hook for {what} failed and is off ({reason}).")
+    if _is_rank:
+        _tell_failures()
+
+
+def _tell_failures() -> None:
+    while _untold_failures:
+        text = _untold_failures.pop(0)
+        # The job's stderr may be None, closed or full.
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            sys.stderr.write(f"trainprof: {text}\n")
+        native.note(text)
+
+
+def _watch_process() -> None:
+    if _is_importing_parent_script() or _is_multiprocessing_child():
+        _pause()
+    os.register_at_fork(after_in_child=_pause)
+    # Threading's list runs before threads are joined and before atexit's, and also in children
+    # of multiprocessing, which skip atexit.
+    with contextlib.suppress(RuntimeError):  # already shutting down
+        getattr(threading, "_register_atexit", atexit.register)(native.leaving)
+
+
+_watch_process()

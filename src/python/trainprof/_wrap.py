@@ -1,0 +1,55 @@
+"""Puts wrappers around PyTorch's functions that the job should not be able to notice.
+
+They go on classes and modules, never on instances, where they would end up in pickles.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from trainprof import _dynamo
+from trainprof._probe import native
+
+AnyFunction = Callable[..., Any]
+
+# A warning's `stacklevel` passes over frames whose file name holds "importlib" and "_bootstrap".
+# Any other frame would shift the line that a warning names, and so the filters that apply to it.
+_FILE_NAME = "<trainprof hook, invisible to warnings like importlib._bootstrap>"
+
+
+def disguised(wrapper: AnyFunction, original: AnyFunction) -> AnyFunction:
+    """Gives `wrapper` the name and signature of `original`, and hides its frame."""
+    wrapper.__code__ = wrapper.__code__.replace(co_filename=_FILE_NAME)
+    return functools.wraps(original)(_dynamo.never_compiled(wrapper))
+
+
+def in_phase(phase: int, original: AnyFunction) -> AnyFunction:
+    call_in_phase = native.call_in_phase
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing():
+            return original(*args, **kwargs)
+        return call_in_phase(phase, original, args, kwargs)
+
+    return disguised(hook, original)
+
+
+def count_as(phase: int, owner: object, name: str) -> None:
+    """Makes calls of `owner.name` count as `phase`."""
+    setattr(owner, name, in_phase(phase, getattr(owner, name)))
+
+
+def call_after(callback: Callable[[], None], owner: object, name: str) -> None:
+    """Calls `callback`, which must not raise, after each successful call of `owner.name`."""
+    original = getattr(owner, name)
+    _dynamo.never_compiled(callback)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        if not _dynamo.is_tracing():
+            callback()
+        return result
+
+    setattr(owner, name, disguised(hook, original))
