@@ -6,7 +6,7 @@ Any Python from 2.7 on must get through this file, and it adds to the start of e
 import os
 import sys
 
-if sys.version_info >= (3, 7) and os.environ.get("TRAINPROF_PROBE"):  # noqa: UP036
+if sys.version_info >= (3, 7) and os.environ.get("TRAINPROF_PROBE"):
     import _trainprof_imports
 
     _trainprof_imports.hook_pytorch_when_imported()

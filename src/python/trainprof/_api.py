@@ -78,4 +78,6 @@ def timer(name: str) -> Timer:
     """Times a `with` block, or each call of the function that it decorates."""
     if not isinstance(name, str):
         raise TypeError(f"a timer's name is a str, not {type(name).__name__}")
+    if _dynamo.is_tracing():
+        return _dynamo.null_context()  # type: ignore[no-any-return]
     return Timer(name)

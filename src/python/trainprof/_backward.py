@@ -16,7 +16,7 @@ from typing import Any
 from trainprof import _process
 from trainprof._dynamo import never_compiled
 from trainprof._probe import BACKWARD, native
-from trainprof._wrap import call_after, disguised, in_phase
+from trainprof._wrap import AnyFunction, call_after, disguised, in_phase
 
 
 class _ReducerWait:
@@ -83,9 +83,14 @@ class _ReducerWait:
         _process.hook_failed("DDP's waiting", error)
 
 
-def hook_backward(torch: Any) -> None:
+def _replace_run_backward(torch: Any, hook: AnyFunction) -> None:
     # Tensor.backward, autograd.backward and autograd.grad all end here, however they were imported.
-    torch.autograd._engine_run_backward = in_phase(BACKWARD, torch.autograd._engine_run_backward)
+    # PyTorch restores the first name from the second after patches of its own.
+    torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = hook
+
+
+def hook_backward(torch: Any) -> None:
+    _replace_run_backward(torch, in_phase(BACKWARD, torch.autograd._engine_run_backward))
 
 
 def hook_reducer_wait(torch: Any) -> None:
@@ -101,6 +106,5 @@ def hook_reducer_wait(torch: Any) -> None:
             if armed:
                 wait.disarm(armed)
 
-    for constructor in ("__init__", "__setstate__"):
-        call_after(wait.enable, torch.nn.parallel.DistributedDataParallel, constructor)
-    torch.autograd._engine_run_backward = disguised(hook, original)
+    call_after(wait.enable, torch.nn.parallel.DistributedDataParallel, "_ddp_init_helper")
+    _replace_run_backward(torch, disguised(hook, original))

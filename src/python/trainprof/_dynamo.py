@@ -7,6 +7,7 @@ function's own frame: `never_compiled` prevents that, and leaves the functions i
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable
 from types import CodeType
@@ -20,6 +21,10 @@ Function = TypeVar("Function", bound="Callable[..., Any]")
 
 # bool() is a fast False, which is the answer until dynamo is imported.
 is_tracing: Callable[[], bool] = bool
+
+# Makes a context manager and decorator for traced code that does nothing. It has to be one that
+# dynamo knows: a graph break inside any other leaves the whole function uncompiled.
+null_context: Callable[[], Any] = contextlib.nullcontext
 
 _skip_code: Callable[[CodeType], None] | None = None
 _codes_to_skip: dict[int, CodeType] = {}  # by id, as distinct code objects may be equal
@@ -64,13 +69,15 @@ class _Trigger:
 
 
 def _on_dynamo_imported() -> None:
-    global is_tracing, _skip_code
+    global is_tracing, null_context, _skip_code
     torch = sys.modules["torch"]
     try:
         # The first exists from PyTorch 2.3 on.
         is_tracing = (
             getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
         )
+        # Unlike nullcontext, an empty patch is still a decorator after a graph break.
+        null_context = getattr(sys.modules["torch._dynamo"], "patch_dynamo_config", null_context)
         skip_code = sys.modules["torch._dynamo.eval_frame"].skip_code
         for code in list(_codes_to_skip.values()):
             skip_code(code)

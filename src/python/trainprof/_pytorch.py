@@ -9,15 +9,16 @@ from typing import Any
 
 from _trainprof_imports import when_imported
 
-from trainprof import _backward, _optimizer, _probe, _process
+from trainprof import _backward, _dynamo, _optimizer, _probe, _process
 from trainprof._probe import COMM_WAIT, DATA, FORWARD, native
-from trainprof._wrap import call_after, count_as
+from trainprof._wrap import call_after, count_as, disguised
 
 Hook = Callable[[Any], None]
 
 
 def _hook_trainer(torch: Any) -> None:
-    call_after(_process.become_rank, torch.optim.Optimizer, "__init__")
+    # The constructor calls it, and is itself left alone for the tools that inspect constructors.
+    call_after(_process.become_rank, torch.optim.Optimizer, "_patch_step_function")
 
 
 def _hook_data(torch: Any) -> None:
@@ -27,7 +28,16 @@ def _hook_data(torch: Any) -> None:
 
 def _hook_forward(torch: Any) -> None:
     # PyTorch's global module hooks cost five times as much, and torch.compile warns about them.
-    count_as(FORWARD, torch.nn.Module, "__call__")
+    original = torch.nn.Module.__call__
+    call_in_phase = native.call_in_phase
+
+    # torch.profiler's stack tracer crashes unless the frame of Module.__call__ has a `self`.
+    def hook(self: object, *args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing():
+            return original(self, *args, **kwargs)
+        return call_in_phase(FORWARD, original, (self, *args), kwargs)
+
+    torch.nn.Module.__call__ = disguised(hook, original)
 
 
 def _hook_rank(torch: Any) -> None:
@@ -85,12 +95,13 @@ def _apply(what: str, hook: Hook, module_name: str) -> None:
 
 
 def install() -> None:
-    """Hooks the `torch` that has just been imported, or raises if this Python cannot."""
+    """Hooks the `torch` that has just been imported, or raises if no hook can work."""
     if _probe.load_error is not None:
         raise ImportError(_probe.load_error)
+    has_distributed = sys.modules["torch"].distributed.is_available()
     for what, hook in _HOOKS.items():
         _apply(what, hook, "torch")
-    if sys.modules["torch"].distributed.is_available():
+    if has_distributed:
         for what, hook in _DISTRIBUTED_HOOKS.items():
             _apply(what, hook, "torch")
         name = "torch.distributed._functional_collectives"  # what DTensor uses
