@@ -67,6 +67,10 @@ def when_imported(name: str, callback: "Callable[[], None]") -> None:
 
 def _hook_pytorch() -> None:
     try:
+        from trainprof._probe import load_error
+
+        if load_error is not None:
+            raise ImportError(load_error)
         from trainprof import _pytorch
 
         _pytorch.install()

@@ -70,12 +70,8 @@ class _Trigger:
 
 def _on_dynamo_imported() -> None:
     global is_tracing, null_context, _skip_code
-    torch = sys.modules["torch"]
     try:
-        # The first exists from PyTorch 2.3 on.
-        is_tracing = (
-            getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
-        )
+        is_tracing = sys.modules["torch.compiler"].is_dynamo_compiling
         # Unlike nullcontext, an empty patch is still a decorator after a graph break.
         null_context = getattr(sys.modules["torch._dynamo"], "patch_dynamo_config", null_context)
         skip_code = sys.modules["torch._dynamo.eval_frame"].skip_code

@@ -26,7 +26,7 @@ class _Absent(types.ModuleType):
 def _load() -> types.ModuleType:
     # The others may not refuse the file, but crash in it.
     if sys.implementation.name != "cpython" or sys.hexversion < 0x03090000 or "t" in sys.abiflags:
-        raise ImportError("it needs CPython 3.9 or later, and not a free-threaded build")
+        raise ImportError("trainprof needs CPython 3.9 or later, and not a free-threaded build")
     from trainprof import _native
 
     return _native

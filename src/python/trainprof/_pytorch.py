@@ -9,7 +9,7 @@ from typing import Any
 
 from _trainprof_imports import when_imported
 
-from trainprof import _backward, _dynamo, _optimizer, _probe, _process
+from trainprof import _backward, _dynamo, _optimizer, _process
 from trainprof._probe import COMM_WAIT, DATA, FORWARD, native
 from trainprof._wrap import call_after, count_as, disguised
 
@@ -96,12 +96,13 @@ def _apply(what: str, hook: Hook, module_name: str) -> None:
 
 def install() -> None:
     """Hooks the `torch` that has just been imported, or raises if no hook can work."""
-    if _probe.load_error is not None:
-        raise ImportError(_probe.load_error)
-    has_distributed = sys.modules["torch"].distributed.is_available()
+    torch = sys.modules["torch"]
+    # Without it the hooks could not hide from torch.compile.
+    if not hasattr(getattr(torch, "compiler", None), "is_dynamo_compiling"):
+        raise ImportError("trainprof needs PyTorch 2.3 or later")
     for what, hook in _HOOKS.items():
         _apply(what, hook, "torch")
-    if has_distributed:
+    if torch.distributed.is_available():
         for what, hook in _DISTRIBUTED_HOOKS.items():
             _apply(what, hook, "torch")
         name = "torch.distributed._functional_collectives"  # what DTensor uses
