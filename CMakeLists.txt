@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.22)
+project(trainprof VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TRAINPROF_TESTS "Build the tests and benchmarks" ON)
+option(TRAINPROF_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${TRAINPROF_WERROR}>:-Werror>)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)  # GCC bug 105329: a false alarm on joining strings
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Modules)
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED OPTIONAL_COMPONENTS process)
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(NVTX3 REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(Zstd REQUIRED)
+
+# The public API, for our own programs as for users'.
+add_library(trainprof_api INTERFACE)
+target_include_directories(trainprof_api INTERFACE include)
+target_link_libraries(trainprof_api INTERFACE ${CMAKE_DL_LIBS})
+
+# The program finds what it puts into jobs at ../lib/trainprof, relative to itself.
+set(TRAINPROF_LIB_DIR ${CMAKE_BINARY_DIR}/lib/trainprof)
+
+add_subdirectory(src)
+if(TRAINPROF_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,29 @@
+set(TRAINPROF_SANITIZE "" CACHE STRING "Value of -fsanitize= for the program and its unit tests")
+
+# The probe is left out: it is loaded into programs that have no sanitizer runtime.
+add_library(trainprof_sanitizers INTERFACE)
+if(TRAINPROF_SANITIZE)
+  target_compile_options(trainprof_sanitizers INTERFACE -fsanitize=${TRAINPROF_SANITIZE}
+                                                        -fno-sanitize-recover=all)
+  target_link_options(trainprof_sanitizers INTERFACE -fsanitize=${TRAINPROF_SANITIZE})
+endif()
+
+# Gives `target` an include root that holds src/`folder` alone, so that including a module
+# which the target does not link fails to compile.
+function(trainprof_include_root target scope folder)
+  set(root ${CMAKE_BINARY_DIR}/include-roots/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${folder} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} ${scope} ${root})
+endfunction()
+
+# Makes the library trainprof_`name` from src/`name`. USES names the modules that it may include.
+function(trainprof_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;LIBRARIES")
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(TRANSFORM module_USES PREPEND trainprof_)
+  add_library(trainprof_${name} STATIC ${sources})
+  trainprof_include_root(trainprof_${name} PUBLIC ${name})
+  target_link_libraries(trainprof_${name} PUBLIC ${module_USES} trainprof_sanitizers
+                                          PRIVATE ${module_LIBRARIES})
+endfunction()

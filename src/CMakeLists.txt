@@ -1,0 +1,37 @@
+add_library(trainprof_wire INTERFACE)
+trainprof_include_root(trainprof_wire INTERFACE wire)
+
+add_subdirectory(probe)
+add_subdirectory(python)
+
+trainprof_module(base)
+target_link_libraries(trainprof_base PUBLIC fmt::fmt Threads::Threads)
+target_compile_definitions(trainprof_base PUBLIC TRAINPROF_VERSION="${PROJECT_VERSION}")
+
+trainprof_module(model USES base)
+trainprof_module(recording USES model LIBRARIES Zstd::Zstd nlohmann_json::nlohmann_json)
+trainprof_module(agent USES recording wire)
+trainprof_module(analysis USES model)
+trainprof_module(report USES analysis LIBRARIES nlohmann_json::nlohmann_json)
+trainprof_module(control USES base LIBRARIES nlohmann_json::nlohmann_json)
+trainprof_module(config USES base LIBRARIES $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+
+# Boost.Process is header-only before 1.86, where it can do without Boost.Filesystem, and without
+# the pidfds that older kernels lack. From 1.86 on, its settings must match the compiled library's.
+trainprof_module(launch USES base LIBRARIES Boost::headers $<TARGET_NAME_IF_EXISTS:Boost::process>)
+if(NOT TARGET Boost::process)
+  target_compile_definitions(trainprof_launch PRIVATE BOOST_PROCESS_USE_STD_FS
+                                                      BOOST_PROCESS_V2_DISABLE_PIDFD_OPEN)
+endif()
+
+trainprof_module(session USES agent config control launch)
+trainprof_module(cli USES session report LIBRARIES CLI11::CLI11)
+
+add_executable(trainprof main.cpp)
+target_link_libraries(trainprof PRIVATE trainprof_cli)
+set_target_properties(trainprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+add_executable(trainprof_demo_job ${PROJECT_SOURCE_DIR}/examples/demo_job.cpp)
+target_link_libraries(trainprof_demo_job PRIVATE trainprof_api)
+set_target_properties(trainprof_demo_job PROPERTIES OUTPUT_NAME demo-job
+                                                    RUNTIME_OUTPUT_DIRECTORY ${TRAINPROF_LIB_DIR})

@@ -1,0 +1,27 @@
+#include "agent/block_store.hpp"
+
+#include <algorithm>
+
+#include "base/clock.hpp"
+
+namespace trainprof::agent {
+
+void BlockStore::store(recording::PayloadBuilder& payload, model::Process& process,
+                       model::StreamId stream) {
+  process.updated_ns = base::monotonic_ns();
+  process.wall_offset_ns = base::wall_ns() - process.updated_ns;
+  process.tallies[stream].accepted += payload.event_count();
+  recording::Block block{process.number, stream, payload.event_count()};
+  block.bytes = packer_.pack(payload.finish(process, stream));
+  if (stream != model::telemetry_stream) {
+    detail_bytes_ += block.bytes.size();
+    if (detail_bytes_ > max_detail_bytes_) return writer_.count_as_discarded(block);
+  }
+  writer_.append(std::move(block));
+}
+
+std::size_t BlockStore::payload_bytes() const {
+  return std::clamp<std::uint64_t>(max_detail_bytes_ / 32, 1 << 10, 256 << 10);
+}
+
+}  // namespace trainprof::agent

@@ -1,0 +1,45 @@
+// The agent's view of one process's shared memory. The process can write anything there at any
+// time, so each value is copied once, and checked before it is used.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/fd.hpp"
+#include "wire/region.hpp"
+
+namespace trainprof::agent {
+
+class RegionReader {
+ public:
+  // Throws Error unless `memory` has the layout's size and cannot shrink.
+  RegionReader(base::Fd memory, wire::Layout layout);
+
+  const wire::Region& region() const { return region_; }
+  wire::Header& header() const { return region_.header(); }
+  std::uint32_t slots_used() const;
+
+  struct Name {
+    std::string text;
+    std::string domain;
+  };
+  std::optional<Name> name(wire::NameId id) const;
+
+  // Copies words from position `from` on. Rings are read, not mapped, so that their pages never
+  // count towards the agent's memory.
+  bool copy(wire::RingPlace ring, std::uint64_t from, std::span<wire::Word> into) const;
+
+  // Of every thread, each outermost first.
+  std::vector<std::string> open_ranges(std::size_t limit) const;
+
+ private:
+  std::optional<std::string> text_of(wire::NameId id) const;
+
+  base::Fd memory_;
+  std::shared_ptr<void> mapping_;
+  wire::Region region_;
+};
+
+}  // namespace trainprof::agent

@@ -1,0 +1,176 @@
+#include "agent/ring_drainer.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace trainprof::agent {
+namespace {
+
+using wire::Kind;
+using wire::Word;
+
+constexpr std::size_t max_notes = 8;
+
+bool is_time(Word word) { return word <= static_cast<Word>(recording::ByteReader::max_ns); }
+
+}  // namespace
+
+// Each function returns false for a record that is invalid.
+class RingDrainer::Decoder {
+ public:
+  Decoder(const RegionReader& reader, DrainTarget& target) : reader_(reader), target_(target) {}
+
+  std::uint64_t drain(wire::RingPositions& positions, wire::RingPlace ring, Cursor& cursor,
+                      bool holds_steps) {
+    const std::uint64_t head = positions.head.load(std::memory_order_acquire);
+    if (cursor.is_retired || head == cursor.tail) return 0;
+    const std::uint64_t waiting = head - cursor.tail;
+    bool is_valid = waiting <= ring.words;
+    std::array<Word, 8192> buffer;
+    while (is_valid && cursor.tail != head) {
+      const std::span words(buffer.data(),
+                            std::min<std::uint64_t>(buffer.size(), head - cursor.tail));
+      const std::size_t used =
+          reader_.copy(ring, cursor.tail, words) ? decode(words, cursor, holds_steps) : 0;
+      is_valid = used > 0;
+      cursor.tail += used;
+      positions.tail.store(cursor.tail, std::memory_order_release);
+    }
+    if (is_valid) return waiting;
+    cursor.is_retired = true;
+    target_.process.has_uncounted_loss = true;
+    add_note(
+        "The process overwrote a ring of its shared memory; that ring's later events are lost.");
+    return 0;
+  }
+
+ private:
+  // Returns how many words it used: up to the first record that is invalid or not all there.
+  std::size_t decode(std::span<const Word> words, Cursor& cursor, bool holds_steps) {
+    std::size_t used = 0;
+    while (used < words.size()) {
+      const Word* record = &words[used];
+      const std::size_t size =
+          holds_steps ? wire::step_words : wire::words_in(wire::kind_of(*record));
+      if (size == 0 || size > words.size() - used ||
+          !(holds_steps ? add_step(record) : add_record(record, cursor))) {
+        break;
+      }
+      used += size;
+    }
+    return used;
+  }
+
+  bool add_record(const Word* record, Cursor& cursor) {
+    const wire::NameId name = wire::name_of(*record);
+    const std::uint64_t value = wire::value_of(*record);
+    switch (wire::kind_of(*record)) {
+      case Kind::thread:
+        cursor.thread = static_cast<std::uint32_t>(value);
+        return true;
+      case Kind::short_range: {
+        const Word end_ns =
+            static_cast<Word>(cursor.last_range_end_ns) + (value >> wire::short_bits);
+        return add_range(cursor, name, end_ns - value % wire::short_limit, end_ns);
+      }
+      case Kind::range:
+        return add_range(cursor, name, record[1], record[2]);
+      case Kind::mark:
+        return add_span(target_.detail, cursor, model::SpanKind::mark, name, record[1], record[1]);
+      case Kind::timer:
+        return add_span(&target_.telemetry, cursor, model::SpanKind::timer, name, record[1],
+                        record[2]);
+      case Kind::counter:
+        if (!is_time(record[1]) || !define(target_.telemetry, name)) return false;
+        target_.telemetry.add_counter(
+            {name, static_cast<std::int64_t>(record[1]), std::bit_cast<double>(record[2])});
+        return added(target_.telemetry, static_cast<std::int64_t>(record[1]));
+      case Kind::thread_name: {
+        const auto found = reader_.name(name);
+        if (found)
+          target_.telemetry.add_thread_name(static_cast<std::uint32_t>(value), found->text);
+        return found && added(target_.telemetry, 0);
+      }
+      case Kind::note: {
+        const auto found = reader_.name(name);
+        if (found) add_note(found->text);
+        return found.has_value();
+      }
+    }
+    return false;
+  }
+
+  bool add_range(Cursor& cursor, wire::NameId name, Word begin_ns, Word end_ns) {
+    if (!add_span(target_.detail, cursor, model::SpanKind::range, name, begin_ns, end_ns))
+      return false;
+    cursor.last_range_end_ns = static_cast<std::int64_t>(end_ns);
+    return true;
+  }
+
+  bool add_span(recording::PayloadBuilder* payload, const Cursor& cursor, model::SpanKind kind,
+                wire::NameId name, Word begin_ns, Word end_ns) {
+    if (begin_ns > end_ns || !is_time(end_ns)) return false;
+    if (payload == nullptr) return true;
+    if (!define(*payload, name)) return false;
+    const model::Span span{kind, name, static_cast<std::int64_t>(begin_ns),
+                           static_cast<std::int64_t>(end_ns)};
+    payload->add_span(cursor.thread, span);
+    return added(*payload, span.end_ns);
+  }
+
+  bool add_step(const Word* record) {
+    const Word source = record[0] & 0xFF;
+    const Word has_phases = record[0] >> 8;
+    if (source > static_cast<Word>(wire::StepSource::api) || has_phases > 1) return false;
+    wire::Step step{};
+    std::memcpy(&step, record, sizeof step);
+    const auto is_duration = [](std::int64_t ns) { return is_time(static_cast<Word>(ns)); };
+    if (step.number == 0 || !is_duration(step.begin_ns) || !is_duration(step.end_ns) ||
+        step.begin_ns > step.end_ns || !std::ranges::all_of(step.phase_ns, is_duration)) {
+      return false;
+    }
+    target_.process.step_source = static_cast<model::StepSource>(source);
+    target_.process.last_step = step.number;
+    target_.telemetry.add_step({target_.process.step_source, step.has_phases, step.number,
+                                step.begin_ns, step.end_ns, step.tokens, step.phase_ns});
+    return added(target_.telemetry, step.end_ns);
+  }
+
+  bool define(recording::PayloadBuilder& payload, wire::NameId name) {
+    if (payload.has_name(name)) return true;
+    const auto found = reader_.name(name);
+    if (found) payload.add_name(name, found->text, found->domain);
+    return found.has_value();
+  }
+
+  bool added(recording::PayloadBuilder& payload, std::int64_t time_ns) {
+    target_.process.last_event_ns = std::max(target_.process.last_event_ns, time_ns);
+    if (payload.size() >= target_.payload_bytes) target_.on_full(payload);
+    return true;
+  }
+
+  void add_note(const std::string& text) {
+    std::vector<std::string>& notes = target_.process.notes;
+    if (notes.size() < max_notes && std::ranges::find(notes, text) == notes.end())
+      notes.push_back(text);
+  }
+
+  const RegionReader& reader_;
+  DrainTarget& target_;
+};
+
+std::uint64_t RingDrainer::drain(const RegionReader& reader, DrainTarget& target) {
+  const wire::Region& region = reader.region();
+  Decoder decoder(reader, target);
+  std::uint64_t words =
+      decoder.drain(region.header().steps, region.layout.step_ring(), steps_, true);
+  threads_.resize(std::max<std::size_t>(threads_.size(), reader.slots_used()));
+  for (std::uint32_t slot = 0; slot < threads_.size(); ++slot) {
+    words += decoder.drain(region.slot(slot).ring, region.layout.thread_ring(slot), threads_[slot],
+                           false);
+  }
+  return words;
+}
+
+}  // namespace trainprof::agent

@@ -1,0 +1,150 @@
+#include "analysis/analyse.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/crash.hpp"
+#include "analysis/missing_rank.hpp"
+#include "analysis/rank_summary.hpp"
+#include "analysis/straggler.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+struct AnalysedAttempt {
+  AttemptResult result;
+  std::vector<std::optional<StepSpan>> captured_steps;
+  std::vector<std::string> notes;
+};
+
+void widen(std::optional<StepSpan>& span, const std::optional<StepSpan>& more) {
+  if (!more) return;
+  span =
+      span ? StepSpan{std::min(span->first, more->first), std::max(span->last, more->last)} : more;
+}
+
+AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Roster& roster,
+                                std::size_t index) {
+  const model::Attempt& attempt = roster.attempts[index];
+  std::uint64_t last_step = 0;
+  for (const auto& [rank, process] : attempt.ranks)
+    last_step = std::max(last_step, process->last_step);
+
+  AnalysedAttempt analysed{
+      .result = {.number = static_cast<int>(index + 1), .restart = attempt.restart}};
+  analysed.captured_steps.resize(run.job.captures.size());
+  StepTable table{StepSampling(last_step)};
+  std::map<std::string, std::vector<int>> ranks_by_note;
+  for (const auto& [rank, process] : attempt.ranks) {
+    RankSummary summary = summarise_rank(run, *process, rank, table.sampling);
+    if (summary.result.steps) table.ranks.push_back(std::move(summary.steps));
+    analysed.result.ranks.push_back(std::move(summary.result));
+    for (std::size_t i = 0; i < summary.captured_steps.size(); ++i) {
+      widen(analysed.captured_steps[i], summary.captured_steps[i]);
+    }
+    for (const std::string& note : summary.notes) ranks_by_note[note].push_back(rank);
+  }
+  for (const auto& [note, ranks] : ranks_by_note) {
+    analysed.notes.push_back(fmt::format("Rank{} {}: {}", ranks.size() == 1 ? "" : "s",
+                                         base::format_ranks(ranks), note));
+  }
+
+  std::vector<Finding>& findings = analysed.result.findings;
+  if (auto crash = find_crash(run.job, attempt, index + 1 == roster.attempts.size()))
+    findings.push_back(*crash);
+  if (auto missing = find_missing_ranks(attempt, run.is_live)) findings.push_back(*missing);
+  if (!table.ranks.empty()) {
+    const StragglerSearch search = find_stragglers(table);
+    findings.insert(findings.end(), search.findings.begin(), search.findings.end());
+    analysed.result.no_straggler = search.none_found;
+  }
+  return analysed;
+}
+
+CaptureResult describe_capture(const model::Capture& capture, const model::Attempt& attempt,
+                               bool is_live) {
+  CaptureResult result{.id = capture.id};
+  if (capture.end_ns) result.closed_by = capture.closed_by;
+  for (int rank = 0; rank < attempt.world_size; ++rank) {
+    CaptureResult::Rank& entry = result.ranks.emplace_back(CaptureResult::Rank{rank, {}, false});
+    const auto found = attempt.ranks.find(rank);
+    if (found == attempt.ranks.end()) continue;
+    const model::Process& process = *found->second;
+    entry.events = process.tally(capture.id).stored;
+    if (process.tally(capture.id).lost() > 0 || process.has_uncounted_loss) continue;
+    if (process.is_final || (is_live && capture.end_ns)) {
+      entry.complete = true;
+    } else if (is_live || capture.end_ns) {
+      entry.complete.reset();
+    }
+  }
+  return result;
+}
+
+void describe_others(const model::Roster& roster, Result& result) {
+  std::uint64_t events = 0;
+  for (const model::Process* process : roster.others) {
+    const model::Tally total = process->total();
+    result.other_processes.push_back(
+        {process->host, process->pid, process->program, total.stored, total.lost()});
+    events += total.stored + total.lost();
+  }
+  if (events == 0) return;
+  result.notes.push_back(
+      fmt::format("Left out: {} of {} beside the ranks, such as launchers or data loaders.",
+                  base::counted(events, "event"), base::counted(roster.others.size(), "process")));
+}
+
+void describe_attempts(Result& result) {
+  if (result.other_attempts.empty()) return;
+  result.notes.push_back(
+      fmt::format("The ranks were started {} times. This is attempt {}; the JSON report has the "
+                  "rest under other_attempts.",
+                  result.other_attempts.size() + 1, result.main.number));
+  for (const AttemptResult& attempt : result.other_attempts) {
+    if (attempt.findings.empty() || attempt.findings.front().kind != "crash") continue;
+    result.notes.push_back(
+        fmt::format("Attempt {}: {}", attempt.number, attempt.findings.front().message));
+  }
+}
+
+// The job's rate is known only if every rank's is.
+std::optional<double> sum_token_rates(const std::vector<RankResult>& ranks) {
+  std::optional<double> sum;
+  for (const RankResult& rank : ranks) {
+    if (!rank.tokens_per_second) return std::nullopt;
+    sum = sum.value_or(0) + *rank.tokens_per_second;
+  }
+  return sum;
+}
+
+}  // namespace
+
+Result analyse(const model::RecordedJob& run) {
+  Result result{.job = run.job, .is_live = run.is_live, .notes = run.job.notes};
+  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Attempt& main = roster.main_attempt();
+  for (std::size_t index = 0; index < roster.attempts.size(); ++index) {
+    AnalysedAttempt analysed = analyse_attempt(run, roster, index);
+    if (&roster.attempts[index] != &main) {
+      result.other_attempts.push_back(std::move(analysed.result));
+      continue;
+    }
+    result.main = std::move(analysed.result);
+    result.notes.insert(result.notes.end(), analysed.notes.begin(), analysed.notes.end());
+    for (std::size_t i = 0; i < run.job.captures.size(); ++i) {
+      result.captures.push_back(describe_capture(run.job.captures[i], main, run.is_live));
+      result.captures.back().steps = analysed.captured_steps[i];
+    }
+  }
+  for (const int rank : main.missing_ranks()) result.main.ranks.push_back({.rank = rank});
+  std::ranges::sort(result.main.ranks, {}, &RankResult::rank);
+  result.tokens_per_second = sum_token_rates(result.main.ranks);
+  describe_attempts(result);
+  describe_others(roster, result);
+  return result;
+}
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,90 @@
+#include "analysis/named_summary.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "base/clock.hpp"
+
+namespace trainprof::analysis {
+
+NamedSummary::NamedSummary(std::size_t budget_bytes) : budget_bytes_(budget_bytes) {}
+
+NamedSummary::Name& NamedSummary::name_at(model::NameId id) {
+  if (id >= names_.size()) names_.resize(std::size_t{id} + 1);
+  return names_[id];
+}
+
+void NamedSummary::define(model::NameId id, std::string_view text, std::string_view domain) {
+  Name& name = name_at(id);
+  if (!name.is_defined) name = {true, std::string(text), std::string(domain)};
+}
+
+void NamedSummary::add(std::span<const model::Span> spans) {
+  for (const model::Span& span : spans) {
+    Name& name = name_at(span.name);
+    const double seconds = base::to_seconds(span.end_ns - span.begin_ns);
+    const Kind kind = span.kind == model::SpanKind::range  ? range
+                      : span.kind == model::SpanKind::mark ? mark
+                                                           : timer;
+    add(name, kind, seconds);
+    if (kind == range && !name.domain.empty()) add(name, domain_range, seconds);
+  }
+}
+
+void NamedSummary::add(const model::CounterSample& sample) {
+  if (std::isfinite(sample.value)) {
+    add(name_at(sample.name), counter, sample.value);
+  } else if (first_ == 0) {
+    ++non_finite_values_;
+  }
+}
+
+void NamedSummary::add(Name& name, Kind kind, double value) {
+  std::uint32_t& index = name.series[kind];
+  if (index == unassigned) index = assign(name, kind);
+  if (index < first_ || index >= end_) return;
+  series_[index].values.add(value);
+  if (++values_added_ % 65536 == 0) keep_within_budget();
+}
+
+std::uint32_t NamedSummary::assign(const Name& name, Kind kind) {
+  Key key{kind, kind == domain_range ? name.domain : "", name.text};
+  if (!series_by_key_.contains(key) && series_count_[kind] >= max_names) {
+    key = Key{kind, kind == domain_range ? model::pooled_name : "", model::pooled_name};
+  }
+  has_pooled_names_ = has_pooled_names_ || std::get<2>(key) == model::pooled_name;
+  const auto [found, is_new] = series_by_key_.try_emplace(key, series_.size());
+  if (is_new) {
+    ++series_count_[kind];
+    series_.push_back({&found->first});
+  }
+  return found->second;
+}
+
+void NamedSummary::keep_within_budget() {
+  std::size_t bytes = 0;
+  for (std::uint32_t index = first_; index < series_.size(); ++index) {
+    bytes += series_[index].values.bytes_held();
+    if (bytes <= budget_bytes_ || index == first_) continue;
+    end_ = std::min(end_, index);
+    series_[index].values = {};
+  }
+}
+
+bool NamedSummary::finish_pass(RankResult& result) {
+  for (; first_ < std::min<std::size_t>(end_, series_.size()); ++first_) {
+    const auto& [kind, domain, text] = *series_[first_].key;
+    const auto stats = std::exchange(series_[first_].values, {})
+                           .stats(kind == counter ? std::nullopt : result.total_time);
+    if (!stats) continue;
+    if (kind == range) result.ranges[text] = *stats;
+    if (kind == domain_range) result.domains[domain][text] = *stats;
+    if (kind == mark) result.marks[text] = stats->count;
+    if (kind == timer) result.timers[text] = *stats;
+    if (kind == counter) result.counters[text] = *stats;
+  }
+  end_ = unassigned;
+  return first_ < series_.size();
+}
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,82 @@
+#include "analysis/rank_summary.hpp"
+
+#include <fmt/format.h>
+
+#include "analysis/named_summary.hpp"
+#include "analysis/step_summary.hpp"
+#include "base/clock.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+constexpr std::size_t max_thread_names = 1000;
+
+struct Sink final : model::EventSink {
+  explicit Sink(StepSummary step_summary) : steps(std::move(step_summary)) {}
+
+  void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
+    named.define(id, text, domain);
+  }
+  void on_thread_name(std::uint32_t /*thread*/, std::string_view name) override {
+    if (thread_names.size() < max_thread_names) thread_names.emplace(name);
+  }
+  void on_step(const model::StepPart& part) override {
+    if (is_first_pass) steps.add(part);
+  }
+  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> spans) override {
+    named.add(spans);
+  }
+  void on_counter(const model::CounterSample& sample) override { named.add(sample); }
+
+  bool is_first_pass = true;
+  StepSummary steps;
+  NamedSummary named;
+  std::set<std::string> thread_names;
+};
+
+}  // namespace
+
+RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,
+                           StepSampling sampling) {
+  const std::int64_t end_ns =
+      std::max(process.end_ns.value_or(process.updated_ns), process.last_event_ns);
+  RankSummary summary{.result = {.rank = rank,
+                                 .state = state_of(process, run.is_live),
+                                 .hostname = process.host,
+                                 .pid = process.pid,
+                                 .exit = process.exit,
+                                 .total_time = base::to_seconds(end_ns - process.start_ns),
+                                 .open_ranges = process.open_ranges},
+                      .steps = {.rank = rank, .host = process.host},
+                      .notes = process.notes};
+  const std::uint64_t lost = process.total().lost();
+  if (!process.has_uncounted_loss && (process.is_final || run.is_live)) {
+    summary.result.dropped = lost;
+  } else if (lost > 0) {
+    summary.notes.push_back(fmt::format("At least {} dropped.", base::counted(lost, "event")));
+  }
+
+  Sink sink(StepSummary(process.step_source, sampling, run.job.captures));
+  do {
+    run.replay(process, sink);
+    sink.is_first_pass = false;
+  } while (sink.named.finish_pass(summary.result));
+  sink.steps.finish(summary.result, summary.steps);
+  summary.captured_steps = sink.steps.captured_steps();
+  summary.result.thread_names = std::move(sink.thread_names);
+
+  if (sink.named.has_pooled_names()) {
+    summary.notes.push_back(
+        fmt::format("There are too many different names; the later ones are counted under \"{}\".",
+                    model::pooled_name));
+  }
+  if (const std::uint64_t count = sink.named.non_finite_values()) {
+    summary.notes.push_back(fmt::format("Statistics leave out {} that {} NaN or infinite.",
+                                        base::counted(count, "counter value"),
+                                        count == 1 ? "was" : "were"));
+  }
+  return summary;
+}
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,91 @@
+// What analysis finds: the one result from which every form of report is made.
+// Times are seconds, and what is unknown is empty.
+#pragma once
+
+#include <set>
+
+#include "analysis/statistics.hpp"
+#include "model/job.hpp"
+
+namespace trainprof::analysis {
+
+using NamedStats = std::map<std::string, Stats>;
+
+struct StepSpan {
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+};
+
+struct RankResult {
+  int rank = 0;
+  model::RankState state = model::RankState::missing;
+  std::optional<std::string> hostname;
+  std::optional<int> pid;
+  model::ExitStatus exit;
+  std::optional<double> total_time;
+  std::optional<std::uint64_t> dropped;
+
+  std::optional<Stats> steps;
+  std::array<std::optional<Stats>, model::phase_names.size()> phases;
+  std::optional<double> tokens_per_second;
+
+  NamedStats ranges;                          // of all domains, by name
+  std::map<std::string, NamedStats> domains;  // those of each named domain again
+  NamedStats timers;
+  NamedStats counters;
+  std::map<std::string, std::uint64_t> marks;
+  std::set<std::string> thread_names;
+  std::vector<std::string> open_ranges;
+};
+
+struct Finding {
+  std::string kind;
+  std::vector<int> ranks;  // those at fault
+  std::optional<std::string> cause;
+  std::optional<double> lost_share;
+  std::optional<StepSpan> steps;
+  std::string message;
+  std::string advice;
+};
+
+struct CaptureResult {
+  struct Rank {
+    int rank = 0;
+    std::optional<std::uint64_t> events;
+    std::optional<bool> complete;  // unknown while the capture is open
+  };
+  model::StreamId id = 0;
+  std::optional<StepSpan> steps;  // that ended within it
+  std::optional<std::string> closed_by;
+  std::vector<Rank> ranks;
+};
+
+struct AttemptResult {
+  int number = 0;  // from 1
+  int restart = 0;
+  std::vector<RankResult> ranks;
+  std::vector<Finding> findings;  // crashes and missing ranks, then the most costly first
+  // What the search for a straggler concluded, if it found none.
+  std::optional<std::string> no_straggler;
+};
+
+struct OtherProcess {
+  std::string hostname;
+  int pid = 0;
+  std::string program;
+  std::uint64_t events = 0;
+  std::uint64_t dropped = 0;
+};
+
+struct Result {
+  model::Job job;
+  bool is_live = false;
+  AttemptResult main;  // has an entry for every rank expected
+  std::vector<AttemptResult> other_attempts;
+  std::vector<OtherProcess> other_processes;
+  std::vector<CaptureResult> captures;
+  std::optional<double> tokens_per_second;
+  std::vector<std::string> notes;
+};
+
+}  // namespace trainprof::analysis

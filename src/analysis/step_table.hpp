@@ -1,0 +1,53 @@
+// The ranks' steps side by side. Of a long job it keeps every n-th step, the same ones of each
+// rank.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "model/events.hpp"
+
+namespace trainprof::analysis {
+
+struct StepTimes {
+  std::array<float, model::phase_names.size()> phases{NAN};  // seconds
+
+  bool is_recorded() const { return !std::isnan(phases[0]); }
+  double total() const { return std::accumulate(phases.begin(), phases.end(), 0.0); }
+  double work() const { return total() - phases[model::comm_wait]; }
+};
+
+struct StepSampling {
+  static constexpr std::uint64_t max_rows = 20'000;
+
+  // Step 1 is left out: it holds the warm-up.
+  static constexpr std::uint64_t first_step = 2;
+
+  // The stride is odd, so that it does not fall in with what a job does every second step.
+  explicit StepSampling(std::uint64_t last_step)
+      : stride((last_step / max_rows + 1) | 1),
+        rows(last_step < first_step ? 0 : (last_step - first_step) / stride + 1) {}
+
+  std::uint64_t step_at(std::size_t row) const { return first_step + row * stride; }
+
+  std::uint64_t stride;
+  std::size_t rows;
+};
+
+struct RankSteps {
+  int rank = 0;
+  std::string host;
+  bool has_waited = false;  // whether any waiting was measured
+  std::vector<StepTimes> rows;
+};
+
+struct StepTable {
+  StepSampling sampling;
+  std::vector<RankSteps> ranks;
+};
+
+}  // namespace trainprof::analysis

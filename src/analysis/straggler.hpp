@@ -1,0 +1,17 @@
+// In synchronous training all ranks have the same step time, and the straggler is the one that
+// waits least. So a rank's work, its step less its waiting, is compared with its peers' median.
+#pragma once
+
+#include "analysis/result.hpp"
+#include "analysis/step_table.hpp"
+
+namespace trainprof::analysis {
+
+struct StragglerSearch {
+  std::vector<Finding> findings;          // one for each cause
+  std::optional<std::string> none_found;  // the sentence to give instead
+};
+
+StragglerSearch find_stragglers(const StepTable& table);
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,55 @@
+#include "base/files.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+#include <fstream>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+
+namespace trainprof::base {
+
+std::optional<std::string> read_file(const std::filesystem::path& path, std::size_t max_bytes) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return std::nullopt;
+  std::string text;
+  std::array<char, 4096> chunk{};
+  while (file && text.size() < max_bytes) {
+    file.read(chunk.data(),
+              static_cast<std::streamsize>(std::min(chunk.size(), max_bytes - text.size())));
+    text.append(chunk.data(), static_cast<std::size_t>(file.gcount()));
+  }
+  return text;
+}
+
+void replace_file(const std::filesystem::path& path,
+                  const std::function<void(std::ostream&)>& write) {
+  const std::string partial = path.string() + ".partial";
+  std::ofstream file(partial, std::ios::binary);
+  if (file) {
+    write(file);
+    file.close();
+  }
+  if (file && ::rename(partial.c_str(), path.c_str()) == 0) return;
+  const int failure = errno;
+  ::unlink(partial.c_str());
+  throw Error("cannot write {}: {}", path.string(), describe_errno(failure));
+}
+
+bool try_lock(int fd) {
+  struct flock lock {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET
+  };
+  return ::fcntl(fd, F_OFD_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
+bool is_locked(const std::filesystem::path& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct flock lock {
+    .l_type = F_RDLCK, .l_whence = SEEK_SET
+  };
+  return file && ::fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+}  // namespace trainprof::base

@@ -1,0 +1,54 @@
+#include "base/processes.hpp"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <iterator>
+#include <map>
+#include <sstream>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::base {
+
+std::optional<ProcessStat> stat_process(pid_t pid) {
+  const std::string text = read_file(fmt::format("/proc/{}/stat", pid), 4096).value_or("");
+  // The program's name, in parentheses, may hold anything.
+  std::istringstream rest(text.substr(text.rfind(')') + 1));
+  const std::vector<std::string> fields{std::istream_iterator<std::string>(rest), {}};
+  if (fields.size() < 18) return std::nullopt;
+  const auto field = [&](std::size_t number) {  // as numbered in proc(5)
+    return number - 3 < fields.size()
+               ? static_cast<int>(parse_whole_number(fields[number - 3]).value_or(0))
+               : 0;
+  };
+  // The first thread may be a zombie while others still run.
+  const bool has_ended = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1;
+  return ProcessStat{pid, field(4), field(5), fields[0] == "T", has_ended, field(52)};
+}
+
+std::vector<ProcessStat> living_descendants() {
+  std::multimap<pid_t, ProcessStat> by_parent;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    const auto pid = parse_whole_number(entry.path().filename().native());
+    const auto stat = pid ? stat_process(static_cast<pid_t>(*pid)) : std::nullopt;
+    if (stat && !stat->has_ended) by_parent.emplace(stat->parent, *stat);
+  }
+  std::vector<ProcessStat> found;
+  for (std::size_t next = 0; next <= found.size(); ++next) {
+    const pid_t parent = next == 0 ? ::getpid() : found[next - 1].pid;
+    while (auto child = by_parent.extract(parent)) found.push_back(child.mapped());
+  }
+  return found;
+}
+
+std::string host_name() {
+  utsname names{};
+  ::uname(&names);
+  return names.nodename;
+}
+
+}  // namespace trainprof::base

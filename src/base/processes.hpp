@@ -1,0 +1,28 @@
+// What /proc says about processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainprof::base {
+
+struct ProcessStat {
+  pid_t pid;
+  pid_t parent;
+  pid_t group;
+  bool is_stopped;
+  bool has_ended;   // and is not yet reaped
+  int wait_status;  // once it has ended
+};
+
+std::optional<ProcessStat> stat_process(pid_t pid);
+
+// The processes under this one that have not ended.
+std::vector<ProcessStat> living_descendants();
+
+std::string host_name();
+
+}  // namespace trainprof::base

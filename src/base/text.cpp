@@ -1,0 +1,181 @@
+#include "base/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <clocale>
+#include <cmath>
+#include <csignal>
+#include <cstring>
+#include <cwchar>
+#include <numeric>
+
+#include "base/fd.hpp"
+
+namespace trainprof::base {
+namespace {
+
+bool begins_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) != 0x80; }
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::size_t character_count(std::string_view utf8) {
+  return static_cast<std::size_t>(std::ranges::count_if(utf8, begins_character));
+}
+
+std::string printable(std::string_view text) {
+  static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = ::uselocale(utf8);
+  std::string result;
+  while (!text.empty()) {
+    wchar_t character = 0;
+    std::mbstate_t state{};
+    std::size_t size = std::mbrtowc(&character, text.data(), text.size(), &state);
+    if (size > text.size() || character < 0x20 || (character >= 0x7F && character < 0xA0)) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+      size = 1;
+    } else {
+      result += text.substr(0, size);
+    }
+    text.remove_prefix(size);
+  }
+  ::uselocale(before);
+  return result;
+}
+
+std::string shortened(std::string_view text, std::size_t width) {
+  std::string result = printable(text);
+  if (character_count(result) <= width) return result;
+  std::size_t end = 0;
+  for (std::size_t kept = 0; !begins_character(result[end]) || ++kept <= width - 3;) ++end;
+  return result.substr(0, end) + "...";
+}
+
+std::string wrapped(std::string_view paragraph) {
+  std::string result;
+  std::size_t column = 0;
+  while (!paragraph.empty()) {
+    const std::string_view word = paragraph.substr(0, paragraph.find(' '));
+    paragraph.remove_prefix(std::min(paragraph.size(), word.size() + 1));
+    if (column > 0) {
+      const bool fits = column + 1 + character_count(word) <= 80;
+      result += fits ? ' ' : '\n';
+      column = fits ? column + 1 : 0;
+    }
+    result += word;
+    column += character_count(word);
+  }
+  return result + '\n';
+}
+
+std::string format_count(std::uint64_t count) {
+  if (count < 1000) return std::to_string(count);
+  return fmt::format("{},{:03}", format_count(count / 1000), count % 1000);
+}
+
+std::string format_seconds(double seconds) {
+  constexpr std::array units{"s", "ms", "us", "ns"};
+  if (seconds == 0) return "0 ms";
+  std::size_t unit = 0;
+  for (; std::abs(seconds) < 0.9995 && unit + 1 < units.size(); ++unit) seconds *= 1000;
+  return fmt::format("{:.{}f} {}", seconds, std::abs(seconds) < 9.95 ? 1 : 0, units[unit]);
+}
+
+std::string format_bytes(std::uint64_t bytes) {
+  constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB"};
+  auto amount = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;
+  return fmt::format("{:.{}f} {}", amount, amount == std::floor(amount) ? 0 : 1, units[unit]);
+}
+
+std::string signal_name(int signal) {
+  // sigabbrev_np would need glibc 2.32.
+  static constexpr std::array<std::pair<int, const char*>, 16> names{{{SIGHUP, "HUP"},
+                                                                      {SIGINT, "INT"},
+                                                                      {SIGQUIT, "QUIT"},
+                                                                      {SIGILL, "ILL"},
+                                                                      {SIGTRAP, "TRAP"},
+                                                                      {SIGABRT, "ABRT"},
+                                                                      {SIGBUS, "BUS"},
+                                                                      {SIGFPE, "FPE"},
+                                                                      {SIGKILL, "KILL"},
+                                                                      {SIGUSR1, "USR1"},
+                                                                      {SIGSEGV, "SEGV"},
+                                                                      {SIGUSR2, "USR2"},
+                                                                      {SIGPIPE, "PIPE"},
+                                                                      {SIGTERM, "TERM"},
+                                                                      {SIGXCPU, "XCPU"},
+                                                                      {SIGXFSZ, "XFSZ"}}};
+  for (const auto& [number, name] : names) {
+    if (number == signal) return fmt::format("SIG{}", name);
+  }
+  return fmt::format("signal {}", signal);
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  const char* ending = count == 1 ? "" : noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", format_count(count), noun, ending);
+}
+
+std::string format_ranks(const std::vector<int>& ranks) {
+  std::string text;
+  for (std::size_t first = 0; first < ranks.size();) {
+    if (text.size() > 60) return text + ",...";
+    std::size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ",", ranks[first]);
+    if (last > first) text += fmt::format("-{}", ranks[last]);
+    first = last + 1;
+  }
+  return text;
+}
+
+std::optional<std::int64_t> parse_whole_number(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(blanks)));
+  text = text.substr(0, text.find_last_not_of(blanks) + 1);
+  std::int64_t number = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (failure != std::errc{} || end != text.data() + text.size() || text[0] == '-') {
+    return std::nullopt;
+  }
+  return number;
+}
+
+std::optional<std::string> nearest_word(std::string_view word,
+                                        const std::vector<std::string>& candidates) {
+  std::optional<std::string> nearest;
+  std::size_t least = 2 + word.size() / 4;
+  for (const std::string& candidate : candidates) {
+    const bool is_start = word.size() > 3 && candidate.starts_with(word);
+    const std::size_t distance = is_start ? 1 : edit_distance(word.substr(0, 100), candidate);
+    if (distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  return nearest;
+}
+
+void say(std::string_view message) {
+  write_all(STDERR_FILENO, fmt::format("trainprof: {}\n", printable(message)));
+}
+
+}  // namespace trainprof::base

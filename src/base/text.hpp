@@ -1,0 +1,55 @@
+// Numbers and users' text, made fit for a terminal.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trainprof::base {
+
+std::size_t character_count(std::string_view utf8);
+
+// Spells out control characters and bytes that are not UTF-8, as \x1b.
+std::string printable(std::string_view text);
+
+// At most `width` characters of valid UTF-8, ending in "..." if it was cut.
+std::string shortened(std::string_view text, std::size_t width);
+
+// Breaks at spaces to fit 80 columns, and ends with a newline.
+std::string wrapped(std::string_view paragraph);
+
+std::string format_count(std::uint64_t count);  // 1,234,567
+std::string format_seconds(double seconds);     // 41 ms, 1.2 s
+std::string format_bytes(std::uint64_t bytes);  // 1.5 MiB
+std::string signal_name(int signal);            // SIGKILL
+
+// "1 event", "2,000 events"
+std::string counted(std::uint64_t count, std::string_view noun);
+
+// "0,4-7", from sorted ranks; a list too long for a sentence ends in "...".
+std::string format_ranks(const std::vector<int>& ranks);
+
+// Decimal digits and nothing else but surrounding blanks.
+std::optional<std::int64_t> parse_whole_number(std::string_view text);
+
+// The candidate that `word` is most likely a slip for, if any is near.
+std::optional<std::string> nearest_word(std::string_view word,
+                                        const std::vector<std::string>& candidates);
+
+// Writes "trainprof: MESSAGE" to standard error in one piece, since the job writes there too.
+void say(std::string_view message);
+
+// For work whose failure must not end the program.
+template <typename Work>
+void say_if_fails(Work work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
+}
+
+}  // namespace trainprof::base

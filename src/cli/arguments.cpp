@@ -1,0 +1,117 @@
+#include "cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.hpp"
+#include "cli/words.hpp"
+#include "config/options.hpp"
+
+namespace trainprof::cli {
+namespace {
+
+void add_option(CLI::App& app, const config::Option& option, config::Settings& settings) {
+  std::string flags = "--" + option.name;
+  for (const std::string& alias : option.aliases) {
+    if (alias.find('_') == std::string::npos) flags += "," + alias;
+  }
+  const auto set = [&](const std::string& text) {
+    try {
+      option.set(settings, text);
+    } catch (const base::Error& error) {
+      throw base::Error("--{}: {}", option.name, error.what());
+    }
+  };
+  app.add_option_function<std::string>(flags, set, option.help)
+      ->type_name(option.is_switch() ? "[true|false]" : option.value_name)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void declare(CLI::App& app, Invocation& call) {
+  const auto verb = [&](Verb which, const char* name, const char* help) {
+    return app.add_subcommand(name, help)->allow_extras()->callback([&call, which] {
+      call.verb = which;
+    });
+  };
+  const auto session_option = [&](CLI::App* command) {
+    command->add_option("--session", call.session, "Which session, if you have more than one")
+        ->type_name("NAME");
+  };
+  const auto json_flag = [&](CLI::App* command) {
+    command->add_flag("--json", call.json, "Print one JSON document");
+  };
+
+  CLI::App* run = verb(Verb::run, "run", "Run a command and record its ranks");
+  run->footer("The command comes last: trainprof run [OPTIONS] -- COMMAND...");
+  CLI::App* demo = verb(Verb::demo, "demo", "Record a small job that has one slow rank");
+  for (const config::Option& option : config::run_options()) {
+    add_option(*run, option, call.settings);
+    if (option.name == "output" || option.name == "session" || option.name == "force-overwrite") {
+      add_option(*demo, option, call.settings);
+    }
+  }
+
+  CLI::App* stop = verb(Verb::stop, "stop", "End the capture on every rank, and wait for the disk");
+  session_option(stop);
+  stop->add_flag("--kill", call.kill, "End the job too");
+
+  CLI::App* status = verb(Verb::status, "status", "Show a live session's ranks");
+  session_option(status);
+  json_flag(status);
+
+  CLI::App* sessions = verb(Verb::sessions, "sessions", "List your live sessions on this host");
+  sessions->add_subcommand("list", "The same")->fallthrough();
+  json_flag(sessions);
+
+  CLI::App* report = verb(Verb::report, "report", "Summarise a run, finished or not");
+  report->add_option("run", call.path, "The run's folder")->type_name("DIR");
+  json_flag(report);
+}
+
+void refuse_extras(const CLI::App& app, const std::string& verb) {
+  const std::vector<std::string> extras = app.remaining();
+  const auto extra =
+      std::ranges::find_if(extras, [](const std::string& word) { return word != "--"; });
+  if (extra == extras.end()) return;
+  std::vector<std::string> known;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->nonpositional()) known.push_back(option->get_name());
+  }
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  refuse_unknown_word(*extra, verb, known);
+}
+
+}  // namespace
+
+Invocation parse_arguments(std::vector<std::string> words) {
+  Invocation call;
+  if (!words.empty() && (words[0] == "run" || words[0] == "demo")) {
+    RunWords split = split_run_words({words.begin() + 1, words.end()});
+    call.settings.command = std::move(split.command);
+    words.resize(1);
+    words.insert(words.end(), split.options.begin(), split.options.end());
+  } else {
+    std::ranges::for_each(words, refuse_typographic_dash);
+  }
+
+  CLI::App app("Finds the slow rank of a distributed training job.", "trainprof");
+  app.set_version_flag("--version", "trainprof " TRAINPROF_VERSION);
+  app.allow_extras()->require_subcommand(0, 1);
+  declare(app, call);
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::CallForHelp&) {
+    return {.text = app.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return {.text = std::string(version.what()) + '\n'};
+  } catch (const CLI::ParseError& error) {
+    throw base::Error("{}; see: trainprof {} --help", error.what(), words.front());
+  }
+  refuse_extras(app, "");
+  if (app.get_subcommands().empty())
+    throw base::Error("name a command, such as run or demo; see: trainprof --help");
+  const CLI::App& command = *app.get_subcommands().front();
+  refuse_extras(command, command.get_name());
+  return call;
+}
+
+}  // namespace trainprof::cli

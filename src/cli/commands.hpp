@@ -1,0 +1,19 @@
+// The verbs. Each returns the program's exit status, or throws Error.
+#pragma once
+
+#include "cli/arguments.hpp"
+
+namespace trainprof::cli {
+
+int run(config::Settings settings);
+int demo(config::Settings settings);
+int report(const Invocation& call);
+
+int stop(const Invocation& call);
+int status(const Invocation& call);
+int sessions(const Invocation& call);
+
+// Parses, dispatches, and turns an Error into a message and an exit status.
+int run_program(const std::vector<std::string>& words);
+
+}  // namespace trainprof::cli

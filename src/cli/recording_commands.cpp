@@ -1,0 +1,93 @@
+// The verbs that make or read a run.
+#include <sys/stat.h>
+
+#include <iostream>
+
+#include "analysis/analyse.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "config/options.hpp"
+#include "config/yaml.hpp"
+#include "recording/run_reader.hpp"
+#include "report/json.hpp"
+#include "report/terminal.hpp"
+#include "session/job_commands.hpp"
+#include "session/reservation.hpp"
+#include "session/session.hpp"
+
+namespace trainprof::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<std::string> summary_location(const recording::RunPaths& paths) {
+  std::error_code ignored;
+  if (!fs::exists(paths.summary(), ignored)) return std::nullopt;
+  return paths.summary().string();
+}
+
+void write_report_files(const recording::RunPaths& paths, const analysis::Result& result) {
+  base::replace_file(paths.summary(), [&](std::ostream& out) { report::write_json(out, result); });
+  ::mkdir(paths.telemetry().c_str(), 0777);
+  for (const analysis::RankResult& rank : result.main.ranks) {
+    if (rank.state == model::RankState::missing) continue;
+    base::replace_file(paths.rank_telemetry(rank.rank),
+                       [&](std::ostream& out) { report::write_json(out, rank); });
+  }
+}
+
+session::Reporter reporting_to(int fd) {
+  return [fd](const recording::RunPaths& paths, const model::RecordedJob& job) {
+    const analysis::Result result = analysis::analyse(job);
+    base::say_if_fails([&] { write_report_files(paths, result); });
+    base::write_all(fd, '\n' + report::terminal_summary(result, summary_location(paths)));
+  };
+}
+
+// People also name the run by a file or folder within it.
+recording::RunPaths run_at(const fs::path& path) {
+  const fs::path named = path.has_filename() ? path : path.parent_path();
+  std::error_code ignored;
+  const recording::RunPaths parent{named.has_parent_path() ? named.parent_path() : "."};
+  for (const fs::path& part : {parent.manifest(), parent.summary(), parent.recording()}) {
+    if (named.filename() == part.filename() && fs::exists(named, ignored) &&
+        fs::exists(parent.manifest(), ignored))
+      return parent;
+  }
+  return {path};
+}
+
+}  // namespace
+
+int run(config::Settings settings) {
+  config::validate(settings);
+  if (!settings.dry_run)
+    return session::run_session(std::move(settings), reporting_to(STDERR_FILENO));
+  session::resolve_defaults(settings);
+  std::cout << config::to_yaml(settings);
+  return 0;
+}
+
+int demo(config::Settings settings) {
+  if (!settings.command.empty())
+    throw base::Error("demo runs a job of its own; for yours, use: trainprof run -- COMMAND");
+  settings.command = {session::library_folder() / "demo-job"};
+  settings.nproc_per_node = 4;
+  std::cout << "Training a small model on 4 ranks, one of which has a fault." << std::endl;
+  return session::run_session(std::move(settings), reporting_to(STDOUT_FILENO));
+}
+
+int report(const Invocation& call) {
+  if (call.path.empty()) throw base::Error("name the run: trainprof report trainprof-runs/SESSION");
+  const recording::RunPaths paths = run_at(call.path);
+  const analysis::Result result = analysis::analyse(recording::open_run(paths));
+  if (call.json) {
+    report::write_json(std::cout, result);
+  } else {
+    std::cout << report::terminal_summary(result, summary_location(paths));
+  }
+  return 0;
+}
+
+}  // namespace trainprof::cli

@@ -1,0 +1,24 @@
+// What is done to the words of a command line before a parser sees them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace trainprof::cli {
+
+// Throws an Error that names the character, if a flag was pasted with a typographic dash.
+void refuse_typographic_dash(const std::string& word);
+
+[[noreturn]] void refuse_unknown_word(const std::string& word, const std::string& verb,
+                                      const std::vector<std::string>& known);
+
+struct RunWords {
+  std::vector<std::string> options;  // each as one word: --name=value
+  std::vector<std::string> command;
+};
+
+// The command starts after `--`, or at the first word that is no option. It never reaches the
+// parser, which would rewrite words such as [a,b].
+RunWords split_run_words(const std::vector<std::string>& words);
+
+}  // namespace trainprof::cli

@@ -1,0 +1,10 @@
+// Settings as YAML.
+#pragma once
+
+#include "config/settings.hpp"
+
+namespace trainprof::config {
+
+std::string to_yaml(const Settings& settings);
+
+}  // namespace trainprof::config

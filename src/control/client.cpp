@@ -1,0 +1,56 @@
+#include "control/client.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/socket.hpp"
+#include "control/registry.hpp"
+
+namespace trainprof::control {
+namespace {
+
+bool is_live(const std::string& session) {
+  const std::vector<std::string> live = live_sessions();
+  return std::ranges::find(live, session) != live.end();
+}
+
+// A session takes its name a moment before it listens.
+base::Fd connect(const std::string& session) {
+  for (int tries = 0; tries < 500 && is_live(session); ++tries) {
+    if (base::Fd socket = base::connect_to(control_socket(session))) return socket;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return {};
+}
+
+}  // namespace
+
+Status ask(const std::string& session, Request request) {
+  // A stop waits for the disk, and a kill for the job and its report.
+  const int timeout_s = request == Request::status ? 10 : 300;
+  const base::Fd socket = connect(session);
+  const std::string line = encode(request);
+  std::string reply;
+  if (socket && ::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) > 0) {
+    std::array<char, 16384> chunk{};
+    for (ssize_t size = 1; size > 0;) {
+      if (!base::wait_readable(socket.get(), timeout_s * 1000)) {
+        throw base::Error(
+            "session \"{}\" gave no answer in {} s; is it suspended, or its disk stuck?", session,
+            timeout_s);
+      }
+      size = ::read(socket.get(), chunk.data(), chunk.size());
+      if (size > 0) reply.append(chunk.data(), static_cast<std::size_t>(size));
+    }
+  }
+  if (auto status = decode_status(reply)) return *status;
+  throw base::Error(
+      "session \"{}\" gave no answer: it has just ended, or is of another trainprof version",
+      session);
+}
+
+}  // namespace trainprof::control

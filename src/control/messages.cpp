@@ -1,0 +1,113 @@
+#include "control/messages.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+namespace trainprof::control {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array request_names{"status", "stop", "kill"};
+
+// Each message's fields are listed once, for both directions.
+template <typename Rank, typename Visit>
+void visit_rank(Rank& rank, Visit visit) {
+  visit("rank", rank.rank);
+  visit("state", rank.state);
+  visit("hostname", rank.hostname);
+  visit("pid", rank.pid);
+  visit("step", rank.step);
+  visit("events", rank.events);
+  visit("dropped", rank.dropped);
+  visit("complete", rank.complete);
+}
+
+template <typename Session, typename Visit>
+void visit_status(Session& status, Visit visit) {
+  visit("session", status.session);
+  visit("pid", status.pid);
+  visit("output", status.output);
+  visit("command", status.command);
+  visit("elapsed", status.elapsed);
+  visit("exit_code", status.exit_code);
+  visit("capturing", status.capturing);
+  visit("world_size", status.world_size);
+  visit("notes", status.notes);
+}
+
+struct Put {
+  Json& object;
+
+  template <typename T>
+  void operator()(const char* key, const T& value) const {
+    object[key] = value;
+  }
+  template <typename T>
+  void operator()(const char* key, const std::optional<T>& value) const {
+    object[key] = value ? Json(*value) : Json();
+  }
+};
+
+struct Get {
+  const Json& object;
+
+  template <typename T>
+  void operator()(const char* key, T& value) const {
+    object.at(key).get_to(value);
+  }
+  template <typename T>
+  void operator()(const char* key, std::optional<T>& value) const {
+    if (!object.at(key).is_null()) value = object.at(key).get<T>();
+  }
+};
+
+Json document(const Status& status) {
+  Json json;
+  visit_status(status, Put{json});
+  Json& ranks = json["ranks"] = Json::array();
+  for (const RankStatus& rank : status.ranks) visit_rank(rank, Put{ranks.emplace_back()});
+  return json;
+}
+
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+std::string encode(Request request) {
+  return fmt::format("{} {}\n", protocol_version,
+                     request_names.at(static_cast<std::size_t>(request)));
+}
+
+std::optional<Request> decode_request(std::string_view line) {
+  for (const Request request : {Request::status, Request::stop, Request::kill}) {
+    if (line == encode(request)) return request;
+  }
+  return std::nullopt;
+}
+
+std::string to_json(const Status& status) { return dump(document(status)); }
+
+std::string to_json(const std::vector<Status>& sessions) {
+  Json list = Json::array();
+  for (const Status& status : sessions) list.push_back(document(status));
+  return dump(list);
+}
+
+std::optional<Status> decode_status(std::string_view json) {
+  try {
+    const Json parsed = Json::parse(json);
+    Status status;
+    visit_status(status, Get{parsed});
+    for (const Json& rank : parsed.at("ranks")) visit_rank(status.ranks.emplace_back(), Get{rank});
+    return status;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace trainprof::control

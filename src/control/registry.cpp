@@ -1,0 +1,115 @@
+#include "control/registry.hpp"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+
+namespace trainprof::control {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Not under TMPDIR or XDG_RUNTIME_DIR: a batch job and a login shell disagree about those, and
+// TMPDIR can be too long for a socket.
+fs::path registry_path() {
+  const char* chosen = std::getenv("TRAINPROF_RUNTIME_DIR");
+  const bool is_chosen = chosen != nullptr && *chosen != '\0';
+  return fs::absolute(is_chosen ? chosen : "/tmp") / fmt::format("trainprof-{}", ::geteuid());
+}
+
+// False if it does not exist.
+bool check_private(const fs::path& folder) {
+  struct stat status {};
+  if (::lstat(folder.c_str(), &status) != 0) return false;
+  if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() || (status.st_mode & 077) != 0) {
+    throw base::Error(
+        "{} is not a folder that only you can open; remove it, or set "
+        "TRAINPROF_RUNTIME_DIR to another folder",
+        folder.string());
+  }
+  return true;
+}
+
+void make_folder(const fs::path& folder) {
+  if (::mkdir(folder.c_str(), 0700) == 0 || errno == EEXIST) return;
+  throw base::Error("cannot create {}: {}; set TRAINPROF_RUNTIME_DIR to a local folder",
+                    folder.string(), base::describe_errno());
+}
+
+void remove_sockets(const fs::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.is_socket(ignored)) fs::remove(entry, ignored);
+  }
+}
+
+}  // namespace
+
+fs::path control_socket(const std::string& session) {
+  return registry_path() / session / "control";
+}
+
+std::optional<SessionClaim> SessionClaim::take(const std::string& name) {
+  const fs::path folder = registry_path() / name;
+  make_folder(folder.parent_path());
+  check_private(folder.parent_path());
+  // The last owner may remove the folder between any two of these calls.
+  for (int tries = 0; tries < 100; ++tries) {
+    make_folder(folder);
+    base::Fd lock(::open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    if (!lock && errno != ENOENT) break;
+    if (!lock) continue;
+    if (!base::try_lock(lock.get())) return std::nullopt;
+    struct stat status {};
+    if (::fstat(lock.get(), &status) != 0 || status.st_nlink == 0) continue;
+    remove_sockets(folder);
+    return SessionClaim(folder, std::move(lock));
+  }
+  throw base::Error("cannot lock {}: {}", folder.string(), base::describe_errno());
+}
+
+void SessionClaim::release() {
+  if (!lock_) return;
+  remove_sockets(folder_);
+  ::unlink((folder_ / "lock").c_str());
+  ::rmdir(folder_.c_str());
+  lock_ = {};
+}
+
+fs::path SessionClaim::rank_socket() const { return folder_ / std::to_string(::getpid()); }
+
+std::vector<std::string> live_sessions() {
+  const fs::path registry = registry_path();
+  if (!check_private(registry)) return {};
+  std::vector<std::string> live;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(registry, ignored)) {
+    if (!entry.is_directory(ignored)) continue;
+    if (base::is_locked(entry.path() / "lock")) {
+      live.push_back(entry.path().filename());
+    } else if (fs::is_socket(entry.path() / "control", ignored)) {
+      SessionClaim::take(entry.path().filename());  // giving it up removes what a killed one left
+    }
+  }
+  std::ranges::sort(live);
+  return live;
+}
+
+std::string choose_session(const std::optional<std::string>& name) {
+  const std::vector<std::string> live = live_sessions();
+  if (name && std::ranges::find(live, *name) != live.end()) return *name;
+  if (!name && live.size() == 1) return live.front();
+  const std::string others = live.empty() ? "you have no live session on this host"
+                                          : fmt::format("live sessions: {}", fmt::join(live, ", "));
+  if (name) throw base::Error("no live session is named \"{}\"; {}", *name, others);
+  if (live.empty()) throw base::Error("{}; start one with: trainprof run -- COMMAND", others);
+  throw base::Error("name a session with --session; {}", others);
+}
+
+}  // namespace trainprof::control

@@ -1,0 +1,33 @@
+// Answers requests on a session's control socket, each on a thread of its own, so that a `stop`
+// that waits for the disk does not hold up `status`.
+#pragma once
+
+#include <functional>
+#include <thread>
+
+#include "base/fd.hpp"
+#include "control/messages.hpp"
+
+namespace trainprof::control {
+
+class Server {
+ public:
+  using Handler = std::function<Status(Request)>;
+
+  Server(base::Fd listener, Handler handler);
+  // Waits for the requests that have arrived.
+  ~Server();
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+ private:
+  void work() const;
+  void answer(base::Fd client) const;
+
+  base::Fd listener_;
+  Handler handler_;
+  base::Wakeup closing_;
+  std::thread thread_;
+};
+
+}  // namespace trainprof::control

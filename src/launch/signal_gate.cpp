@@ -1,0 +1,61 @@
+#include "launch/signal_gate.hpp"
+
+#include <sys/signalfd.h>
+
+#include "base/error.hpp"
+
+namespace trainprof::launch {
+namespace {
+
+sigset_t only(int signal) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  return set;
+}
+
+}  // namespace
+
+SignalGate::SignalGate() {
+  sigset_t signals = only(SIGCHLD);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                           SIGWINCH, SIGURG, SIGTSTP, SIGCONT, SIGPWR}) {
+    sigaddset(&signals, signal);
+  }
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&signals, signal);
+  fd_ = base::Fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!fd_) throw base::Error("cannot receive signals: {}", base::describe_errno());
+
+  // Our own writes raise these two, and are to fail instead. They are not for the job.
+  sigaddset(&signals, SIGPIPE);
+  sigaddset(&signals, SIGXFSZ);
+  ::pthread_sigmask(SIG_BLOCK, &signals, &original_mask_);
+  // While SIGCHLD is ignored, the kernel discards exit statuses.
+  was_ignoring_children_ = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+}
+
+std::optional<int> SignalGate::take() const {
+  signalfd_siginfo info{};
+  if (::read(fd_.get(), &info, sizeof info) != sizeof info) return std::nullopt;
+  return static_cast<int>(info.ssi_signo);
+}
+
+void SignalGate::restore_in_child() const {
+  std::ignore = std::signal(SIGCHLD, was_ignoring_children_ ? SIG_IGN : SIG_DFL);
+  ::pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
+}
+
+bool take_signal(int signal, long wait_ms) {
+  const sigset_t set = only(signal);
+  const timespec wait{wait_ms / 1000, wait_ms % 1000 * 1'000'000};
+  return TEMP_FAILURE_RETRY(::sigtimedwait(&set, nullptr, &wait)) == signal;
+}
+
+void suspend_self() {
+  const sigset_t set = only(SIGTSTP);
+  std::ignore = ::raise(SIGTSTP);
+  ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+  ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
+}
+
+}  // namespace trainprof::launch

@@ -1,0 +1,124 @@
+#include "launch/spawn.hpp"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+// Boost.Process 1.81 uses these two without including them.
+#include <boost/optional.hpp>
+#include <boost/type_traits.hpp>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/process/v2/process.hpp>
+#include <sstream>
+
+namespace trainprof::launch {
+namespace {
+
+namespace process = boost::process::v2;
+
+std::string explain(const std::string& name, int failure) {
+  if (failure != ENOENT) return base::describe_errno(failure);
+  if (name.find('/') == std::string::npos) return "command not found";
+  if (::access(name.c_str(), F_OK) != 0) return "no such file";
+  return "the interpreter on its first line does not exist; are its line endings CRLF?";
+}
+
+// An errno, or 0.
+int check_executable(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) return errno;
+  if (S_ISDIR(status.st_mode)) return EISDIR;
+  return ::eaccess(path.c_str(), X_OK) == 0 ? 0 : errno;
+}
+
+std::vector<const char*> null_ended(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+struct RestoreSignals {
+  const SignalGate& signals;
+
+  template <typename Launcher, typename Path, typename Arguments>
+  boost::system::error_code on_exec_setup(Launcher& /*launcher*/, const Path& /*program*/,
+                                          Arguments& /*arguments*/) const {
+    signals.restore_in_child();
+    return {};
+  }
+};
+
+// Returns the pid, or an errno as a negative number.
+pid_t try_spawn(const Command& command, const SignalGate& signals) {
+  std::vector<std::string> assignments;
+  assignments.reserve(command.environment.size());
+  for (const auto& [name, value] : command.environment) {
+    assignments.push_back(fmt::format("{}={}", name, value));
+  }
+  const std::vector<const char*> environment = null_ended(assignments);
+  std::vector<const char*> arguments = null_ended(command.arguments);
+
+  process::posix::default_launcher launcher;
+  launcher.env = environment.data();
+  // Boost would close the rest, and MPI needs them. Our own close on exec.
+  launcher.fd_whitelist = base::open_descriptors();
+
+  boost::asio::io_context context;
+  boost::system::error_code failure;
+  auto child = launcher(context.get_executor(), failure, command.program, arguments.data(),
+                        RestoreSignals{signals});
+  if (failure) {
+    if (launcher.pid > 0) ::waitpid(launcher.pid, nullptr, 0);
+    return -failure.value();
+  }
+  return child.detach().id();
+}
+
+}  // namespace
+
+ExecError::ExecError(const std::string& name, int failure)
+    : Error("{}: {}", name, explain(name, failure)), exit_code(failure == ENOENT ? 127 : 126) {}
+
+Environment current_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
+}
+
+std::string find_program(const std::string& name, const Environment& environment) {
+  if (name.find('/') != std::string::npos) {
+    if (const int failure = check_executable(name)) throw ExecError(name, failure);
+    return name;
+  }
+  const auto path = environment.find("PATH");
+  std::istringstream folders((path == environment.end() ? "/bin:/usr/bin" : path->second) + ':');
+  int failure = ENOENT;
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::string candidate = fmt::format("{}/{}", folder.empty() ? "." : folder, name);
+    const int outcome = check_executable(candidate);
+    if (outcome == 0) return candidate;
+    if (outcome == EACCES && ::access(candidate.c_str(), F_OK) == 0) failure = EACCES;
+  }
+  throw ExecError(name, failure);
+}
+
+pid_t spawn(const Command& command, const SignalGate& signals) {
+  pid_t pid = try_spawn(command, signals);
+  if (pid == -ENOEXEC) {  // a script without #!
+    Command script{"/bin/sh", command.arguments, command.environment};
+    script.arguments.front() = command.program;
+    script.arguments.insert(script.arguments.begin(), "sh");
+    pid = try_spawn(script, signals);
+  }
+  if (pid < 0) throw ExecError(command.program, -pid);
+  return pid;
+}
+
+}  // namespace trainprof::launch

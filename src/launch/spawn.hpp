@@ -1,0 +1,37 @@
+// Starts a command as a shell would: same arguments, descriptors, signal state and process group.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "launch/signal_gate.hpp"
+
+namespace trainprof::launch {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+struct Command {
+  std::string program;                 // a path
+  std::vector<std::string> arguments;  // with the program's name, as typed, first
+  Environment environment;
+};
+
+// The command cannot be run. `exit_code` is a shell's: 127 if it is not found, or else 126.
+struct ExecError : base::Error {
+  ExecError(const std::string& name, int failure);
+  int exit_code;
+};
+
+Environment current_environment();
+
+// Looks `name` up in PATH unless it has a slash. Throws ExecError.
+std::string find_program(const std::string& name, const Environment& environment);
+
+// The caller reaps the child. Throws ExecError.
+pid_t spawn(const Command& command, const SignalGate& signals);
+
+}  // namespace trainprof::launch

@@ -1,0 +1,145 @@
+#include "launch/supervisor.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <array>
+
+#include "base/clock.hpp"
+#include "base/processes.hpp"
+
+namespace trainprof::launch {
+namespace {
+
+constexpr std::int64_t grace_ns = 10 * base::ns_per_second;
+// A job that was signalled may be saving a checkpoint; torchrun waits as long.
+constexpr std::int64_t grace_after_signal_ns = 30 * base::ns_per_second;
+// A process stuck in a driver outlives SIGKILL.
+constexpr std::int64_t wait_after_kill_ns = 5 * base::ns_per_second;
+// Adopting a grandchild raises no signal, so while the job is being ended we look for them.
+constexpr int ending_poll_ms = 50;
+
+bool asks_to_end(int signal) {
+  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+}  // namespace
+
+Supervisor::Supervisor(const std::vector<Command>& commands, const SignalGate& signals)
+    : signals_(signals) {
+  // torchrun's workers have sessions of their own, and outlive it when it is killed.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  try {
+    for (std::size_t index = 0; index < commands.size(); ++index) {
+      running_[spawn(commands[index], signals)] = index;
+    }
+  } catch (...) {
+    begin_ending();
+    wait();
+    throw;
+  }
+}
+
+Outcome Supervisor::wait() {
+  bool has_request = false;
+  for (;;) {
+    bool has_children = reap();
+    if (running_.empty()) {
+      if (was_just_interrupted()) begin_ending();
+      witness_.dismiss();
+      has_children = reap();
+      if (!has_children || !kill_at_ns_) {
+        if (has_children) outcome_.left_running = base::living_descendants().size();
+        return outcome_;
+      }
+    }
+    if (kill_at_ns_) {
+      if (running_.empty() && base::monotonic_ns() > *kill_at_ns_ + wait_after_kill_ns) {
+        outcome_.left_running = base::living_descendants().size();
+        return outcome_;
+      }
+      end_what_is_left();
+    }
+
+    std::array<pollfd, 2> entries{
+        {{signals_.fd(), POLLIN, 0}, {has_request ? -1 : end_requested_.fd(), POLLIN, 0}}};
+    ::poll(entries.data(), entries.size(), kill_at_ns_ ? ending_poll_ms : -1);
+    while (const auto signal = signals_.take()) receive(*signal);
+    if (entries[1].revents != 0) {
+      has_request = true;
+      begin_ending();
+      if (!was_just_interrupted()) outcome_.interrupted_ns = base::monotonic_ns();
+    }
+  }
+}
+
+void Supervisor::receive(int signal) {
+  if (signal == SIGCHLD) return;
+  const std::int64_t received_ns = base::monotonic_ns();
+  const bool went_to_group = witness_.has_received(signal);
+  // `timeout` signals its child and then the group; a job without us would see that as one.
+  if (went_to_group) take_signal(signal, 0);
+  for (const auto& [pid, command] : running_) {
+    if (!went_to_group || ::getpgid(pid) != ::getpgrp()) ::kill(pid, signal);
+  }
+  if (signal == SIGTSTP) suspend_self();
+  if (!asks_to_end(signal)) return;
+
+  if (running_.empty()) kill_at_ns_ = received_ns;  // only leftovers remain, and the user insists
+  if (!was_just_interrupted()) outcome_.interrupted_ns = received_ns;
+  for (const auto& [pid, command] : running_) told_to_end_.insert(pid);
+  if (went_to_group && signal == SIGTERM) {
+    for (const base::ProcessStat& process : base::living_descendants()) {
+      if (process.group == ::getpgrp()) told_to_end_.insert(process.pid);
+    }
+  }
+}
+
+// Returns whether any child is left.
+bool Supervisor::reap() {
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
+    witness_.forget(pid);
+    const auto command = running_.extract(pid);
+    if (command || kill_at_ns_) outcome_.wait_statuses[pid] = status;
+    if (!command || status == 0 || outcome_.first_failure) continue;
+    outcome_.first_failure = {command.mapped(), status};
+    outcome_.exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    begin_ending();
+  }
+  return pid == 0;
+}
+
+bool Supervisor::was_just_interrupted() const {
+  return outcome_.interrupted_ns &&
+         base::monotonic_ns() - *outcome_.interrupted_ns < grace_after_signal_ns;
+}
+
+void Supervisor::begin_ending() {
+  if (kill_at_ns_) return;
+  // A signal that the job outlived long ago did not tell it to end.
+  if (!was_just_interrupted()) {
+    told_to_end_.clear();
+    outcome_.interrupted_ns.reset();
+  }
+  kill_at_ns_ = base::monotonic_ns() + (was_just_interrupted() ? grace_after_signal_ns : grace_ns);
+}
+
+// SIGTERM goes to our own children alone, since launchers pass it on; the rest become our children
+// as their parents die.
+void Supervisor::end_what_is_left() {
+  const bool is_overdue = base::monotonic_ns() >= kill_at_ns_;
+  for (const base::ProcessStat& process : base::living_descendants()) {
+    if (process.pid == witness_.pid()) continue;
+    if (is_overdue) {
+      ::kill(process.pid, SIGKILL);
+    } else if (process.parent == ::getpid() && told_to_end_.insert(process.pid).second) {
+      ::kill(process.pid, SIGTERM);
+    }
+    if (process.is_stopped) ::kill(process.pid, SIGCONT);
+  }
+}
+
+}  // namespace trainprof::launch

@@ -1,0 +1,52 @@
+// Runs a job to its end: starts it, passes each signal on once, and reaps it.
+//
+// A job that fails, or is told to end, leaves no process behind: each gets one SIGTERM and, after a
+// grace period, SIGKILL. What a successful job leaves running is taken to be meant.
+#pragma once
+
+#include <set>
+
+#include "launch/spawn.hpp"
+#include "launch/witness.hpp"
+
+namespace trainprof::launch {
+
+struct Outcome {
+  int exit_code = 0;
+  std::map<pid_t, int> wait_statuses;  // of the commands, and of the orphans reaped after them
+  struct Failure {
+    std::size_t command;
+    int wait_status;
+  };
+  std::optional<Failure> first_failure;
+  std::optional<std::int64_t> interrupted_ns;  // when the job was told from outside to end
+  std::size_t left_running = 0;
+};
+
+class Supervisor {
+ public:
+  // Throws ExecError, after ending the commands that had started.
+  Supervisor(const std::vector<Command>& commands, const SignalGate& signals);
+
+  Outcome wait();
+
+  // Any thread may call.
+  void request_end() const { end_requested_.set(); }
+
+ private:
+  void receive(int signal);
+  bool reap();
+  void begin_ending();
+  void end_what_is_left();
+  bool was_just_interrupted() const;
+
+  const SignalGate& signals_;
+  Witness witness_;
+  base::Wakeup end_requested_;
+  std::map<pid_t, std::size_t> running_;  // to the command's index
+  std::set<pid_t> told_to_end_;
+  std::optional<std::int64_t> kill_at_ns_;
+  Outcome outcome_;
+};
+
+}  // namespace trainprof::launch

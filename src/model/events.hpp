@@ -1,0 +1,67 @@
+// What a process did, as every source delivers it. Times are its host's monotonic clock.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace trainprof::model {
+
+enum Phase : std::uint8_t { data, forward, backward, optimizer, comm_wait, other };
+
+inline constexpr std::array<std::string_view, 6> phase_names{"data",      "forward",   "backward",
+                                                             "optimizer", "comm_wait", "other"};
+
+// A process's steps come from the last of these that it used.
+enum class StepSource : std::uint8_t { automatic, range, api };
+
+// Consecutive parts with one number make one step, as when two optimizers are applied.
+struct StepPart {
+  StepSource source = StepSource::automatic;
+  bool has_phases = false;
+  std::uint64_t number = 0;
+  std::int64_t begin_ns = 0;
+  std::int64_t end_ns = 0;
+  std::uint64_t tokens = 0;                           // 0 if unknown
+  std::array<std::int64_t, Phase::other> phase_ns{};  // `other` is the rest
+
+  bool operator==(const StepPart&) const = default;
+};
+
+// Numbered within a process.
+using NameId = std::uint16_t;
+inline constexpr std::size_t name_id_count = 65536;
+
+// What stands for the names that did not fit a process's table, or a report.
+inline constexpr std::string_view pooled_name = "(other names)";
+
+enum class SpanKind : std::uint8_t { range, mark, timer };
+
+struct Span {
+  SpanKind kind;
+  NameId name;
+  std::int64_t begin_ns;
+  std::int64_t end_ns;
+
+  bool operator==(const Span&) const = default;
+};
+
+struct CounterSample {
+  NameId name;
+  std::int64_t time_ns;
+  double value;
+};
+
+// A name is given before its first use, and perhaps again later.
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+  virtual void on_name(NameId id, std::string_view text, std::string_view domain) = 0;
+  virtual void on_thread_name(std::uint32_t thread, std::string_view name) = 0;
+  virtual void on_step(const StepPart& part) = 0;
+  virtual void on_spans(std::uint32_t thread, std::span<const Span> spans) = 0;
+  virtual void on_counter(const CounterSample& sample) = 0;
+};
+
+}  // namespace trainprof::model

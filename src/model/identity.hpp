@@ -1,0 +1,32 @@
+// Which rank a process is, by its launcher's variables.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace trainprof::model {
+
+inline constexpr int max_world_size = 131072;
+
+struct Identity {
+  std::optional<int> rank;
+  std::optional<int> world_size;
+  std::optional<int> local_rank;
+  std::optional<int> node_rank;  // only where the rank must be worked out from it
+  int restart = 0;
+
+  bool operator==(const Identity&) const = default;
+};
+
+using Variables = std::map<std::string, std::string, std::less<>>;
+
+// Takes all fields from one launcher's family of variables, the innermost. `inherited` is what
+// trainprof itself was started with: a family that is still the same belongs to an outer launcher.
+Identity identify(const Variables& variables, const Variables& inherited);
+
+// Applies what the program itself said, unless that is of a smaller group within the job.
+Identity with_named_rank(Identity identity, int rank, int world_size);
+
+}  // namespace trainprof::model

@@ -1,0 +1,47 @@
+// A whole job: what was run, its processes, and a way to their events.
+#pragma once
+
+#include <functional>
+
+#include "base/value.hpp"
+#include "model/process.hpp"
+
+namespace trainprof::model {
+
+struct Capture {
+  StreamId id = 0;
+  std::int64_t begin_ns = 0;
+  std::optional<std::int64_t> end_ns;
+  std::string closed_by;  // stop, limit, disk or exit
+};
+
+// A rank that trainprof spawned itself, which may have failed before it connected.
+struct SpawnedFailure {
+  int rank = 0;
+  ExitStatus exit;
+};
+
+struct Job {
+  std::optional<std::string> session;
+  std::optional<std::vector<std::string>> command;
+  base::NamedValues settings;
+  std::vector<std::string> hosts;
+  std::int64_t started_wall_ns = 0;
+  std::optional<int> expected_world_size;
+
+  std::optional<int> exit_code;
+  std::optional<std::int64_t> interrupted_ns;  // ranks that end after this were told to
+  std::optional<SpawnedFailure> first_failure;
+  std::vector<Capture> captures;
+  std::vector<std::string> notes;
+};
+
+struct RecordedJob {
+  Job job;
+  bool is_live = false;
+  std::vector<Process> processes;
+  // Gives a sink the events of one of `processes`; the same ones on every call.
+  std::function<void(const Process&, EventSink&)> replay;
+};
+
+}  // namespace trainprof::model

@@ -1,0 +1,39 @@
+#include "model/process.hpp"
+
+#include <sys/wait.h>
+
+namespace trainprof::model {
+
+ExitStatus ExitStatus::from_wait_status(int status) {
+  if (WIFSIGNALED(status)) return {.signal = WTERMSIG(status)};
+  return {.code = WEXITSTATUS(status)};
+}
+
+Tally Process::tally(StreamId stream) const {
+  const auto found = tallies.find(stream);
+  return found == tallies.end() ? Tally{} : found->second;
+}
+
+Tally Process::total() const {
+  Tally sum;
+  for (const auto& [stream, part] : tallies) {
+    sum.dropped += part.dropped;
+    sum.accepted += part.accepted;
+    sum.stored += part.stored;
+  }
+  return sum;
+}
+
+RankState state_of(const Process& process, bool is_live) {
+  if (process.exit.signal) return RankState::killed;
+  if (process.exit.code) return *process.exit.code == 0 ? RankState::exited : RankState::failed;
+  return !process.end_ns && (is_live || process.is_final) ? RankState::running : RankState::unknown;
+}
+
+std::string_view name_of(RankState state) {
+  constexpr std::array<std::string_view, 6> names{"running", "exited",  "failed",
+                                                  "killed",  "missing", "unknown"};
+  return names.at(static_cast<std::size_t>(state));
+}
+
+}  // namespace trainprof::model

@@ -1,0 +1,74 @@
+// What is known of one recorded process, apart from its events.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/events.hpp"
+#include "model/identity.hpp"
+
+namespace trainprof::model {
+
+// Events belong to a stream: the telemetry, or the capture of that number.
+using StreamId = std::uint32_t;
+inline constexpr StreamId telemetry_stream = 0;
+
+struct Tally {
+  std::uint64_t dropped = 0;   // in the process, for want of room
+  std::uint64_t accepted = 0;  // by the agent
+  std::uint64_t stored = 0;    // of those; a reader counts this for itself
+
+  std::uint64_t lost() const { return dropped + (accepted > stored ? accepted - stored : 0); }
+  bool operator==(const Tally&) const = default;
+};
+
+// Neither field is set when the way that a process ended could not be learned.
+struct ExitStatus {
+  std::optional<int> code;
+  std::optional<int> signal;
+
+  static ExitStatus from_wait_status(int status);
+  bool is_known() const { return code || signal; }
+  bool is_failure() const { return signal || code.value_or(0) != 0; }
+  bool operator==(const ExitStatus&) const = default;
+};
+
+struct Process {
+  std::string host;
+  std::uint32_t number = 0;  // in order of connection, on that host
+  int pid = 0;
+  std::string program;
+  Identity identity;
+
+  std::int64_t start_ns = 0;
+  std::int64_t last_event_ns = 0;
+  std::int64_t updated_ns = 0;      // when this description was made
+  std::int64_t wall_offset_ns = 0;  // wall clock minus monotonic clock, then
+  std::optional<std::int64_t> leaving_ns;
+  std::optional<std::int64_t> end_ns;  // when the agent saw that it was gone
+  ExitStatus exit;
+
+  StepSource step_source = StepSource::automatic;
+  std::uint64_t last_step = 0;
+
+  bool is_final = false;  // the agent will add nothing more
+  bool has_uncounted_loss = false;
+  std::map<StreamId, Tally> tallies;
+  std::vector<std::string> open_ranges;  // when it ended, outermost first
+  std::vector<std::string> notes;
+
+  Tally tally(StreamId stream) const;
+  Tally total() const;
+  bool operator==(const Process&) const = default;
+};
+
+enum class RankState : std::uint8_t { running, exited, failed, killed, missing, unknown };
+
+// `is_live` says whether the agent is still at work.
+RankState state_of(const Process& process, bool is_live);
+std::string_view name_of(RankState state);
+
+}  // namespace trainprof::model

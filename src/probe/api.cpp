@@ -1,0 +1,63 @@
+// The table behind <trainprof/trainprof.h>, and what happens at load and at fork.
+#include <pthread.h>
+#include <trainprof/trainprof.h>
+
+#include "probe/connection.hpp"
+#include "probe/events.hpp"
+#include "probe/names.hpp"
+#include "probe/phases.hpp"
+#include "probe/steps.hpp"
+#include "probe/thread_ring.hpp"
+
+namespace trainprof::probe {
+namespace {
+
+void step(std::uint64_t tokens) {
+  if (connected()) end_step(wire::StepSource::api, now_ns(), tokens);
+}
+
+void set_rank(int rank, int world_size) {
+  if (rank < 0 || rank >= world_size || !connect_once(true)) return;
+  connection.region.header().named_rank.store(static_cast<std::uint64_t>(rank) << 32 |
+                                              static_cast<std::uint64_t>(world_size));
+}
+
+constexpr trainprof_api api{
+    .step = step,
+    .phase_begin = begin_phase,
+    .phase_end = end_phase,
+    .range_push = [](const char* name) { push_range(name, nullptr); },
+    .range_pop = [] { pop_range(nullptr); },
+    .mark = [](const char* name) { record_mark(name, nullptr); },
+    .now_ns = now_ns,
+    .timer = record_timer,
+    .counter = record_counter,
+    .set_rank = set_rank,
+    .update_end = end_optimizer_phase,
+    .gradients_ready = mark_gradients_ready,
+    .leaving = mark_leaving,
+    .note = record_note,
+};
+
+// Two writers would corrupt a ring. Only the forking thread exists in the child.
+void start_afresh_in_child() {
+  disconnect_after_fork();
+  thread_ring = {};
+  reset_name_cache();
+  forget_started_ranges();
+  forget_steps();
+  forget_backward_pass();
+}
+
+[[gnu::constructor]] void on_load() {
+  connection.start_ns = now_ns();
+  pthread_atfork(nullptr, nullptr, start_afresh_in_child);
+}
+
+}  // namespace
+}  // namespace trainprof::probe
+
+// Null for a program built against a newer header than this probe knows.
+extern "C" [[gnu::visibility("default")]] const trainprof_api* trainprof_get_api(int version) {
+  return version <= TRAINPROF_API_VERSION ? &trainprof::probe::api : nullptr;
+}

@@ -1,0 +1,61 @@
+// The process's link to the agent. It is made at the first event, because some launchers set the
+// rank's variables only after start-up, and it keeps no descriptor open.
+#pragma once
+
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <ctime>
+
+#include "wire/region.hpp"
+
+namespace trainprof::probe {
+
+enum class Link : std::uint8_t {
+  untried,
+  connected,
+  forked,  // records again only if it turns out to be another rank than its parent
+  off,
+};
+
+struct Connection {
+  std::atomic<Link> link;
+  wire::Region region;    // valid while connected
+  std::int64_t start_ns;  // when the probe was loaded, or the process forked
+};
+
+extern Connection connection;
+
+inline std::int64_t now_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+// `is_rank` connects even a forked child that has its parent's variables.
+bool connect_once(bool is_rank);
+
+inline bool connected() {
+  const Link link = connection.link.load(std::memory_order_acquire);
+  return link == Link::connected || (link != Link::off && connect_once(false));
+}
+
+// Notes when shutdown began. Never connects.
+void mark_leaving();
+
+// Drops the parent's region in a forked child.
+void disconnect_after_fork();
+
+// Restores errno at the end of a slow path that makes system calls.
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  ~KeepErrno() { errno = saved_; }
+  KeepErrno(const KeepErrno&) = delete;
+  KeepErrno& operator=(const KeepErrno&) = delete;
+
+ private:
+  int saved_ = errno;
+};
+
+}  // namespace trainprof::probe

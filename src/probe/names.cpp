@@ -1,0 +1,124 @@
+#include "probe/names.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+#include "probe/connection.hpp"
+#include "wire/hello.hpp"
+
+namespace trainprof::probe {
+namespace {
+
+// Open addressing, at most half full; 0 is an empty bucket.
+std::array<std::atomic<wire::NameId>, std::size_t{2} * wire::Layout::max_names> buckets;
+bool buckets_used = false;
+
+// NAME or NAME@DOMAIN, where a NAME that ends in * is a prefix.
+std::array<char, 2 * wire::max_name_bytes> step_range;
+
+// Callers pass the same pointers again and again, but may have rewritten the text behind them.
+struct CachedName {
+  const char* stored_text;
+  const char* domain;
+  Name name;
+};
+constinit thread_local std::array<CachedName, 64> cache{};
+
+bool matches(std::string_view pattern, std::string_view text) {
+  if (!pattern.ends_with('*')) return pattern == text;
+  pattern.remove_suffix(1);
+  return text.starts_with(pattern);
+}
+
+bool is_step_range(std::string_view text, const char* domain) {
+  std::string_view pattern = step_range.data();
+  if (pattern.empty()) return false;
+  if (matches(pattern, text)) return true;
+  if (domain == nullptr || !pattern.ends_with(domain)) return false;
+  pattern.remove_suffix(std::strlen(domain));
+  if (!pattern.ends_with('@')) return false;
+  pattern.remove_suffix(1);
+  return matches(pattern, text);
+}
+
+// Adds `amount` unless that would pass `limit`.
+bool reserve(std::atomic<std::uint32_t>& used, std::uint32_t amount, std::uint32_t limit,
+             std::uint32_t& start) {
+  start = used.load();
+  do {
+    if (start > limit || amount > limit - start) return false;
+  } while (!used.compare_exchange_weak(start, start + amount));
+  return true;
+}
+
+wire::NameId append(std::string_view text, wire::NameId domain) {
+  const wire::Region& region = connection.region;
+  const auto length = static_cast<std::uint16_t>(text.size());
+  std::uint32_t offset = 0;
+  std::uint32_t used = 0;
+  if (!reserve(region.header().name_bytes_used, length + 1, region.layout.name_bytes(), offset) ||
+      !reserve(region.header().names_used, 1, region.layout.names() - 1, used)) {
+    return wire::no_name;
+  }
+  const auto id = static_cast<wire::NameId>(used + 1);
+  std::memcpy(region.text() + offset, text.data(), length);
+  region.name(id) = {offset, length, domain};
+  return id;
+}
+
+wire::NameId find_or_append(std::string_view text, wire::NameId domain) {
+  const wire::Region& region = connection.region;
+  wire::NameId appended = wire::no_name;
+  for (std::uint32_t hash = hash_of(text) + domain;; ++hash) {
+    std::atomic<wire::NameId>& bucket = buckets[hash % buckets.size()];
+    wire::NameId id = bucket.load(std::memory_order_acquire);
+    if (id == wire::no_name) {
+      if (appended == wire::no_name) appended = append(text, domain);
+      if (appended == wire::no_name || bucket.compare_exchange_strong(id, appended)) {
+        return appended;
+      }
+    }
+    const wire::NameEntry entry = region.name(id);
+    const std::string_view stored{region.text() + entry.offset, entry.length};
+    if (entry.domain == domain && stored == text) return id;
+  }
+}
+
+[[gnu::noinline]] Name look_up(const char* text, const char* domain, CachedName& cached) {
+  const wire::NameId domain_id =
+      domain == nullptr ? wire::no_name : find_or_append(bounded(domain), wire::no_name);
+  const Name name{find_or_append(bounded(text), domain_id), domain_id,
+                  is_step_range(bounded(text), domain)};
+  if (name.id != wire::no_name) {
+    cached = {connection.region.text() + connection.region.name(name.id).offset, domain, name};
+  }
+  return name;
+}
+
+}  // namespace
+
+void start_names() {
+  if (buckets_used) {
+    for (auto& bucket : buckets) bucket.store(wire::no_name, std::memory_order_relaxed);
+  }
+  buckets_used = true;
+  step_range = {};
+  if (const char* pattern = std::getenv(wire::step_range_variable)) {
+    std::memcpy(step_range.data(), pattern, strnlen(pattern, step_range.size() - 1));
+  }
+}
+
+Name intern(const char* text, const char* domain) {
+  if (text == nullptr) text = "";
+  CachedName& cached = cache[reinterpret_cast<std::uintptr_t>(text) * 0x9E3779B97F4A7C15U >> 58];
+  if (cached.stored_text != nullptr && cached.domain == domain &&
+      std::strcmp(cached.stored_text, text) == 0) {
+    return cached.name;
+  }
+  return look_up(text, domain, cached);
+}
+
+void reset_name_cache() { cache = {}; }
+
+}  // namespace trainprof::probe

@@ -1,0 +1,121 @@
+#include "probe/phases.hpp"
+
+#include "probe/connection.hpp"
+#include "probe/steps.hpp"
+
+namespace trainprof::probe {
+namespace {
+
+// The backward pass under way, if any.
+struct BackwardPass {
+  std::atomic<std::int64_t> begin_ns;  // 0 if there is none
+  std::atomic<std::int64_t> gradients_ready_ns;
+  std::atomic<std::int64_t> helper_wait_ns;
+  std::atomic<std::int64_t> helper_optimizer_ns;
+  std::atomic<bool> has_update;
+};
+BackwardPass pass;
+
+struct ThreadRole {
+  bool owns_pass;
+  bool is_trainer;  // it has owned a pass, so it is no autograd thread
+  std::int64_t backward_before_pass_ns;
+  std::int64_t last_boundary_ns;
+};
+constinit thread_local ThreadRole role{};
+
+bool is_helping_pass() { return !role.is_trainer && pass.begin_ns.load() != 0; }
+
+std::int64_t backward_total_ns(std::int64_t now) {
+  return phase_clock.totals(now).ns[static_cast<std::size_t>(Phase::backward)];
+}
+
+// Credits the time since this thread's last boundary, if all of it lies within the pass.
+void cross_boundary(std::int64_t now) {
+  if (is_helping_pass() && role.last_boundary_ns >= pass.begin_ns.load()) {
+    const std::int64_t elapsed_ns = now - role.last_boundary_ns;
+    if (phase_clock.current() == Phase::comm_wait) pass.helper_wait_ns += elapsed_ns;
+    if (phase_clock.current() == Phase::optimizer) pass.helper_optimizer_ns += elapsed_ns;
+  }
+  role.last_boundary_ns = now;
+}
+
+void open_pass(std::int64_t now) {
+  std::int64_t none = 0;
+  if (!pass.begin_ns.compare_exchange_strong(none, now)) return;
+  role.owns_pass = role.is_trainer = true;
+  role.backward_before_pass_ns = backward_total_ns(now);
+  pass.gradients_ready_ns = 0;
+  pass.helper_wait_ns = 0;
+  pass.helper_optimizer_ns = 0;
+  pass.has_update = false;
+}
+
+void close_pass(std::int64_t now) {
+  const std::int64_t ready_ns = pass.gradients_ready_ns.load();
+  const std::int64_t wait_ns = pass.helper_wait_ns.load() + (ready_ns == 0 ? 0 : now - ready_ns);
+  std::int64_t left_ns = backward_total_ns(now) - role.backward_before_pass_ns;
+  left_ns = std::max<std::int64_t>(left_ns, 0);
+  left_ns -= phase_clock.reassign_backward(Phase::comm_wait, wait_ns, left_ns);
+  phase_clock.reassign_backward(Phase::optimizer, pass.helper_optimizer_ns.load(), left_ns);
+  const bool has_update = pass.has_update.load();
+  role.owns_pass = false;
+  pass.begin_ns = 0;
+  if (has_update) end_update(0, now);
+}
+
+std::int64_t leave_phase() {
+  const std::int64_t now = now_ns();
+  const std::int64_t inner_begin_ns = role.last_boundary_ns;
+  cross_boundary(now);
+  const Phase ended = phase_clock.end(now);
+  if (role.owns_pass && !phase_clock.is_inside(Phase::backward)) {
+    close_pass(now);
+  } else if (ended != Phase::backward && (role.owns_pass || is_helping_pass())) {
+    // A phase after the gradients were ready has been counted already.
+    const std::int64_t ready_ns = pass.gradients_ready_ns.load();
+    if (ready_ns != 0 && inner_begin_ns >= ready_ns)
+      pass.gradients_ready_ns += now - inner_begin_ns;
+  }
+  return now;
+}
+
+}  // namespace
+
+void begin_phase(int phase) {
+  if (!connected()) return;
+  const std::int64_t now = now_ns();
+  const Phase begun = phase >= 0 && phase < static_cast<int>(wire::phase_count)
+                          ? static_cast<Phase>(phase)
+                          : Phase::other;
+  cross_boundary(now);
+  note_phase(begun, now);
+  phase_clock.begin(begun, now);
+  if (phase_clock.current() == Phase::backward) open_pass(now);
+}
+
+void end_phase() {
+  if (connected()) leave_phase();
+}
+
+void end_optimizer_phase(std::uint64_t optimizer_id) {
+  if (!connected()) return;
+  const std::int64_t now = leave_phase();
+  if (phase_clock.is_inside(Phase::optimizer)) return;
+  if (role.owns_pass || is_helping_pass()) {
+    pass.has_update = true;
+  } else {
+    end_update(optimizer_id, now);
+  }
+}
+
+void mark_gradients_ready() {
+  if (connected() && (role.owns_pass || is_helping_pass())) pass.gradients_ready_ns = now_ns();
+}
+
+void forget_backward_pass() {
+  pass.begin_ns = 0;
+  role = {};
+}
+
+}  // namespace trainprof::probe

@@ -1,0 +1,16 @@
+// The phase calls of the API. A backward pass may run on other threads while its caller blocks;
+// what those threads report is credited to the caller when the pass ends.
+#pragma once
+
+#include <cstdint>
+
+namespace trainprof::probe {
+
+void begin_phase(int phase);
+void end_phase();
+void end_optimizer_phase(std::uint64_t optimizer_id);
+void mark_gradients_ready();
+
+void forget_backward_pass();
+
+}  // namespace trainprof::probe

@@ -1,0 +1,139 @@
+#include "probe/steps.hpp"
+
+#include <sched.h>
+
+#include <bit>
+
+#include "probe/connection.hpp"
+#include "probe/ring_writer.hpp"
+
+namespace trainprof::probe {
+
+constinit thread_local PhaseClock phase_clock;
+
+namespace {
+
+using wire::StepSource;
+
+constexpr std::size_t source_count = 3;
+
+struct Sequence {
+  std::uint64_t number;
+  std::int64_t next_begin_ns;  // 0 before the first step
+};
+
+// One thread at a time writes steps; `busy` guards all of this.
+struct Steps {
+  std::array<Sequence, source_count> sequences;
+  StepSource best_source;
+  std::array<std::uint64_t, 64> optimizers;  // those already applied in the current step
+  std::size_t optimizer_count;
+};
+Steps steps;
+std::atomic_flag busy;
+
+std::atomic<std::int64_t> first_work_ns;
+std::atomic<bool> has_phases;
+
+constinit thread_local std::array<PhaseTotals, source_count> totals_at_last_step{};
+constinit thread_local bool loaded_data = false;
+
+// Threads seldom end steps at the same moment. Should the holder be stuck, the step is dropped.
+template <typename Function>
+void exclusively(Function function) {
+  for (int tries = 0; busy.test_and_set(std::memory_order_acquire); ++tries) {
+    if (tries == 10'000) {
+      connection.region.header().dropped_telemetry.fetch_add(1);
+      return;
+    }
+    sched_yield();
+  }
+  function();
+  busy.clear(std::memory_order_release);
+}
+
+void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64_t tokens) {
+  if (source < steps.best_source) return;
+  steps.best_source = source;
+  const auto index = static_cast<std::size_t>(source);
+  Sequence& sequence = steps.sequences[index];
+  if (sequence.next_begin_ns == 0) sequence.next_begin_ns = first_work_ns.load();
+  if (sequence.next_begin_ns == 0) sequence.next_begin_ns = connection.start_ns;
+  now_ns = std::max(now_ns, sequence.next_begin_ns);
+  if (is_new) ++sequence.number;
+
+  wire::Step step{.source = source,
+                  .has_phases = has_phases.load(),
+                  .number = sequence.number,
+                  .begin_ns = sequence.next_begin_ns,
+                  .end_ns = now_ns,
+                  .tokens = tokens};
+  const PhaseTotals& totals = phase_clock.totals(now_ns);
+  for (std::size_t phase = 0; phase < wire::phase_count; ++phase) {
+    step.phase_ns[phase] =
+        std::max<std::int64_t>(0, totals.ns[phase] - totals_at_last_step[index].ns[phase]);
+  }
+  totals_at_last_step[index] = totals;
+  sequence.next_begin_ns = now_ns;
+
+  const wire::Region& region = connection.region;
+  RingWriter writer(region, region.header().steps, region.layout.step_ring());
+  if (!writer.write(std::bit_cast<std::array<wire::Word, wire::step_words>>(step))) {
+    region.header().dropped_telemetry.fetch_add(1);
+  }
+}
+
+}  // namespace
+
+void note_phase(Phase phase, std::int64_t now_ns) {
+  if (phase == Phase::data) loaded_data = true;
+  if (!has_phases.load(std::memory_order_relaxed)) has_phases.store(true);
+  // A barrier during set-up is not the start of training.
+  if (phase == Phase::comm_wait || first_work_ns.load(std::memory_order_relaxed) != 0) return;
+  first_work_ns.store(now_ns);
+  exclusively([&] {
+    for (std::size_t index = 0; index < source_count; ++index) {
+      if (steps.sequences[index].next_begin_ns != 0) continue;
+      totals_at_last_step[index] = phase_clock.totals(now_ns);
+    }
+  });
+}
+
+void begin_step_range(std::int64_t now_ns) {
+  exclusively([&] {
+    constexpr auto index = static_cast<std::size_t>(StepSource::range);
+    if (steps.sequences[index].next_begin_ns != 0) return;
+    steps.sequences[index].next_begin_ns = now_ns;
+    totals_at_last_step[index] = phase_clock.totals(now_ns);
+  });
+}
+
+void end_step(StepSource source, std::int64_t now_ns, std::uint64_t tokens) {
+  exclusively([&] { write_step(source, true, now_ns, tokens); });
+}
+
+void end_update(std::uint64_t optimizer_id, std::int64_t now_ns) {
+  exclusively([&] {
+    auto* const applied_end = steps.optimizers.begin() + steps.optimizer_count;
+    const bool is_new =
+        steps.optimizer_count == 0 || loaded_data ||
+        std::find(steps.optimizers.begin(), applied_end, optimizer_id) != applied_end;
+    if (is_new) steps.optimizer_count = 0;
+    if (steps.optimizer_count < steps.optimizers.size()) {
+      steps.optimizers[steps.optimizer_count++] = optimizer_id;
+    }
+    loaded_data = false;
+    write_step(StepSource::automatic, is_new, now_ns, 0);
+  });
+}
+
+void forget_steps() {
+  steps = {};
+  busy.clear();
+  first_work_ns.store(0);
+  has_phases.store(false);
+  totals_at_last_step = {};
+  phase_clock = {};
+}
+
+}  // namespace trainprof::probe

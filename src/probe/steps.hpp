@@ -1,0 +1,25 @@
+// Numbers steps and writes each with its phase totals. Needs a connected process.
+#pragma once
+
+#include <cstdint>
+
+#include "probe/phase_clock.hpp"
+#include "wire/records.hpp"
+
+namespace trainprof::probe {
+
+extern constinit thread_local PhaseClock phase_clock;
+
+// Tells that a phase begins; the first one begins step 1.
+void note_phase(Phase phase, std::int64_t now_ns);
+
+void begin_step_range(std::int64_t now_ns);
+void end_step(wire::StepSource source, std::int64_t now_ns, std::uint64_t tokens);
+
+// An optimizer was applied. That ends a step, or extends the one just ended: a step holds each
+// optimizer once, and no data loading after its first update.
+void end_update(std::uint64_t optimizer_id, std::int64_t now_ns);
+
+void forget_steps();
+
+}  // namespace trainprof::probe

@@ -1,0 +1,51 @@
+// The calling thread's slot and ring: taken at its first event, given back when it ends.
+// Needs a connected process.
+#pragma once
+
+#include "probe/connection.hpp"
+#include "probe/ring_writer.hpp"
+#include "wire/records.hpp"
+
+namespace trainprof::probe {
+
+struct ThreadRing {
+  wire::ThreadSlot* slot;
+  RingWriter writer;
+  std::int64_t last_range_end_ns;
+  std::uint32_t untracked_depth;  // open ranges that found no room in the slot
+};
+
+extern constinit thread_local ThreadRing thread_ring;
+
+// False when every slot is taken.
+bool claim_slot(ThreadRing& ring);
+
+inline bool has_slot(ThreadRing& ring) { return ring.slot != nullptr || claim_slot(ring); }
+
+inline bool detail_is_on() {
+  return connection.region.header().detail_off.load(std::memory_order_relaxed) == 0;
+}
+
+inline void count_dropped_detail() {
+  if (detail_is_on()) {
+    connection.region.header().dropped_detail.fetch_add(1, std::memory_order_relaxed);
+  }
+}
+
+// Detail leaves an eighth of the ring to telemetry, so that a flood of ranges costs no timer.
+template <std::size_t Size>
+bool write_detail(ThreadRing& ring, const std::array<wire::Word, Size>& record) {
+  if (has_slot(ring) && ring.writer.write(record, ring.writer.capacity() / 8)) return true;
+  count_dropped_detail();
+  return false;
+}
+
+template <std::size_t Size>
+void write_telemetry(const std::array<wire::Word, Size>& record) {
+  ThreadRing& ring = thread_ring;
+  if (!has_slot(ring) || !ring.writer.write(record)) {
+    connection.region.header().dropped_telemetry.fetch_add(1, std::memory_order_relaxed);
+  }
+}
+
+}  // namespace trainprof::probe

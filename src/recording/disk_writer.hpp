@@ -1,0 +1,75 @@
+// Appends blocks to a run on a thread of its own, so that a file system that pauses or fills never
+// holds up the draining of rings. What it cannot write, it counts.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <future>
+#include <map>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "model/process.hpp"
+#include "recording/run_folder.hpp"
+
+namespace trainprof::recording {
+
+struct Block {
+  std::uint32_t process = 0;
+  model::StreamId stream = 0;
+  std::uint64_t event_count = 0;
+  std::string bytes;
+};
+
+class DiskWriter {
+ public:
+  static constexpr std::size_t max_queued_bytes = 32 << 20;
+
+  explicit DiskWriter(const RunFolder& folder);
+  ~DiskWriter() { finish(); }
+  DiskWriter(const DiskWriter&) = delete;
+  DiskWriter& operator=(const DiskWriter&) = delete;
+
+  // Never waits. Detail is turned away first, when three quarters of the queue are taken.
+  void append(Block block);
+  void count_as_discarded(const Block& block);
+
+  // Runs `task` on the writer's thread, after what was appended before.
+  void post(std::function<void()> task);
+
+  // Ready when all that was appended before is on disk, or counted as discarded.
+  std::future<void> sync();
+
+  // Writes what is queued and ends the thread.
+  void finish();
+
+  // The errno of the first write that failed, or 0. After one, detail is no longer written.
+  int failure() const;
+  std::uint64_t discarded_events(std::uint32_t process, model::StreamId stream) const;
+
+ private:
+  void work();
+  void write(const Block& block);
+
+  const RunFolder& folder_;
+
+  // Used by the thread alone.
+  std::set<std::uint32_t> unsynced_;
+  bool is_finishing_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::deque<std::function<void()>> tasks_;
+  std::size_t queued_bytes_ = 0;
+  std::map<std::pair<std::uint32_t, model::StreamId>, std::uint64_t> discarded_;
+  int failure_ = 0;
+  std::thread thread_;
+};
+
+// Stores each process's final description apart from its events, so that a file that is later cut
+// or lost is missed by an exact count. Throws Error.
+void write_ledger(const RunPaths& paths, const std::vector<model::Process>& processes);
+
+}  // namespace trainprof::recording

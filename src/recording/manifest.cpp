@@ -1,0 +1,140 @@
+#include "recording/manifest.hpp"
+
+#include <fmt/chrono.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "recording/block.hpp"
+
+namespace trainprof::recording {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// The kernel's limit on a command line is smaller.
+constexpr std::size_t max_manifest_bytes = 16 << 20;
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <typename T>
+std::optional<T> optional_at(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null()) return std::nullopt;
+  return found->get<T>();
+}
+
+Json to_json(const base::Value& value) {
+  return std::visit(
+      [](const auto& held) {
+        if constexpr (std::is_same_v<decltype(held), const std::monostate&>) {
+          return Json();
+        } else {
+          return Json(held);
+        }
+      },
+      value);
+}
+
+base::Value to_value(const Json& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_integer()) return json.get<std::int64_t>();
+  if (json.is_number()) return json.get<double>();
+  if (json.is_string()) return json.get<std::string>();
+  return {};
+}
+
+model::Job parse_job(const Json& json) {
+  model::Job job;
+  job.session = optional_at<std::string>(json, "session");
+  job.command = optional_at<std::vector<std::string>>(json, "command");
+  for (const auto& [key, value] : json.at("settings").items()) {
+    job.settings.emplace_back(key, to_value(value));
+  }
+  json.at("hosts").get_to(job.hosts);
+  json.at("notes").get_to(job.notes);
+  json.at("started_unix_ns").get_to(job.started_wall_ns);
+  if (const auto size = optional_at<int>(json, "expected_world_size")) {
+    job.expected_world_size = std::clamp(*size, 1, model::max_world_size);
+  }
+  job.exit_code = optional_at<int>(json, "exit_code");
+  job.interrupted_ns = optional_at<std::int64_t>(json, "interrupted_ns");
+  if (const auto failure = optional_at<Json>(json, "first_failure")) {
+    job.first_failure = {
+        failure->at("rank").get<int>(),
+        {optional_at<int>(*failure, "exit_code"), optional_at<int>(*failure, "signal")}};
+  }
+  for (const Json& capture : json.at("captures")) {
+    job.captures.push_back({capture.at("id").get<model::StreamId>(),
+                            capture.at("begin_ns").get<std::int64_t>(),
+                            optional_at<std::int64_t>(capture, "end_ns"),
+                            optional_at<std::string>(capture, "closed_by").value_or("")});
+  }
+  return job;
+}
+
+}  // namespace
+
+void write_manifest(const std::filesystem::path& path, const model::Job& job) {
+  const std::time_t started = job.started_wall_ns / base::ns_per_second;
+  Json json{{"format_version", format_version},
+            {"session", or_null(job.session)},
+            {"command", or_null(job.command)},
+            {"settings", Json::object()},
+            {"hosts", job.hosts},
+            {"versions", {{"trainprof", TRAINPROF_VERSION}}},
+            {"started", fmt::format("{:%FT%TZ}", fmt::gmtime(started))},
+            {"started_unix_ns", job.started_wall_ns},
+            {"expected_world_size", or_null(job.expected_world_size)},
+            {"exit_code", or_null(job.exit_code)},
+            {"interrupted_ns", or_null(job.interrupted_ns)},
+            {"first_failure", nullptr},
+            {"captures", Json::array()},
+            {"notes", job.notes}};
+  for (const auto& [key, value] : job.settings) json["settings"][key] = to_json(value);
+  if (const auto& failure = job.first_failure) {
+    json["first_failure"] = {{"rank", failure->rank},
+                             {"exit_code", or_null(failure->exit.code)},
+                             {"signal", or_null(failure->exit.signal)}};
+  }
+  for (const model::Capture& capture : job.captures) {
+    json["captures"].push_back({{"id", capture.id},
+                                {"begin_ns", capture.begin_ns},
+                                {"end_ns", or_null(capture.end_ns)},
+                                {"closed_by", capture.end_ns ? Json(capture.closed_by) : Json()}});
+  }
+  base::replace_file(path, [&](std::ostream& out) {
+    out << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  });
+}
+
+model::Job read_manifest(const std::filesystem::path& path) {
+  const auto unknown = [](const std::string& fault) {
+    return model::Job{.notes = {fmt::format(
+                          "run.json {}, so the command and its exit status are unknown.", fault)}};
+  };
+  const auto text = base::read_file(path, max_manifest_bytes);
+  if (!text) return unknown(fmt::format("cannot be read ({})", base::describe_errno()));
+  try {
+    // Copying a document recurses, so a deep one is not built.
+    const Json json = Json::parse(*text, [](int depth, auto, auto&) { return depth < 16; });
+    const auto version = json.at("format_version").get<std::int64_t>();
+    if (version > format_version) {
+      throw base::Error("{} has format {}, and this trainprof reads up to {}; use a newer one",
+                        path.string(), version, format_version);
+    }
+    return parse_job(json);
+  } catch (const Json::parse_error& failure) {
+    return unknown(fmt::format("is damaged at byte {}", failure.byte));
+  } catch (const Json::exception& failure) {
+    const std::string_view reason = failure.what();
+    return unknown(fmt::format("is damaged ({})", reason.substr(reason.find("] ") + 2)));
+  }
+}
+
+}  // namespace trainprof::recording

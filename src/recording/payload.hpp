@@ -1,0 +1,74 @@
+// What a block holds: a description of one process, and events of one of its streams, with every
+// name that they use. docs/recording-format.md has the grammar.
+#pragma once
+
+#include <bitset>
+#include <optional>
+
+#include "model/process.hpp"
+#include "recording/bytes.hpp"
+
+namespace trainprof::recording {
+
+class PayloadBuilder {
+ public:
+  bool has_name(model::NameId id) const { return has_name_[id]; }
+  void add_name(model::NameId id, std::string_view text, std::string_view domain);
+  void add_thread_name(std::uint32_t thread, std::string_view name);
+  void add_step(const model::StepPart& part);
+  void add_counter(const model::CounterSample& sample);
+
+  void add_span(std::uint32_t thread, const model::Span& span) {
+    if (thread != span_thread_) close_spans();
+    span_thread_ = thread;
+    put_number(span_names_, std::uint64_t{span.name} << 2 | static_cast<std::uint64_t>(span.kind));
+    put_signed(span_gaps_, span.begin_ns - last_span_end_ns_);
+    put_number(span_durations_, static_cast<std::uint64_t>(span.end_ns - span.begin_ns));
+    last_span_end_ns_ = span.end_ns;
+    ++event_count_;
+  }
+
+  std::uint64_t event_count() const { return event_count_; }
+  std::size_t size() const {
+    return names_.size() + thread_names_.size() + steps_.size() + counters_.size() +
+           span_sections_.size() + span_names_.size() + span_gaps_.size() + span_durations_.size();
+  }
+
+  // Returns the payload and starts a new one.
+  std::string finish(const model::Process& process, model::StreamId stream);
+
+ private:
+  void close_spans();
+
+  std::bitset<model::name_id_count> has_name_;
+  std::uint64_t event_count_ = 0;
+  std::string names_;
+  std::string thread_names_;
+  std::string steps_;
+  std::string counters_;
+  std::int64_t last_step_end_ns_ = 0;
+  std::int64_t last_counter_ns_ = 0;
+
+  // Spans are kept in columns, which compress far better than rows.
+  std::string span_sections_;
+  std::string span_names_;
+  std::string span_gaps_;
+  std::string span_durations_;
+  std::uint32_t span_thread_ = 0;
+  std::int64_t last_span_end_ns_ = 0;
+};
+
+struct PayloadHeading {
+  model::Process process;
+  model::StreamId stream = 0;
+  std::uint64_t event_count = 0;
+  std::uint64_t unknown_sections = 0;
+};
+
+// Nothing if the payload is malformed.
+std::optional<PayloadHeading> read_heading(std::string_view payload);
+
+// False if the payload is malformed; the sink then has the events before the fault.
+bool read_events(std::string_view payload, model::EventSink& sink);
+
+}  // namespace trainprof::recording

@@ -1,0 +1,71 @@
+#include <bit>
+
+#include "recording/payload.hpp"
+#include "recording/sections.hpp"
+
+namespace trainprof::recording {
+
+void PayloadBuilder::add_name(model::NameId id, std::string_view text, std::string_view domain) {
+  has_name_.set(id);
+  put_number(names_, id);
+  put_text(names_, text);
+  put_text(names_, domain);
+}
+
+void PayloadBuilder::add_thread_name(std::uint32_t thread, std::string_view name) {
+  put_number(thread_names_, thread);
+  put_text(thread_names_, name);
+}
+
+void PayloadBuilder::add_step(const model::StepPart& part) {
+  put_number(steps_, static_cast<std::uint64_t>(part.source) << 1 | (part.has_phases ? 1U : 0U));
+  put_number(steps_, part.number);
+  put_signed(steps_, part.begin_ns - last_step_end_ns_);
+  put_number(steps_, static_cast<std::uint64_t>(part.end_ns - part.begin_ns));
+  put_number(steps_, part.tokens);
+  if (part.has_phases) {
+    for (const std::int64_t ns : part.phase_ns) put_number(steps_, static_cast<std::uint64_t>(ns));
+  }
+  last_step_end_ns_ = part.end_ns;
+  ++event_count_;
+}
+
+void PayloadBuilder::add_counter(const model::CounterSample& sample) {
+  put_number(counters_, sample.name);
+  put_signed(counters_, sample.time_ns - last_counter_ns_);
+  put_number(counters_, std::bit_cast<std::uint64_t>(sample.value));
+  last_counter_ns_ = sample.time_ns;
+  ++event_count_;
+}
+
+void PayloadBuilder::close_spans() {
+  if (span_names_.empty()) return;
+  std::string body;
+  put_number(body, span_thread_);
+  for (std::string* column : {&span_names_, &span_gaps_, &span_durations_}) {
+    put_text(body, *column);
+    column->clear();
+  }
+  put_section(span_sections_, Section::spans, body);
+  last_span_end_ns_ = 0;
+}
+
+std::string PayloadBuilder::finish(const model::Process& process, model::StreamId stream) {
+  close_spans();
+  std::string heading;
+  put_number(heading, stream);
+  put_number(heading, event_count_);
+
+  std::string payload;
+  put_section(payload, Section::process, encode_process(process, stream));
+  put_section(payload, Section::stream, heading);
+  put_section(payload, Section::names, names_);
+  put_section(payload, Section::thread_names, thread_names_);
+  put_section(payload, Section::steps, steps_);
+  put_section(payload, Section::counters, counters_);
+  payload += span_sections_;
+  *this = {};
+  return payload;
+}
+
+}  // namespace trainprof::recording

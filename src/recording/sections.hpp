@@ -1,0 +1,31 @@
+// A payload is a series of sections, each a tag and counted bytes. Readers pass over tags that they
+// do not know, and over bytes after the fields that they know in `process` and `stream`.
+#pragma once
+
+#include "model/process.hpp"
+#include "recording/bytes.hpp"
+
+namespace trainprof::recording {
+
+enum class Section : std::uint8_t {
+  process = 1,
+  stream,
+  names,
+  thread_names,
+  steps,
+  counters,
+  spans
+};
+
+inline void put_section(std::string& out, Section tag, std::string_view body) {
+  if (body.empty()) return;
+  put_number(out, static_cast<std::uint64_t>(tag));
+  put_text(out, body);
+}
+
+// Until a process is final, only the tally of `stream` is written: the other streams' latest events
+// may not have reached the file yet, and would look lost.
+std::string encode_process(const model::Process& process, model::StreamId stream);
+model::Process decode_process(ByteReader& in);
+
+}  // namespace trainprof::recording

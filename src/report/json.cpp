@@ -1,0 +1,113 @@
+#include "report/json.hpp"
+
+#include "report/ranks_json.hpp"
+
+namespace trainprof::report {
+namespace {
+
+using namespace analysis;
+
+constexpr int schema_version = 1;
+
+void write_job(JsonWriter& json, const Result& result) {
+  json.object([&] {
+    json.key("session").value(result.job.session);
+    result.job.command ? json.key("command").values(*result.job.command)
+                       : json.key("command").null();
+    const std::size_t world_size = result.main.ranks.size();
+    json.key("world_size").value(world_size == 0 ? std::nullopt : std::optional(world_size));
+    json.key("exit_code").value(result.job.exit_code);
+    json.key("running").value(result.is_live);
+    json.key("attempt").value(result.main.number);
+    json.key("restart").value(result.main.restart);
+  });
+}
+
+void write_finding(JsonWriter& json, const Finding& finding) {
+  json.object([&] {
+    json.key("kind").value(finding.kind);
+    json.key("ranks").values(finding.ranks);
+    json.key("cause").value(finding.cause);
+    json.key("lost_share").value(finding.lost_share);
+    json.key("steps");
+    finding.steps ? json.values(std::array{finding.steps->first, finding.steps->last})
+                  : json.null();
+    json.key("message").value(finding.message);
+    json.key("advice").value(finding.advice);
+  });
+}
+
+void write_findings_and_ranks(JsonWriter& json, const AttemptResult& attempt) {
+  json.key("findings").array(attempt.findings, [&](const Finding& each) {
+    write_finding(json, each);
+  });
+  json.key("ranks").array(attempt.ranks, [&](const RankResult& each) { write_rank(json, each); });
+}
+
+void write_capture(JsonWriter& json, const CaptureResult& capture) {
+  json.object([&] {
+    json.key("id").value(capture.id);
+    json.key("first_step")
+        .value(capture.steps ? std::optional(capture.steps->first) : std::nullopt);
+    json.key("last_step").value(capture.steps ? std::optional(capture.steps->last) : std::nullopt);
+    json.key("closed_by").value(capture.closed_by);
+    json.key("ranks").array(capture.ranks, [&](const CaptureResult::Rank& rank) {
+      json.object(
+          [&] {
+            json.key("rank").value(rank.rank);
+            json.key("events").value(rank.events);
+            json.key("complete").value(rank.complete);
+          },
+          JsonWriter::one_line);
+    });
+  });
+}
+
+void write_others(JsonWriter& json, const Result& result) {
+  json.key("other_attempts").array(result.other_attempts, [&](const AttemptResult& attempt) {
+    json.object([&] {
+      json.key("attempt").value(attempt.number);
+      json.key("restart").value(attempt.restart);
+      write_findings_and_ranks(json, attempt);
+    });
+  });
+  json.key("other_processes").array(result.other_processes, [&](const OtherProcess& process) {
+    json.object(
+        [&] {
+          json.key("hostname").value(process.hostname);
+          json.key("pid").value(process.pid);
+          json.key("program").value(process.program);
+          json.key("events").value(process.events);
+          json.key("dropped").value(process.dropped);
+        },
+        JsonWriter::one_line);
+  });
+}
+
+}  // namespace
+
+void write_json(std::ostream& out, const Result& result) {
+  JsonWriter json(out);
+  json.object([&] {
+    json.key("schema_version").value(schema_version);
+    write_job(json.key("job"), result);
+    json.key("notes").values(result.notes, JsonWriter::tall);
+    write_findings_and_ranks(json, result.main);
+    write_cross_rank(json.key("cross_rank"), result.main.ranks);
+    json.key("captures").array(result.captures, [&](const CaptureResult& each) {
+      write_capture(json, each);
+    });
+    json.key("throughput").object([&] {
+      json.key("tokens_per_second").value(result.tokens_per_second);
+      for (const char* unmeasured : {"flops_per_second", "mfu", "hfu"}) json.key(unmeasured).null();
+    });
+    write_others(json, result);
+  });
+}
+
+void write_json(std::ostream& out, const RankResult& rank) {
+  JsonWriter json(out);
+  write_rank(json, rank);
+}
+
+}  // namespace trainprof::report

@@ -1,0 +1,15 @@
+// The report as JSON. Its keys are a promise to users; docs/report.md lists them.
+#pragma once
+
+#include <iosfwd>
+
+#include "analysis/result.hpp"
+
+namespace trainprof::report {
+
+void write_json(std::ostream& out, const analysis::Result& result);
+
+// One rank's entry of the report, as a document of its own.
+void write_json(std::ostream& out, const analysis::RankResult& rank);
+
+}  // namespace trainprof::report

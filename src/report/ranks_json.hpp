@@ -1,0 +1,12 @@
+// The ranks' entries in the JSON report, and the same tree across ranks.
+#pragma once
+
+#include "analysis/result.hpp"
+#include "report/json_writer.hpp"
+
+namespace trainprof::report {
+
+void write_rank(JsonWriter& json, const analysis::RankResult& rank);
+void write_cross_rank(JsonWriter& json, const std::vector<analysis::RankResult>& ranks);
+
+}  // namespace trainprof::report

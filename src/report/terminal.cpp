@@ -1,0 +1,113 @@
+#include "report/terminal.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "analysis/missing_rank.hpp"
+#include "base/text.hpp"
+#include "report/terminal_tables.hpp"
+
+namespace trainprof::report {
+namespace {
+
+using analysis::RankResult;
+
+constexpr std::size_t max_notes = 5;
+
+std::string line(std::string_view text) { return base::wrapped(base::printable(text)); }
+
+bool is_recorded(const RankResult& rank) { return rank.state != model::RankState::missing; }
+
+std::string explain_no_steps(const analysis::Result& result) {
+  for (const auto& [key, value] : result.job.settings) {
+    const auto* name = std::get_if<std::string>(&value);
+    if (key != "step_range" || name == nullptr) continue;
+    return fmt::format(
+        "No straggler can be named without steps, and no range named \"{}\" has ended. Check "
+        "--step-range.",
+        base::shortened(*name, 60));
+  }
+  return "No straggler can be named without steps. They come from a PyTorch optimizer, from "
+         "--step-range NAME, or from the API's step call.";
+}
+
+std::vector<std::string> answers(const analysis::Result& result) {
+  const analysis::AttemptResult& attempt = result.main;
+  std::vector<std::string> paragraphs;
+  paragraphs.reserve(attempt.findings.size() + 1);
+  for (const analysis::Finding& finding : attempt.findings)
+    paragraphs.push_back(line(finding.message) + line(finding.advice));
+  if (attempt.ranks.empty()) {
+    paragraphs.push_back(
+        line(result.is_live ? "No rank has connected yet." : "No rank was recorded.") +
+        line(analysis::how_ranks_connect));
+  } else if (attempt.no_straggler) {
+    paragraphs.push_back(line(*attempt.no_straggler));
+  } else if (std::ranges::any_of(attempt.ranks, is_recorded) &&
+             std::ranges::none_of(attempt.ranks,
+                                  [](const RankResult& rank) { return rank.steps.has_value(); })) {
+    paragraphs.push_back(line(explain_no_steps(result)));
+  }
+  return paragraphs;
+}
+
+std::string describe_losses(const std::vector<RankResult>& ranks) {
+  std::uint64_t dropped = 0;
+  std::vector<int> dropping;
+  std::vector<int> unknown;
+  for (const RankResult& rank : ranks) {
+    dropped += rank.dropped.value_or(0);
+    if (rank.dropped.value_or(0) > 0) dropping.push_back(rank.rank);
+    if (!rank.dropped && is_recorded(rank)) unknown.push_back(rank.rank);
+  }
+  const auto on = [](const std::vector<int>& which) {
+    return fmt::format("on rank{} {}", which.size() == 1 ? "" : "s", base::format_ranks(which));
+  };
+  std::string text;
+  if (dropped > 0)
+    text += fmt::format(", {} dropped {}", base::counted(dropped, "event"), on(dropping));
+  if (!unknown.empty()) text += fmt::format(", an unknown number of events lost {}", on(unknown));
+  return text.empty() && std::ranges::any_of(ranks, is_recorded) ? ", no events dropped" : text;
+}
+
+std::string closing_lines(const analysis::Result& result,
+                          const std::optional<std::string>& location) {
+  std::string text;
+  for (std::size_t i = 0; i < std::min(result.notes.size(), max_notes); ++i)
+    text += line(result.notes[i]);
+  if (result.notes.size() > max_notes) {
+    text += fmt::format("The JSON report has {}.\n",
+                        base::counted(result.notes.size() - max_notes, "more note"));
+  }
+  const std::vector<RankResult>& ranks = result.main.ranks;
+  std::string last;
+  if (result.is_live) last += "The job is still running. ";
+  if (result.job.interrupted_ns) last += "The job was told to end. ";
+  if (!ranks.empty()) {
+    last += fmt::format("{} of {} recorded{}.",
+                        base::format_count(std::ranges::count_if(ranks, is_recorded)),
+                        base::counted(ranks.size(), "rank"), describe_losses(ranks));
+  }
+  if (!last.empty()) text += line(last);
+  if (location) text += fmt::format("Report: {}\n", base::printable(*location));
+  return text;
+}
+
+}  // namespace
+
+std::string terminal_summary(const analysis::Result& result,
+                             const std::optional<std::string>& location) {
+  std::vector<std::string> paragraphs = answers(result);
+  paragraphs.push_back(step_table(result.main));
+  const bool has_phases = std::ranges::any_of(result.main.ranks, [](const RankResult& rank) {
+    return rank.phases[model::data].has_value();
+  });
+  if (!has_phases) paragraphs.push_back(longest_ranges(result.main));
+  paragraphs.push_back(closing_lines(result, location));
+  std::erase(paragraphs, "");
+  return fmt::format("{}", fmt::join(paragraphs, "\n"));
+}
+
+}  // namespace trainprof::report

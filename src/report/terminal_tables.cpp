@@ -1,0 +1,104 @@
+#include "report/terminal_tables.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/table.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::report {
+namespace {
+
+using analysis::RankResult;
+using analysis::Stats;
+
+constexpr std::size_t max_rank_rows = 8;
+constexpr std::size_t max_range_rows = 5;
+
+std::vector<const RankResult*> ranks_with_steps(const analysis::AttemptResult& attempt) {
+  std::vector<const RankResult*> ranks;
+  for (const RankResult& rank : attempt.ranks) {
+    if (rank.steps) ranks.push_back(&rank);
+  }
+  return ranks;
+}
+
+void keep_telling_ranks(std::vector<const RankResult*>& ranks,
+                        const std::vector<analysis::Finding>& findings) {
+  if (ranks.size() <= max_rank_rows) return;
+  std::set<int> at_fault;
+  for (const analysis::Finding& finding : findings) {
+    for (const int rank : finding.ranks) {
+      if (finding.kind != "missing_rank" && at_fault.size() < max_rank_rows - 2)
+        at_fault.insert(rank);
+    }
+  }
+  std::ranges::stable_partition(
+      ranks, [&](const RankResult* rank) { return at_fault.contains(rank->rank); });
+  ranks.resize(max_rank_rows);
+  std::ranges::sort(ranks, {}, &RankResult::rank);
+}
+
+}  // namespace
+
+std::string step_table(const analysis::AttemptResult& attempt) {
+  std::vector<const RankResult*> ranks = ranks_with_steps(attempt);
+  if (ranks.empty()) return "";
+  const std::size_t all_ranks = ranks.size();
+  keep_telling_ranks(ranks, attempt.findings);
+
+  // One unit for the whole table, so that columns can be compared at a glance.
+  double longest = 0;
+  for (const RankResult* rank : ranks)
+    longest = std::max(longest, rank->steps.value_or(Stats{}).median);
+  const auto [scale, unit] = longest >= 10     ? std::pair(1.0, "s")
+                             : longest >= 1e-3 ? std::pair(1e3, "ms")
+                                               : std::pair(1e6, "us");
+  const int decimals = longest * scale < 100 ? 1 : 0;
+  const auto cell = [&, factor = scale](const std::optional<Stats>& stats) {
+    return stats ? fmt::format("{:.{}f}", stats->median * factor, decimals) : "-";
+  };
+
+  const bool has_phases = std::ranges::any_of(
+      ranks, [](const RankResult* rank) { return rank->phases[model::data].has_value(); });
+  std::vector<base::Row> rows{{"rank", "steps", "median"}};
+  if (has_phases)
+    rows[0].insert(rows[0].end(), {"data", "forward", "backward", "optimizer", "wait", "other"});
+  for (const RankResult* rank : ranks) {
+    rows.push_back({std::to_string(rank->rank),
+                    base::format_count(rank->steps.value_or(Stats{}).count),
+                    fmt::format("{} {}", cell(rank->steps), unit)});
+    if (has_phases) std::ranges::transform(rank->phases, std::back_inserter(rows.back()), cell);
+  }
+  const std::size_t hidden = all_ranks - ranks.size();
+  return base::format_table(rows, ">>>>>>>>>") +
+         (hidden == 0 ? "" : fmt::format("and {}\n", base::counted(hidden, "more rank")));
+}
+
+std::string longest_ranges(const analysis::AttemptResult& attempt) {
+  std::map<std::string_view, Stats> sums;
+  for (const RankResult& rank : attempt.ranks) {
+    for (const analysis::NamedStats* named : {&rank.ranges, &rank.timers}) {
+      for (const auto& [name, stats] : *named) {
+        sums[name].count += stats.count;
+        sums[name].total += stats.total;
+      }
+    }
+  }
+  if (sums.empty()) return "";
+  std::vector<std::pair<std::string_view, Stats>> longest(sums.begin(), sums.end());
+  std::ranges::stable_sort(longest, std::greater{},
+                           [](const auto& entry) { return entry.second.total; });
+  longest.resize(std::min(longest.size(), max_range_rows));
+
+  std::vector<base::Row> rows{{"range or timer, all ranks", "count", "mean", "total"}};
+  for (const auto& [name, sum] : longest) {
+    rows.push_back({std::string(name), base::format_count(sum.count),
+                    base::format_seconds(sum.total / static_cast<double>(sum.count)),
+                    base::format_seconds(sum.total)});
+  }
+  return base::format_table(rows, "<>>>");
+}
+
+}  // namespace trainprof::report

@@ -1,0 +1,14 @@
+// The evidence in the terminal summary. Each is empty if it has no data.
+#pragma once
+
+#include "analysis/result.hpp"
+
+namespace trainprof::report {
+
+// A few ranks' median step and phases: those at fault, and others to compare them with.
+std::string step_table(const analysis::AttemptResult& attempt);
+
+// The ranges and timers that took the longest, over all ranks.
+std::string longest_ranges(const analysis::AttemptResult& attempt);
+
+}  // namespace trainprof::report

@@ -1,0 +1,130 @@
+#include "session/job_commands.hpp"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "model/identity.hpp"
+#include "wire/hello.hpp"
+
+namespace trainprof::session {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int torch_default_port = 29500;
+
+int free_port() {
+  const base::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (::bind(socket.get(), generic, size) != 0 ||
+      ::getsockname(socket.get(), generic, &size) != 0) {
+    return torch_default_port;
+  }
+  return ntohs(address.sin_port);
+}
+
+// The value of torchrun's `flag`, which it also takes with underscores.
+std::optional<std::string> torchrun_flag(const std::vector<std::string>& command,
+                                         const std::string& flag) {
+  auto argument = std::ranges::find_if(command, [](const std::string& word) {
+    return fs::path(word).filename() == "torchrun" || word == "torch.distributed.run";
+  });
+  for (; argument != command.end() && !argument->ends_with(".py"); ++argument) {
+    std::string word = *argument;
+    std::ranges::replace(word, '_', '-');
+    if (word.starts_with(flag + '=')) return word.substr(flag.size() + 1);
+    if (word == flag && argument + 1 != command.end()) return argument[1];
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+fs::path library_folder() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "trainprof";
+}
+
+std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
+                                const fs::path& rank_socket) {
+  const fs::path probe = library_folder() / "libtrainprof_probe.so";
+  std::error_code ignored;
+  if (!fs::exists(probe, ignored)) {
+    return {
+        fmt::format("No rank can be recorded: {} is missing. Keep trainprof's bin and lib "
+                    "folders side by side.",
+                    probe.string())};
+  }
+  std::vector<std::string> notes;
+  environment["TRAINPROF_PROBE"] = probe;
+  environment[wire::socket_variable] = rank_socket;
+  environment.erase(wire::step_range_variable);
+  if (settings.step_range) environment[wire::step_range_variable] = *settings.step_range;
+
+  std::string& nvtx_tool = environment["NVTX_INJECTION64_PATH"];
+  if (fs::exists(nvtx_tool, ignored) && fs::path(nvtx_tool).filename() != probe.filename()) {
+    notes.push_back(
+        fmt::format("NVTX ranges are not recorded: NVTX serves one tool, and "
+                    "NVTX_INJECTION64_PATH already names {}.",
+                    nvtx_tool));
+  } else {
+    nvtx_tool = probe;
+  }
+
+  // An empty entry would add the working directory to the job's path.
+  std::string& python_path = environment["PYTHONPATH"];
+  python_path =
+      (library_folder() / "python").string() + (python_path.empty() ? "" : ":") + python_path;
+  return notes;
+}
+
+std::vector<launch::Command> job_commands(const launch::Command& command,
+                                          const config::Settings& settings) {
+  if (!settings.nproc_per_node) return {command};
+  const int per_node = *settings.nproc_per_node;
+  const int nodes = settings.nnodes.value_or(1);
+  const int node = settings.node_rank.value_or(0);
+  const int port = settings.master_port ? *settings.master_port
+                   : nodes > 1          ? torch_default_port
+                                        : free_port();
+
+  std::vector<launch::Command> ranks(static_cast<std::size_t>(per_node), command);
+  for (int local_rank = 0; launch::Command & rank : ranks) {
+    const int global_rank = node * per_node + local_rank;
+    for (const auto& [name, value] : {std::pair{"RANK", global_rank},
+                                      {"ROLE_RANK", global_rank},
+                                      {"LOCAL_RANK", local_rank},
+                                      {"GROUP_RANK", node},
+                                      {"WORLD_SIZE", nodes * per_node},
+                                      {"ROLE_WORLD_SIZE", nodes * per_node},
+                                      {"LOCAL_WORLD_SIZE", per_node},
+                                      {"GROUP_WORLD_SIZE", nodes},
+                                      {"MASTER_PORT", port},
+                                      {"TORCHELASTIC_RESTART_COUNT", 0}}) {
+      rank.environment[name] = std::to_string(value);
+    }
+    rank.environment["MASTER_ADDR"] = settings.master_addr.value_or("127.0.0.1");
+    // As torchrun does, or each rank would start a thread for every core.
+    if (per_node > 1) rank.environment.try_emplace("OMP_NUM_THREADS", "1");
+    ++local_rank;
+  }
+  return ranks;
+}
+
+std::optional<int> expected_world_size(const config::Settings& settings) {
+  if (settings.nproc_per_node) return *settings.nproc_per_node * settings.nnodes.value_or(1);
+  const auto per_node =
+      base::parse_whole_number(torchrun_flag(settings.command, "--nproc-per-node").value_or(""));
+  const auto nodes =
+      base::parse_whole_number(torchrun_flag(settings.command, "--nnodes").value_or("1"));
+  if (!per_node || !nodes || *per_node == 0 || *nodes == 0 ||
+      *per_node > model::max_world_size / *nodes) {
+    return std::nullopt;
+  }
+  return static_cast<int>(*per_node * *nodes);
+}
+
+}  // namespace trainprof::session

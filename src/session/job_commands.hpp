@@ -1,0 +1,26 @@
+// The commands that make up a job, and the variables through which its processes find us.
+#pragma once
+
+#include <filesystem>
+
+#include "config/settings.hpp"
+#include "launch/spawn.hpp"
+
+namespace trainprof::session {
+
+// The folder with the probe, the Python layer and the demo job.
+std::filesystem::path library_folder();
+
+// Adds our variables to `environment`. Returns notes on what will not be recorded.
+std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
+                                const std::filesystem::path& rank_socket);
+
+// `command` itself or, with --nproc-per-node, a copy for each rank with torchrun's variables.
+std::vector<launch::Command> job_commands(const launch::Command& command,
+                                          const config::Settings& settings);
+
+// As far as the settings or torchrun's own flags say, so that ranks are missed even if none
+// connects.
+std::optional<int> expected_world_size(const config::Settings& settings);
+
+}  // namespace trainprof::session

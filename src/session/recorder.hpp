@@ -1,0 +1,37 @@
+// Records a job that has started, and answers commands about it until its report is written.
+#pragma once
+
+#include "agent/agent.hpp"
+#include "control/server.hpp"
+#include "launch/supervisor.hpp"
+#include "session/reservation.hpp"
+#include "session/session.hpp"
+
+namespace trainprof::session {
+
+class Recorder {
+ public:
+  Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor,
+           agent::AgentOptions options);
+
+  void finish(const launch::Outcome& outcome, const config::Settings& settings,
+              const Reporter& reporter);
+
+ private:
+  const recording::RunPaths& paths() const { return reservation_.folder->paths(); }
+  agent::AgentOptions saving_manifest(agent::AgentOptions options) const;
+  control::Status answer(control::Request request);
+
+  Reservation reservation_;
+  const std::filesystem::path output_;
+  const model::Job job_;
+  const launch::Supervisor& supervisor_;
+  agent::Agent agent_;
+
+  std::mutex ending_;
+  std::condition_variable has_ended_;
+  std::optional<control::Status> last_status_;
+  control::Server server_;  // last, since its threads use the rest
+};
+
+}  // namespace trainprof::session

@@ -1,0 +1,27 @@
+// What a session needs before its job may start: a name, a run folder, and sockets.
+#pragma once
+
+#include <memory>
+
+#include "config/settings.hpp"
+#include "control/registry.hpp"
+#include "recording/run_folder.hpp"
+
+namespace trainprof::session {
+
+struct Reservation {
+  control::SessionClaim claim;
+  std::unique_ptr<recording::RunFolder> folder;
+  base::Fd rank_listener;
+  base::Fd control_listener;
+};
+
+// Fills in the default session name and output folder.
+void resolve_defaults(config::Settings& settings);
+
+// Resolves the defaults too. Throws Error for what the user asked wrongly, such as a name or a
+// folder that is taken. Where the machine is at fault, it says so and returns nothing: the job is
+// then to run unrecorded.
+std::optional<Reservation> reserve(config::Settings& settings);
+
+}  // namespace trainprof::session

@@ -1,0 +1,59 @@
+// The records in a ring. Times are CLOCK_MONOTONIC in nanoseconds.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "wire/region.hpp"
+
+namespace trainprof::wire {
+
+// A thread's records begin with one word: kind (4 bits), name (16), value (44).
+enum class Kind : std::uint8_t {
+  thread = 1,   // value: id of the thread that writes from here on
+  short_range,  // value: time since the last range's end (22 bits), duration (22)
+  range,        // then begin, end
+  mark,         // then time
+  timer,        // then begin, end
+  counter,      // then time, the bits of a double
+  thread_name,  // value: id of the named thread
+  note,
+};
+
+constexpr Word first_word(Kind kind, NameId name, std::uint64_t value = 0) {
+  return static_cast<Word>(kind) | Word{name} << 4 | value << 20;
+}
+constexpr Kind kind_of(Word word) { return static_cast<Kind>(word & 15); }
+constexpr NameId name_of(Word word) { return static_cast<NameId>(word >> 4); }
+constexpr std::uint64_t value_of(Word word) { return word >> 20; }
+
+inline constexpr int short_bits = 22;
+inline constexpr std::uint64_t short_limit = std::uint64_t{1} << short_bits;
+
+// 0 for a kind that does not exist.
+constexpr std::uint32_t words_in(Kind kind) {
+  constexpr std::array<std::uint8_t, 16> words{0, 1, 1, 3, 2, 3, 3, 1, 1};
+  return words[static_cast<std::size_t>(kind)];
+}
+
+inline constexpr std::size_t phase_count = 5;
+
+// Later sources override earlier ones.
+enum class StepSource : std::uint8_t { automatic, range, api };
+
+// The only record of the step ring. With several optimizers, a step is several of these.
+struct Step {
+  StepSource source;
+  bool has_phases;
+  std::array<std::uint8_t, 6> reserved;
+  std::uint64_t number;
+  std::int64_t begin_ns;
+  std::int64_t end_ns;
+  std::uint64_t tokens;  // 0 if unknown
+  std::array<std::int64_t, phase_count> phase_ns;
+};
+
+inline constexpr std::size_t step_words = 10;
+static_assert(sizeof(Step) == step_words * sizeof(Word));
+
+}  // namespace trainprof::wire

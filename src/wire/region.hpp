@@ -1,0 +1,133 @@
+// The memory that one process shares with the agent. It starts as zeros and is sparse: a page
+// costs nothing until it is written.
+//
+//   Header | ThreadSlot... | NameEntry... | name text | step ring | a ring for each slot
+//
+// A ring holds 64-bit words and has one writer, whose release store of `head` commits a record.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace trainprof::wire {
+
+using Word = std::uint64_t;
+using NameId = std::uint16_t;
+
+// Stands for every name that did not fit the table; as a domain, for the default one.
+inline constexpr NameId no_name = 0;
+inline constexpr std::size_t max_name_bytes = 1024;
+inline constexpr std::size_t max_open_ranges = 512;
+
+// Counts of words since the start; they never wrap.
+struct RingPositions {
+  alignas(64) std::atomic<std::uint64_t> head;  // written by the probe
+  alignas(64) std::atomic<std::uint64_t> tail;  // written by the agent
+};
+
+struct Header {
+  // Written by the agent. A process records detail from its start, and the agent decides what of
+  // that is stored.
+  alignas(64) std::atomic<std::uint32_t> detail_off;
+
+  alignas(64) std::atomic<std::uint64_t> dropped_detail;
+  std::atomic<std::uint64_t> dropped_telemetry;
+  std::atomic<std::uint64_t> named_rank;  // rank << 32 | world size; 0 until the program says
+  std::atomic<std::int64_t> leaving_ns;   // when shutdown began
+  std::atomic<std::uint32_t> exit_code;   // 1 + the argument of exit(); 0 before it
+  std::atomic<std::uint32_t> slots_used;
+  std::atomic<std::uint32_t> names_used;
+  std::atomic<std::uint32_t> name_bytes_used;
+
+  RingPositions steps;
+};
+
+// A range is a record only once it ends, so a hung or killed thread shows its work here.
+struct OpenRange {
+  std::int64_t begin_ns;
+  NameId name;
+  NameId domain;
+  bool ends_step;
+};
+
+struct ThreadSlot {
+  RingPositions ring;
+  alignas(64) std::atomic<std::uint32_t> owned;
+  std::atomic<std::uint32_t> depth;
+  std::array<OpenRange, max_open_ranges> open;
+};
+
+// Complete before any record refers to it, and never changed.
+struct NameEntry {
+  std::uint32_t offset;
+  std::uint16_t length;
+  NameId domain;
+};
+
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
+static_assert(sizeof(Header) == 256 && sizeof(OpenRange) == 16 && sizeof(NameEntry) == 8);
+
+struct RingPlace {
+  std::size_t offset;   // bytes from the region's start
+  std::uint64_t words;  // a power of two
+};
+
+// Where each part lies. Every size is halved `shrink` times, to fit a process's resource limits.
+struct Layout {
+  static constexpr std::uint32_t max_shrink = 10;
+  static constexpr std::uint32_t max_slots = 4096;
+  static constexpr std::uint32_t max_names = 65536;
+
+  std::uint32_t shrink = 0;
+
+  constexpr std::uint32_t slots() const { return max_slots >> shrink; }
+  constexpr std::uint32_t names() const { return max_names >> shrink; }
+  constexpr std::uint32_t name_bytes() const { return (4U << 20) >> shrink; }
+
+  constexpr std::size_t slots_offset() const { return sizeof(Header); }
+  constexpr std::size_t names_offset() const {
+    return slots_offset() + slots() * sizeof(ThreadSlot);
+  }
+  constexpr std::size_t text_offset() const { return names_offset() + names() * sizeof(NameEntry); }
+  constexpr std::size_t rings_offset() const { return text_offset() + name_bytes(); }
+  constexpr RingPlace step_ring() const { return {rings_offset(), (1U << 20) >> shrink}; }
+
+  // Threads take the lowest free slot, so the few busy threads of a usual job get the large rings.
+  constexpr RingPlace thread_ring(std::uint32_t slot) const {
+    struct Tier {
+      std::uint32_t count;
+      std::uint64_t words;
+    };
+    RingPlace place{rings_offset() + step_ring().words * sizeof(Word), 0};
+    for (const Tier tier : {Tier{8, 1U << 21}, Tier{248, 1U << 17}, Tier{max_slots, 1U << 14}}) {
+      place.words = tier.words >> shrink;
+      place.offset += (slot < tier.count ? slot : tier.count) * place.words * sizeof(Word);
+      if (slot < tier.count) break;
+      slot -= tier.count;
+    }
+    return place;
+  }
+
+  constexpr std::size_t size() const { return thread_ring(slots()).offset; }
+};
+
+// Typed access to a mapping of at least the part before the rings.
+struct Region {
+  std::byte* base = nullptr;
+  Layout layout;
+
+  template <typename T>
+  T* at(std::size_t offset) const {
+    return reinterpret_cast<T*>(base + offset);
+  }
+  Header& header() const { return *at<Header>(0); }
+  ThreadSlot& slot(std::uint32_t index) const {
+    return at<ThreadSlot>(layout.slots_offset())[index];
+  }
+  NameEntry& name(NameId id) const { return at<NameEntry>(layout.names_offset())[id]; }
+  char* text() const { return at<char>(layout.text_offset()); }
+};
+
+}  // namespace trainprof::wire
