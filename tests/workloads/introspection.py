@@ -1,0 +1,95 @@
+"""Uses the parts of PyTorch that look at modules and optimizers, and prints what they give.
+
+The output must not depend on whether trainprof is there.
+"""
+
+import copy
+import hashlib
+import inspect
+import json
+import pickle
+import sys
+import tempfile
+import traceback
+import warnings
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+
+    def forward(self, x):
+        return self.layers(x) + 1
+
+
+def warn_at_every_level(*_):
+    for level in range(1, 8):
+        warnings.warn(f"level {level}", stacklevel=level)
+
+
+class Noisy(nn.Module):
+    def forward(self, x):
+        warn_at_every_level()
+        return x
+
+
+def warning_places():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        loss = Noisy()(model(x)).sum()
+        loss.register_hook(warn_at_every_level)
+        loss.backward()
+        optimizer.step(warn_at_every_level)
+        next(iter(DataLoader(x, collate_fn=warn_at_every_level)))
+    return [f"{w.message} at {w.filename}:{w.lineno}" for w in caught]
+
+
+def exception():
+    try:
+        model(torch.ones(3))
+    except RuntimeError as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return [repr(error), repr(error.__context__), place.filename, place.lineno]
+    sys.exit("an exception was swallowed")
+
+
+def modules_in_profile():
+    with torch.profiler.profile(with_stack=True) as profile:
+        model(x)
+    with tempfile.NamedTemporaryFile(suffix=".json") as file:
+        profile.export_chrome_trace(file.name)
+        events = json.loads(Path(file.name).read_text())["traceEvents"]
+    return sorted(event["name"] for event in events if event["name"].startswith("nn.Module"))
+
+
+def operators(graph):
+    return [str(node.target) for node in graph.nodes]
+
+
+torch.manual_seed(0)
+model, x = Network(), torch.randn(2, 4)
+optimizer = torch.optim.Adam(model.parameters())
+pickled = pickle.dumps((model, optimizer))
+seen = {
+    "warnings": warning_places(),
+    "exception": exception(),
+    "profiler": modules_in_profile(),
+    "script": torch.jit.script(model).layers.code,
+    "trace": str(torch.jit.trace(model, x).inlined_graph),
+    "fx": torch.fx.symbolic_trace(model).code,
+    "strict export": operators(torch.export.export(model, (x,), strict=True).graph),
+    "export": operators(torch.export.export(model, (x,), strict=False).graph),
+    "vmap": torch.func.vmap(torch.func.grad(lambda row: model(row).sum()))(x).tolist(),
+    "pickle": [len(pickled), b"trainprof" in pickled, pickle.loads(pickled)[0](x).tolist()],
+    "deepcopy": copy.deepcopy(model)(x).tolist(),
+    "signatures": [str(inspect.signature(f)) for f in (model.__call__, optimizer.step)],
+    "random state": hashlib.sha256(bytes(torch.get_rng_state().tolist())).hexdigest(),
+    "loader": type(torch.__spec__.loader).__name__,
+}
+json.dump(seen, sys.stdout)
