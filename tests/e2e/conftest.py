@@ -1,3 +1,4 @@
+import os
 import tempfile
 from pathlib import Path
 
@@ -12,3 +13,26 @@ def trainprof(tmp_path):
         driver = Trainprof(tmp_path, Path(runtime))
         yield driver
         driver.close()
+
+
+def fail_if_skipped_in_ci(report):
+    """CI installs every tool, so a skip there would hide a test that no longer runs."""
+    if os.environ.get("CI", "").lower() not in ("true", "1"):
+        return report
+    if report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not reason.startswith("outside data"):
+            report.outcome = "failed"
+            report.longrepr = f"skipped in CI: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if item.get_closest_marker("gpu") else fail_if_skipped_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_in_ci((yield))
