@@ -50,6 +50,11 @@ class RingDrainer::Decoder {
   std::size_t decode(std::span<const Word> words, Cursor& cursor, bool holds_steps) {
     std::size_t used = 0;
     while (used < words.size()) {
+      if (const std::size_t count =
+              holds_steps ? 0 : add_short_ranges(words.subspan(used), cursor)) {
+        used += count;
+        continue;
+      }
       const Word* record = &words[used];
       const std::size_t size =
           holds_steps ? wire::step_words : wire::words_in(wire::kind_of(*record));
@@ -60,6 +65,32 @@ class RingDrainer::Decoder {
       used += size;
     }
     return used;
+  }
+
+  // Nearly all of a flood is short ranges whose names are known, so those go in batches.
+  std::size_t add_short_ranges(std::span<const Word> words, Cursor& cursor) {
+    if (target_.detail == nullptr) return 0;
+    std::array<model::Span, 256> spans;
+    std::size_t count = 0;
+    std::int64_t last_end_ns = cursor.last_range_end_ns;
+    for (const Word word : words.first(std::min(words.size(), spans.size()))) {
+      const std::uint64_t value = wire::value_of(word);
+      const std::int64_t end_ns =
+          last_end_ns + static_cast<std::int64_t>(value >> wire::short_bits);
+      const std::int64_t begin_ns = end_ns - static_cast<std::int64_t>(value % wire::short_limit);
+      if (wire::kind_of(word) != Kind::short_range ||
+          !target_.detail->has_name(wire::name_of(word)) || begin_ns < 0 ||
+          !is_time(static_cast<Word>(end_ns))) {
+        break;
+      }
+      spans[count++] = {model::SpanKind::range, wire::name_of(word), begin_ns, end_ns};
+      last_end_ns = end_ns;
+    }
+    if (count == 0) return 0;
+    cursor.last_range_end_ns = last_end_ns;
+    target_.detail->add_spans(cursor.thread, {spans.data(), count});
+    added(*target_.detail, last_end_ns);
+    return count;
   }
 
   bool add_record(const Word* record, Cursor& cursor) {

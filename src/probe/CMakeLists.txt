@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(trainprof_probe MODULE ${sources})
 trainprof_include_root(trainprof_probe PRIVATE probe)
 target_link_libraries(trainprof_probe PRIVATE trainprof_wire trainprof_api NVTX3::NVTX3 Threads::Threads)
-target_compile_options(trainprof_probe PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics
+target_compile_options(trainprof_probe PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-plt
                                                -U_GLIBCXX_ASSERTIONS)
 
 # libc alone, two exported symbols, and never unloaded: handlers for fork and exit point into it.

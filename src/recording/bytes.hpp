@@ -1,21 +1,32 @@
 // The encodings inside a block: LEB128 numbers, zigzag for signed ones, and counted strings.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace trainprof::recording {
 
-inline void put_number(std::string& out, std::uint64_t number) {
-  for (; number >= 0x80; number >>= 7) out.push_back(static_cast<char>(number | 0x80));
-  out.push_back(static_cast<char>(number));
+inline constexpr std::size_t max_number_bytes = 10;
+
+// Returns the end of what it wrote.
+inline char* put_number(char* out, std::uint64_t number) {
+  for (; number >= 0x80; number >>= 7) *out++ = static_cast<char>(number | 0x80);
+  *out++ = static_cast<char>(number);
+  return out;
 }
 
-inline void put_signed(std::string& out, std::int64_t number) {
-  put_number(out,
-             static_cast<std::uint64_t>(number) << 1 ^ static_cast<std::uint64_t>(number >> 63));
+inline void put_number(std::string& out, std::uint64_t number) {
+  std::array<char, max_number_bytes> bytes{};
+  out.append(bytes.data(), put_number(bytes.data(), number));
 }
+
+inline std::uint64_t zigzag(std::int64_t number) {
+  return static_cast<std::uint64_t>(number) << 1 ^ static_cast<std::uint64_t>(number >> 63);
+}
+
+inline void put_signed(std::string& out, std::int64_t number) { put_number(out, zigzag(number)); }
 
 inline void put_text(std::string& out, std::string_view text) {
   put_number(out, text.size());
@@ -48,8 +59,8 @@ class ByteReader {
   }
 
   std::int64_t signed_number() {
-    const std::uint64_t zigzag = number();
-    return static_cast<std::int64_t>(zigzag >> 1 ^ (0 - (zigzag & 1)));
+    const std::uint64_t folded = number();
+    return static_cast<std::int64_t>(folded >> 1 ^ (0 - (folded & 1)));
   }
 
   // Times and durations stay below 2^60 ns (36 years), so that sums of a few cannot overflow.

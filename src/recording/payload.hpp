@@ -17,16 +17,8 @@ class PayloadBuilder {
   void add_thread_name(std::uint32_t thread, std::string_view name);
   void add_step(const model::StepPart& part);
   void add_counter(const model::CounterSample& sample);
-
-  void add_span(std::uint32_t thread, const model::Span& span) {
-    if (thread != span_thread_) close_spans();
-    span_thread_ = thread;
-    put_number(span_names_, std::uint64_t{span.name} << 2 | static_cast<std::uint64_t>(span.kind));
-    put_signed(span_gaps_, span.begin_ns - last_span_end_ns_);
-    put_number(span_durations_, static_cast<std::uint64_t>(span.end_ns - span.begin_ns));
-    last_span_end_ns_ = span.end_ns;
-    ++event_count_;
-  }
+  void add_spans(std::uint32_t thread, std::span<const model::Span> spans);
+  void add_span(std::uint32_t thread, const model::Span& span) { add_spans(thread, {&span, 1}); }
 
   std::uint64_t event_count() const { return event_count_; }
   std::size_t size() const {

@@ -1,4 +1,5 @@
 #include <bit>
+#include <utility>
 
 #include "recording/payload.hpp"
 #include "recording/sections.hpp"
@@ -36,6 +37,29 @@ void PayloadBuilder::add_counter(const model::CounterSample& sample) {
   put_number(counters_, std::bit_cast<std::uint64_t>(sample.value));
   last_counter_ns_ = sample.time_ns;
   ++event_count_;
+}
+
+void PayloadBuilder::add_spans(std::uint32_t thread, std::span<const model::Span> spans) {
+  if (thread != span_thread_) close_spans();
+  span_thread_ = thread;
+  const auto extend = [&](std::string& column, auto number_of) {
+    const std::size_t size = column.size();
+    column.resize(size + spans.size() * max_number_bytes);
+    char* end = column.data() + size;
+    for (const model::Span& span : spans) end = put_number(end, number_of(span));
+    column.resize(static_cast<std::size_t>(end - column.data()));
+  };
+  extend(span_names_, [](const model::Span& span) {
+    return std::uint64_t{span.name} << 2 | static_cast<std::uint64_t>(span.kind);
+  });
+  extend(span_gaps_, [end_ns = last_span_end_ns_](const model::Span& span) mutable {
+    return zigzag(span.begin_ns - std::exchange(end_ns, span.end_ns));
+  });
+  extend(span_durations_, [](const model::Span& span) {
+    return static_cast<std::uint64_t>(span.end_ns - span.begin_ns);
+  });
+  if (!spans.empty()) last_span_end_ns_ = spans.back().end_ns;
+  event_count_ += spans.size();
 }
 
 void PayloadBuilder::close_spans() {
