@@ -1,0 +1,18 @@
+find_package(doctest REQUIRED)
+
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_include_directories(unit_tests PRIVATE unit)
+trainprof_include_root(unit_tests PRIVATE probe)
+target_link_libraries(unit_tests PRIVATE trainprof_cli doctest::doctest)
+add_test(NAME unit COMMAND unit_tests)
+
+add_executable(scripted_rank workloads/scripted_rank.cpp)
+target_link_libraries(scripted_rank PRIVATE trainprof_api trainprof_wire NVTX3::NVTX3 Threads::Threads)
+
+add_executable(c_api_rank workloads/c_api_rank.c)
+target_link_libraries(c_api_rank PRIVATE trainprof_api)
+set_target_properties(c_api_rank PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+
+add_executable(range_load ${PROJECT_SOURCE_DIR}/bench/range_load.cpp)
+target_link_libraries(range_load PRIVATE NVTX3::NVTX3)

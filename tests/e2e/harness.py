@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TRAINPROF_BUILD", ROOT / "build")).resolve()
 PROGRAM = BUILD / "bin" / "trainprof"
 WORKLOADS = ROOT / "tests" / "workloads"
+RANK = BUILD / "tests" / "scripted_rank"
 SHARED = ROOT.parent / "shared"
 TIMEOUT = 300
 
@@ -38,6 +39,31 @@ def wait_until(condition, what):
 
 def findings(report, kind):
     return [finding for finding in report["findings"] if finding["kind"] == kind]
+
+
+def count(rank, name):
+    return rank["ranges"][name]["count"]
+
+
+def prose(text):
+    """Wrapped text as one line."""
+    return " ".join(text.split())
+
+
+def process_state(pid):
+    """The letter of ps, or None for a process that is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return None
+
+
+def is_alive(pid):
+    return process_state(pid) not in (None, "Z", "X")
+
+
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 class Trainprof:
@@ -69,6 +95,20 @@ class Trainprof:
         process = subprocess.Popen(command, **self._options(env, options))
         self.started.append(process)
         return process
+
+    def paused(self, tag, ranks=1):
+        """Waits until scripted ranks are at `pause:TAG`, and returns their pids."""
+        files = [self.folder / f"{tag}.{rank}" for rank in range(ranks)]
+        wait_until(lambda: all(file.exists() for file in files), f"all ranks pause at {tag}")
+        return [int(file.read_text()) for file in files]
+
+    def resume(self, tag):
+        (self.folder / tag).touch()
+
+    def finish(self, process, tag="go"):
+        """Lets a started job run to its end, and returns its standard error."""
+        self.resume(tag)
+        return process.communicate(timeout=TIMEOUT)[1]
 
     def summary(self):
         return json.loads((self.out / "summary.json").read_text())

@@ -1,0 +1,197 @@
+"""Whatever breaks, the job is unharmed and the report says what is missing."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from harness import (
+    BUILD,
+    PROGRAM,
+    RANK,
+    TIMEOUT,
+    children,
+    count,
+    findings,
+    is_alive,
+    process_state,
+    prose,
+    shared_file,
+    tool,
+    wait_until,
+)
+
+STEPS = ["--step-range", "step"]
+
+
+def stored(rank):
+    kinds = [*rank["ranges"].values(), *rank["timers"].values(), rank["steps"] or {"count": 0}]
+    return sum(stats["count"] for stats in kinds)
+
+
+def test_a_killed_rank_keeps_every_range_that_it_closed_and_is_named(trainprof):
+    script = ["steps:7:1000", "push:all_reduce", "pause:go", "2@kill", "pause:never"]
+    job = trainprof.start(*STEPS, "--nproc-per-node", 4, RANK, *script)
+    trainprof.paused("go", 4)
+    message = prose(trainprof.finish(job))
+    summary = trainprof.summary()
+    assert job.returncode == 137
+    assert [count(rank, "work") for rank in summary["ranks"]] == [7000] * 4
+    assert (summary["ranks"][2]["state"], summary["ranks"][2]["signal"]) == ("killed", 9)
+    assert [finding["ranks"] for finding in summary["findings"]] == [[2]]
+    assert 'first to die: it was killed by SIGKILL after step 7, inside the range "all_' in message
+
+
+def test_a_rank_killed_under_another_launcher_is_named(trainprof):
+    script = f"RANK=1 {RANK} steps:3:10 kill; RANK=0 {RANK} steps:3:10 exit:1"
+    assert trainprof.run("sh", "-c", script).returncode == 1
+    summary = trainprof.summary()
+    assert findings(summary, "crash")[0]["ranks"] == [1]
+    assert (summary["ranks"][0]["state"], summary["ranks"][0]["exit_code"]) == ("failed", 1)
+
+
+def test_the_outside_nvtx_workload_is_counted_exactly(trainprof):
+    source = shared_file("workloads/nvtx_load.cpp")
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    headers = cache.split("NVTX3_INCLUDE_DIR:PATH=")[1].splitlines()[0]
+    program = trainprof.folder / "nvtx_load"
+    compiler = [tool("c++"), "-std=c++17", "-pthread", "-I", headers]
+    subprocess.run([*compiler, source, "-o", program, "-ldl"], check=True)
+    load = "--steps 10 --ranges 5000 --threads 4 --kill-rank 1 --kill-after 6".split()
+    assert trainprof.run(*STEPS, "--nproc-per-node", 2, program, *load).returncode == 137
+    killed = trainprof.summary()["ranks"][1]
+    assert (count(killed, "work"), killed["steps"]["count"], killed["dropped"]) == (120_000, 6, 0)
+
+
+def test_the_job_outlives_a_killed_trainprof_and_the_recording_opens(trainprof):
+    script = f"{RANK} steps:5:100 pause:go steps:5:1000000 && {RANK} steps:1:1 && echo done $RANK"
+    job = trainprof.start(*STEPS, "--session=s", "--nproc-per-node=2", "sh", "-c", script)
+    trainprof.paused("go", 2)
+    ours = children(job.pid)
+
+    def steps_on_disk():
+        return [rank["steps"] and rank["steps"]["count"] for rank in trainprof.report()["ranks"]]
+
+    wait_until(lambda: steps_on_disk() == [5, 5], "the steps are written without being asked for")
+    job.kill()
+    job.wait()
+    assert trainprof("run", "--session=s", "-o", "again", "true").returncode == 0
+    trainprof.resume("go")
+    assert sorted(job.communicate(timeout=TIMEOUT)[0].splitlines()) == ["done 0", "done 1"]
+    wait_until(lambda: not any(map(is_alive, ours)), "nothing of the session is left")
+
+    report = trainprof.report()
+    assert [count(rank, "work") for rank in report["ranks"]] == [500, 500]
+    assert [(rank["state"], rank["dropped"]) for rank in report["ranks"]] == [("unknown", None)] * 2
+    assert report["job"]["exit_code"] is None
+    assert "unfinished" in report["notes"][0]
+
+
+def test_a_flooded_ring_drops_and_counts_ranges_but_no_step_or_timer(trainprof):
+    job = trainprof.start(*STEPS, RANK, "pause:flood", "steps:10:300000", "timers:50", "pause:go")
+    trainprof.paused("flood")
+    job.send_signal(signal.SIGSTOP)
+    wait_until(lambda: process_state(job.pid) == "T", "the agent stands still")
+    trainprof.resume("flood")
+    trainprof.paused("go")
+    job.send_signal(signal.SIGCONT)
+    message = trainprof.finish(job)
+    summary = trainprof.summary()
+    [rank] = summary["ranks"]
+    assert job.returncode == 0
+    assert rank["dropped"] > 1_000_000
+    assert stored(rank) + rank["dropped"] == 3_000_000 + 10 + 10 + 50
+    assert (rank["steps"]["count"], rank["timers"]["timer"]["count"]) == (10, 50)
+    assert summary["captures"][0]["ranks"][0]["complete"] is False
+    assert f"{rank['dropped']:,} events dropped on rank 0" in prose(message)
+
+
+def test_a_rank_that_overwrites_its_ring_costs_only_that_ring(trainprof):
+    script = ["ranges:first:1", "1@scribble", "threads:2:50"]
+    assert trainprof.run("--nproc-per-node", 2, RANK, *script).returncode == 0
+    summary = trainprof.summary()
+    assert [(count(r, "work"), r["dropped"]) for r in summary["ranks"]] == [(100, 0), (100, None)]
+    assert summary["notes"][0].startswith("Rank 1: The process overwrote a ring")
+
+
+def on_small_disk(trainprof, prepare, *command):
+    """Runs with the output on a real file system of 1 MB, and copies the run out afterwards."""
+    mount = [tool("unshare"), "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    if subprocess.run([*mount, "true"], check=False).returncode != 0:
+        pytest.skip("this user may not mount a file system")
+    script = f'mkdir disk && mount -t tmpfs -o size=1m none disk && {prepare} "$@"; status=$?; '
+    script += "cp -r disk/run .; exit $status"
+    full = [*mount, "sh", "-c", script, "-", PROGRAM, "run", "-o", "disk/run", *command]
+    options = {"cwd": trainprof.folder, "env": trainprof.env, "text": True, "timeout": TIMEOUT}
+    return subprocess.run(full, capture_output=True, check=False, **options)
+
+
+def test_a_disk_that_fills_costs_detail_and_the_loss_is_counted(trainprof):
+    result = on_small_disk(trainprof, "", *STEPS, RANK, "steps:300:100000", "exit:5")
+    assert result.returncode == 5
+    assert "No space left on device" in result.stderr
+    summary = trainprof.summary()
+    [rank] = summary["ranks"]
+    assert rank["steps"]["count"] == 300
+    assert rank["dropped"] > 0
+    assert summary["captures"][0]["closed_by"] == "disk"
+    assert trainprof.report() == summary
+
+
+def test_a_disk_that_is_full_from_the_start_does_not_stop_the_job(trainprof):
+    fill = "! cat /dev/zero >disk/filler 2>/dev/null &&"
+    result = on_small_disk(trainprof, fill, *STEPS, RANK, "steps:3:10", "exit:5")
+    assert result.returncode == 5
+    assert "1 of 1 rank recorded" in result.stderr
+    assert "events dropped on rank 0" in prose(result.stderr)
+
+
+def test_events_that_could_not_be_written_are_counted_exactly(trainprof):
+    job = trainprof.start(*STEPS, RANK, "steps:2:10", "pause:go", "timers:70")
+    trainprof.paused("go")
+    assert trainprof("stop").returncode == 0
+    file = trainprof.out / "recording" / "process-0.tpr"
+    file.rename(file.with_name("kept.tpr"))
+    file.symlink_to("/dev/full")
+    trainprof.finish(job)
+    [rank] = trainprof.summary()["ranks"]
+    assert (job.returncode, stored(rank), rank["dropped"]) == (0, 24, 70)
+
+
+def test_detail_stops_at_its_limit_and_telemetry_goes_on(trainprof):
+    result = trainprof.run(*STEPS, "--max-detail=100K", RANK, "steps:400:5000:1")
+    summary = trainprof.summary()
+    assert "closed at its size limit of 100 KiB" in result.stderr
+    assert summary["ranks"][0]["steps"]["count"] == 400
+    assert 0 < count(summary["ranks"][0], "work") < 2_000_000
+    assert summary["captures"][0]["closed_by"] == "limit"
+    assert (trainprof.out / "recording" / "process-0.tpr").stat().st_size < 110 * 1024
+
+
+def test_a_rank_that_never_connects_is_listed_as_missing(trainprof):
+    script = f'if [ "$RANK" = 2 ]; then exec env -i {RANK} steps:1:1; fi; {RANK} steps:1:1'
+    result = trainprof.run("--nproc-per-node", 4, "sh", "-c", script)
+    summary = trainprof.summary()
+    missing = summary["ranks"][2]
+    assert (missing["state"], missing["dropped"], missing["total_time"]) == ("missing", None, None)
+    assert findings(summary, "missing_rank")[0]["ranks"] == [2]
+    assert "Rank 2 is missing" in result.stderr
+    assert "3 of 4 ranks recorded" in result.stderr
+
+
+def test_a_cut_or_lost_file_is_missed_by_an_exact_count(trainprof):
+    trainprof.run(*STEPS, "--nproc-per-node", 2, RANK, "steps:10:30000")
+    cut, lost = sorted((trainprof.out / "recording").glob("process-*"))
+    os.truncate(cut, cut.stat().st_size // 2)
+    lost.unlink()
+    report = json.loads(trainprof("report", "--json", trainprof.out).stdout)
+    assert [stored(rank) + rank["dropped"] for rank in report["ranks"]] == [300_020] * 2
+    assert min(stored(rank) for rank in report["ranks"]) == 0 < max(map(stored, report["ranks"]))
+    assert "process-0.tpr is cut short" in trainprof("report", trainprof.out).stdout
+
+
+def test_without_a_folder_for_its_sockets_the_job_runs_unrecorded(trainprof):
+    result = trainprof.run("sh", "-c", "exit 6", env={"TRAINPROF_RUNTIME_DIR": "/dev/null"})
+    assert result.returncode == 6
+    assert "nothing will be recorded" in result.stderr

@@ -1,0 +1,43 @@
+#include "analysis/named_summary.hpp"
+
+#include <doctest/doctest.h>
+
+#include <random>
+
+using namespace trainprof;
+using namespace trainprof::analysis;
+
+namespace {
+
+std::pair<RankResult, int> summarise(std::size_t budget_bytes,
+                                     const std::vector<model::Span>& spans) {
+  NamedSummary summary(budget_bytes);
+  RankResult result;
+  int passes = 0;
+  do {
+    for (const model::Span& span : spans) summary.define(span.name, std::to_string(span.name), "");
+    summary.add(spans);
+    ++passes;
+  } while (summary.finish_pass(result));
+  return {result, passes};
+}
+
+}  // namespace
+
+TEST_CASE("a small memory budget takes more passes and gives the same figures") {
+  std::mt19937_64 random(7);
+  std::vector<model::Span> spans(300'000);
+  for (model::Span& span : spans) {
+    span = {model::SpanKind::range, static_cast<model::NameId>(random() % 40), 0,
+            static_cast<std::int64_t>(random() % 9999)};
+  }
+  const auto [roomy, one_pass] = summarise(NamedSummary::default_budget_bytes, spans);
+  const auto [tight, passes] = summarise(300'000, spans);
+  CHECK(one_pass == 1);
+  CHECK(passes > 3);
+  REQUIRE(tight.ranges.size() == 40);
+  for (const auto& [name, stats] : roomy.ranges) {
+    CHECK(tight.ranges.at(name).count == stats.count);
+    CHECK(tight.ranges.at(name).median == stats.median);
+  }
+}

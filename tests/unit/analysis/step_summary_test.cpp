@@ -1,0 +1,53 @@
+#include "analysis/step_summary.hpp"
+
+#include <doctest/doctest.h>
+
+using namespace trainprof;
+using namespace trainprof::analysis;
+using model::StepSource;
+
+namespace {
+
+constexpr std::int64_t second = 1'000'000'000;
+
+RankResult summarise(StepSource source, const std::vector<model::StepPart>& parts) {
+  StepSummary summary(source, StepSampling(parts.back().number), {});
+  for (const model::StepPart& part : parts) summary.add(part);
+  RankResult result;
+  RankSteps steps;
+  summary.finish(result, steps);
+  return result;
+}
+
+}  // namespace
+
+TEST_CASE("two optimizers' parts make one step, and the rest of it is other") {
+  const RankResult result = summarise(
+      StepSource::automatic,
+      {{StepSource::automatic, true, 1, 0, 5 * second, 0, {second, 0, 0, second, 0}},
+       {StepSource::automatic, true, 1, 5 * second, 7 * second, 0, {0, 0, 0, second, 0}}});
+  CHECK(result.steps->count == 1);
+  CHECK(result.steps->total == 7);
+  CHECK(result.phases[model::optimizer]->total == 2);
+  CHECK(result.phases[model::other]->total == 4);
+}
+
+TEST_CASE(
+    "explicit steps replace the automatic one before them, and unmeasured phases are unknown") {
+  const RankResult result = summarise(
+      StepSource::api,
+      {{StepSource::automatic, false, 1, 0, second}, {StepSource::api, false, 1, 0, 2 * second}});
+  CHECK(result.steps->total == 2);
+  CHECK_FALSE(result.phases[model::data]);
+  CHECK(result.phases[model::other]->total == 2);
+}
+
+TEST_CASE("the step table stays small however long the job") {
+  for (const std::uint64_t steps :
+       {0ULL, 1ULL, 2ULL, 19'999ULL, 20'001ULL, 40'001ULL, 10'000'000'000ULL}) {
+    const StepSampling sampling(steps);
+    CHECK(sampling.rows <= StepSampling::max_rows);
+    CHECK(sampling.step_at(sampling.rows) > steps);
+    if (sampling.rows > 0) CHECK(sampling.step_at(sampling.rows - 1) <= steps);
+  }
+}

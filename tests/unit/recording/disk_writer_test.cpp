@@ -1,0 +1,25 @@
+#include "recording/disk_writer.hpp"
+
+#include "support.hpp"
+
+using namespace trainprof;
+using namespace trainprof::recording;
+
+TEST_CASE("while the disk pauses, the queue stays bounded and detail gives way to telemetry") {
+  const test::ScratchFolder scratch;
+  const RunFolder folder({scratch.path}, false);
+  DiskWriter writer(folder);
+  std::promise<void> resume;
+  writer.post([&] { resume.get_future().wait(); });
+
+  const std::string mebibyte(1 << 20, 'x');
+  for (int i = 0; i < 40; ++i) writer.append({0, 1, 10, mebibyte});
+  for (int i = 0; i < 10; ++i) writer.append({0, model::telemetry_stream, 1, mebibyte});
+  resume.set_value();
+  writer.sync().wait();
+
+  CHECK(std::filesystem::file_size(folder.paths().process_file(0)) == DiskWriter::max_queued_bytes);
+  CHECK(writer.discarded_events(0, 1) == 16 * 10);
+  CHECK(writer.discarded_events(0, model::telemetry_stream) == 2);
+  CHECK(writer.failure() == 0);
+}

@@ -1,0 +1,189 @@
+// A rank that does what its arguments say, in order, so that a test knows its exact counts:
+//
+//   scripted_rank steps:10:100 1@kill pause:go
+//
+// `R@` limits an action to rank R. The actions are listed in main.
+#include <nvtx3/nvToolsExt.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <barrier>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <sstream>
+#include <thread>
+#include <trainprof/trainprof.hpp>
+#include <vector>
+
+#include "wire/region.hpp"
+
+namespace {
+
+const std::string rank = std::getenv("RANK") != nullptr ? std::getenv("RANK") : "0";
+
+void repeat(long count, const std::function<void()>& action) {
+  for (long i = 0; i < count; ++i) action();
+}
+
+void emit(const char* name, long count) {
+  for (long i = 0; i < count; ++i) {
+    nvtxRangePushA(name);
+    nvtxRangePop();
+  }
+}
+
+void steps(long count, long ranges, long sleep_ms) {
+  repeat(count, [&] {
+    nvtxRangePushA("step");
+    emit("work", ranges);
+    std::this_thread::sleep_for(std::chrono::milliseconds(sleep_ms));
+    nvtxRangePop();
+  });
+}
+
+// Makes TAG.RANK, which holds the pid, then makes no call until the test makes TAG.
+void pause_until(const std::string& tag) {
+  const std::string ready = tag + "." + rank;
+  std::ofstream("." + ready) << getpid();
+  std::filesystem::rename("." + ready, ready);
+  for (int tries = 0; tries < 30000 && !std::filesystem::exists(tag); ++tries) usleep(10000);
+}
+
+// All are alive at once, so none can take over another's ring.
+void threads(long count, long ranges) {
+  std::barrier all_done(count);
+  std::vector<std::jthread> running;
+  repeat(count, [&] {
+    running.emplace_back([&] {
+      emit("work", ranges);
+      all_done.arrive_and_wait();
+    });
+  });
+}
+
+void in_child(const std::function<void()>& action) {
+  if (fork() == 0) {
+    action();
+    std::exit(0);
+  }
+  int status = 0;
+  if (wait(&status) < 0 || status != 0) std::abort();
+}
+
+void every_nvtx_form() {
+  auto* const red = nvtxDomainCreateA("red");
+  auto* const blue = nvtxDomainCreateW(L"blue");
+  nvtxEventAttributes_t event{.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+  const auto named = [&](nvtxMessageType_t type, nvtxMessageValue_t message) {
+    event.messageType = type;
+    event.message = message;
+    return &event;
+  };
+  const auto ascii = [&](const char* text) {
+    return named(NVTX_MESSAGE_TYPE_ASCII, {.ascii = text});
+  };
+
+  nvtxNameOsThreadA(gettid(), "trainer");
+  nvtxRangePushW(L"wide \u00e9\u6b65\U0001F680");
+  nvtxRangePushEx(named(NVTX_MESSAGE_TYPE_UNICODE, {.unicode = L"extended"}));
+  nvtxRangePop();
+  nvtxRangePop();
+  nvtxRangePop();  // one too many
+  emit(nullptr, 1);
+
+  // Domains have separate stacks: red's range ends first although blue's began later.
+  nvtxDomainRangePushEx(red, ascii("shared"));
+  nvtxDomainRangePushEx(blue, named(NVTX_MESSAGE_TYPE_REGISTERED,
+                                    {.registered = nvtxDomainRegisterStringA(blue, "registered")}));
+  nvtxDomainRangePop(nvtxDomainCreateA("red"));
+  usleep(50000);
+  nvtxDomainRangePop(blue);
+  nvtxDomainRangeEnd(blue, nvtxDomainRangeStartEx(blue, ascii("shared")));
+
+  const nvtxRangeId_t first = nvtxRangeStartA("handed over");
+  const nvtxRangeId_t second = nvtxRangeStartW(L"overlapping");
+  std::thread([&] { nvtxRangeEnd(first); }).join();
+  nvtxRangeEnd(second);
+  nvtxRangeEnd(second);  // twice
+
+  nvtxMarkA("mark");
+  nvtxMarkW(L"mark");
+  nvtxDomainMarkEx(red, ascii("mark"));
+}
+
+// From one buffer, as callers that format names do.
+void numbered_names(long count) {
+  std::array<char, 32> name{};
+  for (long i = 0; i < count; ++i) {
+    std::snprintf(name.data(), name.size(), "name_%ld", i);
+    emit(name.data(), 1);
+  }
+}
+
+// A stray write, into the position of the first thread's ring.
+void scribble() {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("memfd:trainprof") == std::string::npos) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    auto* base = reinterpret_cast<std::byte*>(std::stoull(line, nullptr, 16));
+    trainprof::wire::Region{base}.slot(0).ring.head = ~0ULL / 3;
+  }
+}
+
+void check_guest_manners() {
+  const auto descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  const auto before = descriptors();
+  errno = EDOM;
+  trainprof::mark("first");
+  trainprof::step();
+  if (errno != EDOM || descriptors() != before) std::abort();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::vector<std::string> words;
+  const auto number = [&](std::size_t index) {
+    return index < words.size() ? std::stol(words[index]) : 0;
+  };
+  const std::map<std::string, std::function<void()>> actions{
+      {"steps", [&] { steps(number(1), number(2), number(3)); }},
+      {"ranges", [&] { emit(words[1].c_str(), number(2)); }},
+      {"push", [&] { nvtxRangePushA(words[1].c_str()); }},
+      {"pop", [&] { nvtxRangePop(); }},
+      {"nest",
+       [&] { repeat(number(1), [] { nvtxRangePushA("deep"); }), repeat(number(1), nvtxRangePop); }},
+      {"threads", [&] { threads(number(1), number(2)); }},
+      {"names", [&] { numbered_names(number(1)); }},
+      {"forms", every_nvtx_form},
+      {"timers", [&] { repeat(number(1), [] { trainprof::ScopedTimer{"timer"}; }); }},
+      {"name-rank",
+       [&] { trainprof::set_rank(static_cast<int>(number(1)), static_cast<int>(number(2))); }},
+      {"fork", [&] { in_child([&] { emit("child", number(1)); }); }},
+      {"fork-rank",
+       [&] { in_child([&] { setenv("RANK", words[1].c_str(), 1), emit("child", number(2)); }); }},
+      {"spawn", [&] { in_child([&] { execl(argv[0], argv[0], "ranges:loader:5", nullptr); }); }},
+      {"setenv", [&] { setenv(words[1].c_str(), words[2].c_str(), 1); }},
+      {"pause", [&] { pause_until(words[1]); }},
+      {"scribble", scribble},
+      {"manners", check_guest_manners},
+      {"kill", [] { std::raise(SIGKILL); }},
+      {"exit", [&] { std::exit(static_cast<int>(number(1))); }},
+  };
+  for (std::string action : std::vector<std::string>(argv + 1, argv + argc)) {
+    if (const std::size_t at = action.find('@'); at != std::string::npos) {
+      if (action.substr(0, at) != rank) continue;
+      action.erase(0, at + 1);
+    }
+    words.clear();
+    std::istringstream parts(action);
+    for (std::string word; std::getline(parts, word, ':');) words.push_back(word);
+    actions.at(words.at(0))();
+  }
+}
