@@ -44,6 +44,8 @@ typedef struct trainprof_api {
   void (*timer)(const char* name, int64_t begin_ns);
   void (*counter)(const char* name, double value);
   void (*set_rank)(int rank, int world_size);
+  void (*start_capture)(void);
+  void (*stop_capture)(void);
 
   /* For framework hooks, such as trainprof's own for PyTorch. */
 
@@ -55,6 +57,19 @@ typedef struct trainprof_api {
   void (*leaving)(void);
   /* A sentence for the report's notes. */
   void (*note)(const char* text);
+
+  /* For driving torch.profiler. */
+
+  /* The step that is under way, from 1. It grows when a step ends. */
+  uint64_t (*current_step)(void);
+  /* The number of the torch capture that this rank is to be in during the current step, or 0. Ask
+   * when a step has ended, and before the first. */
+  int (*torch_capture)(void);
+  /* Tells that the rank is done with that capture. `events` is negative if it saved no file. */
+  void (*capture_saved)(int capture, int64_t events, int is_complete);
+  /* As in the report; negative if unknown. Known once torch_capture has returned a capture. */
+  int (*rank)(void);
+  int (*world_size)(void);
 } trainprof_api;
 
 /* Null unless the program runs under trainprof. Weak, so that a binary's files share one. */
@@ -109,6 +124,15 @@ static inline void trainprof_timer_stop(trainprof_timer timer) {
 
 static inline void trainprof_counter(const char* name, double value) {
   if (trainprof_probe) trainprof_probe->counter(name, value);
+}
+
+/* A call in any one rank opens or closes a capture of the same whole steps on all chosen ranks. */
+static inline void trainprof_start_capture(void) {
+  if (trainprof_probe) trainprof_probe->start_capture();
+}
+
+static inline void trainprof_stop_capture(void) {
+  if (trainprof_probe) trainprof_probe->stop_capture();
 }
 
 /* Names this process's rank, for programs whose launcher does not. */

@@ -11,6 +11,8 @@ namespace trainprof {
 inline void step(std::uint64_t tokens = 0) noexcept { trainprof_step(tokens); }
 inline void mark(const char* name) noexcept { trainprof_mark(name); }
 inline void counter(const char* name, double value) noexcept { trainprof_counter(name, value); }
+inline void start_capture() noexcept { trainprof_start_capture(); }
+inline void stop_capture() noexcept { trainprof_stop_capture(); }
 inline void set_rank(int rank, int world_size) noexcept { trainprof_set_rank(rank, world_size); }
 
 // Counts its lifetime towards one phase of the step.

@@ -1,15 +1,43 @@
-// What `trainprof run` was asked to do.
+// What `trainprof run` and `trainprof start` were asked to do.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace trainprof::config {
 
+// What opens a capture. `none` is the launch, unless steps or a delay are given.
+enum class CaptureRange : std::uint8_t { none, manual, cuda_profiler_api, nvtx };
+
+// What follows a range that a rank opened, as in nsys.
+struct RangeEnd {
+  bool is_ignored = false;                  // none: the capture stays open
+  std::optional<std::uint32_t> ranges = 1;  // how many are captured; empty for all
+  bool shuts_down = false;                  // the job is ended after the last
+};
+
+enum class Backend : std::uint8_t { native, torch, nsys };
+
+// Both ends are included.
+template <typename Number>
+struct Interval {
+  Number first;
+  Number last;
+
+  bool operator==(const Interval&) const = default;
+};
+
+// Sorted, without overlap.
+using StepWindows = std::vector<Interval<std::uint32_t>>;
+using RankList = std::vector<Interval<int>>;
+
 struct Settings {
   std::vector<std::string> command;
+  std::map<std::string, std::string> env;  // added to the job's environment
+  std::optional<std::string> working_dir;  // the job's
 
   std::optional<std::string> output;
   bool force_overwrite = false;
@@ -21,9 +49,52 @@ struct Settings {
   std::optional<std::string> master_addr;
   std::optional<int> master_port;
 
+  CaptureRange capture_range = CaptureRange::none;
+  std::optional<RangeEnd> capture_range_end;  // unset: `stop`, but `repeat` for start_capture()
+  StepWindows steps;
+  std::optional<double> delay;  // seconds
+  std::optional<double> duration;
+  std::optional<std::string> nvtx_capture;
   std::optional<std::string> step_range;
   std::uint64_t max_detail = std::uint64_t{1} << 30;
+
+  RankList ranks;  // with `one_per_stage`, the union; with neither, all
+  bool one_per_stage = false;
+  std::optional<int> tp;
+  std::optional<int> pp;
+  std::optional<int> cp;
+  std::optional<int> ep;
+  std::optional<int> dp;
+  std::optional<int> vpp;
+  bool is_pp_before_dp = false;  // --rank-order tp-cp-ep-pp-dp
+
+  Backend backend = Backend::native;
+  std::optional<int> level;  // unset: 1
+  bool communication = false;
+  bool with_stack = false;
+  bool with_flops = false;
+  bool with_modules = false;
+  bool record_shapes = false;
+  bool profile_memory = false;
+  bool memory_snapshot = false;
+  bool execution_trace = false;
+  bool keep_raw = false;
+  bool nic_metrics = false;
+  std::vector<std::string> trace;     // nsys's -t
+  std::optional<std::string> sample;  // nsys's -s
+  std::vector<std::string> nsys_args;
+
   bool dry_run = false;
+
+  // What was adjusted or cannot be served; said before the job starts, and kept in the report.
+  std::vector<std::string> notes;
+};
+
+struct StartSettings {
+  std::optional<std::uint32_t> steps;
+  std::optional<double> duration;
+  RankList ranks;  // empty: as the session was told
+  std::optional<Backend> backend;
 };
 
 }  // namespace trainprof::config

@@ -1,0 +1,41 @@
+// One named session of the real Nsight Systems, for all processes of this node. A capture always
+// ends through `nsys stop`, which makes every process flush.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "config/settings.hpp"
+#include "launch/spawn.hpp"
+
+namespace trainprof::nsys {
+
+// Throws an Error that says how to install nsys, if it is missing.
+void require_nsys(const launch::Environment& environment);
+
+class Session {
+ public:
+  // Made before the job starts and before any thread. Throws Error.
+  Session(const config::Settings& settings, const launch::SignalGate& signals);
+  // Leaves no process or temporary file of nsys behind.
+  ~Session();
+
+  // Changes the job's commands so that nsys can trace them. Our own variables are already set.
+  void attach(std::vector<launch::Command>& commands);
+
+  // Our child under which all of nsys's own processes live. They are no part of the job.
+  pid_t keeper() const;
+
+  // These block, are called by one thread at a time, and throw Error.
+
+  // May be called before the job starts. Returns when nsys is collecting.
+  void start(const std::filesystem::path& report);
+  // Also after the job has ended. Returns the number of events in the report for each pid in it.
+  std::map<pid_t, std::uint64_t> stop();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace trainprof::nsys
