@@ -29,13 +29,13 @@ std::optional<ProcessStat> stat_process(pid_t pid) {
   return ProcessStat{pid, field(4), field(5), fields[0] == "T", has_ended, field(52)};
 }
 
-std::vector<ProcessStat> living_descendants() {
+std::vector<ProcessStat> living_descendants(pid_t spared) {
   std::multimap<pid_t, ProcessStat> by_parent;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     const auto pid = parse_whole_number(entry.path().filename().native());
     const auto stat = pid ? stat_process(static_cast<pid_t>(*pid)) : std::nullopt;
-    if (stat && !stat->has_ended) by_parent.emplace(stat->parent, *stat);
+    if (stat && !stat->has_ended && stat->pid != spared) by_parent.emplace(stat->parent, *stat);
   }
   std::vector<ProcessStat> found;
   for (std::size_t next = 0; next <= found.size(); ++next) {

@@ -20,8 +20,8 @@ struct ProcessStat {
 
 std::optional<ProcessStat> stat_process(pid_t pid);
 
-// The processes under this one that have not ended.
-std::vector<ProcessStat> living_descendants();
+// The processes under this one that have not ended, but for `spared` and those under it.
+std::vector<ProcessStat> living_descendants(pid_t spared = 0);
 
 std::string host_name();
 

@@ -39,12 +39,16 @@ std::vector<const char*> null_ended(const std::vector<std::string>& texts) {
   return pointers;
 }
 
-struct RestoreSignals {
+struct PrepareChild {
+  const Command& command;
   const SignalGate& signals;
 
   template <typename Launcher, typename Path, typename Arguments>
   boost::system::error_code on_exec_setup(Launcher& /*launcher*/, const Path& /*program*/,
                                           Arguments& /*arguments*/) const {
+    if (command.working_dir && ::chdir(command.working_dir->c_str()) != 0) {
+      return {errno, boost::system::system_category()};
+    }
     signals.restore_in_child();
     return {};
   }
@@ -68,7 +72,7 @@ pid_t try_spawn(const Command& command, const SignalGate& signals) {
   boost::asio::io_context context;
   boost::system::error_code failure;
   auto child = launcher(context.get_executor(), failure, command.program, arguments.data(),
-                        RestoreSignals{signals});
+                        PrepareChild{command, signals});
   if (failure) {
     if (launcher.pid > 0) ::waitpid(launcher.pid, nullptr, 0);
     return -failure.value();
@@ -112,7 +116,8 @@ std::string find_program(const std::string& name, const Environment& environment
 pid_t spawn(const Command& command, const SignalGate& signals) {
   pid_t pid = try_spawn(command, signals);
   if (pid == -ENOEXEC) {  // a script without #!
-    Command script{"/bin/sh", command.arguments, command.environment};
+    Command script = command;
+    script.program = "/bin/sh";
     script.arguments.front() = command.program;
     script.arguments.insert(script.arguments.begin(), "sh");
     pid = try_spawn(script, signals);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct Command {
   std::string program;                 // a path
   std::vector<std::string> arguments;  // with the program's name, as typed, first
   Environment environment;
+  std::optional<std::string> working_dir;  // a relative `program` is found from there
 };
 
 // The command cannot be run. `exit_code` is a shell's: 127 if it is not found, or else 126.

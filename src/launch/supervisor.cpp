@@ -26,8 +26,9 @@ bool asks_to_end(int signal) {
 
 }  // namespace
 
-Supervisor::Supervisor(const std::vector<Command>& commands, const SignalGate& signals)
-    : signals_(signals) {
+Supervisor::Supervisor(const std::vector<Command>& commands, const SignalGate& signals,
+                       pid_t spared)
+    : signals_(signals), spared_(spared) {
   // torchrun's workers have sessions of their own, and outlive it when it is killed.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   try {
@@ -44,23 +45,18 @@ Supervisor::Supervisor(const std::vector<Command>& commands, const SignalGate& s
 Outcome Supervisor::wait() {
   bool has_request = false;
   for (;;) {
-    bool has_children = reap();
+    reap();
     if (running_.empty()) {
       if (was_just_interrupted()) begin_ending();
       witness_.dismiss();
-      has_children = reap();
-      if (!has_children || !kill_at_ns_) {
-        if (has_children) outcome_.left_running = base::living_descendants().size();
+      outcome_.left_running = reap() ? base::living_descendants(spared_).size() : 0;
+      if (outcome_.left_running == 0 || !kill_at_ns_ ||
+          base::monotonic_ns() > *kill_at_ns_ + wait_after_kill_ns) {
+        reap();  // one may have ended while we counted
         return outcome_;
       }
     }
-    if (kill_at_ns_) {
-      if (running_.empty() && base::monotonic_ns() > *kill_at_ns_ + wait_after_kill_ns) {
-        outcome_.left_running = base::living_descendants().size();
-        return outcome_;
-      }
-      end_what_is_left();
-    }
+    if (kill_at_ns_) end_what_is_left();
 
     std::array<pollfd, 2> entries{
         {{signals_.fd(), POLLIN, 0}, {has_request ? -1 : end_requested_.fd(), POLLIN, 0}}};
@@ -90,7 +86,7 @@ void Supervisor::receive(int signal) {
   if (!was_just_interrupted()) outcome_.interrupted_ns = received_ns;
   for (const auto& [pid, command] : running_) told_to_end_.insert(pid);
   if (went_to_group && signal == SIGTERM) {
-    for (const base::ProcessStat& process : base::living_descendants()) {
+    for (const base::ProcessStat& process : base::living_descendants(spared_)) {
       if (process.group == ::getpgrp()) told_to_end_.insert(process.pid);
     }
   }
@@ -102,6 +98,7 @@ bool Supervisor::reap() {
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
     witness_.forget(pid);
+    if (pid == spared_) spared_ = 0;
     const auto command = running_.extract(pid);
     if (command || kill_at_ns_) outcome_.wait_statuses[pid] = status;
     if (!command || status == 0 || outcome_.first_failure) continue;
@@ -131,7 +128,7 @@ void Supervisor::begin_ending() {
 // as their parents die.
 void Supervisor::end_what_is_left() {
   const bool is_overdue = base::monotonic_ns() >= kill_at_ns_;
-  for (const base::ProcessStat& process : base::living_descendants()) {
+  for (const base::ProcessStat& process : base::living_descendants(spared_)) {
     if (process.pid == witness_.pid()) continue;
     if (is_overdue) {
       ::kill(process.pid, SIGKILL);

@@ -25,8 +25,9 @@ struct Outcome {
 
 class Supervisor {
  public:
+  // The child `spared`, and all under it, are no part of the job.
   // Throws ExecError, after ending the commands that had started.
-  Supervisor(const std::vector<Command>& commands, const SignalGate& signals);
+  Supervisor(const std::vector<Command>& commands, const SignalGate& signals, pid_t spared = 0);
 
   Outcome wait();
 
@@ -41,6 +42,7 @@ class Supervisor {
   bool was_just_interrupted() const;
 
   const SignalGate& signals_;
+  pid_t spared_;
   Witness witness_;
   base::Wakeup end_requested_;
   std::map<pid_t, std::size_t> running_;  // to the command's index
