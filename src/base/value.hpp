@@ -9,7 +9,8 @@
 
 namespace trainprof::base {
 
-using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
+using Value =
+    std::variant<std::monostate, bool, std::int64_t, double, std::string, std::vector<std::string>>;
 using NamedValues = std::vector<std::pair<std::string, Value>>;
 
 }  // namespace trainprof::base

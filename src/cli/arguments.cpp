@@ -4,26 +4,49 @@
 
 #include "base/error.hpp"
 #include "cli/words.hpp"
-#include "config/options.hpp"
+#include "config/values.hpp"
 
 namespace trainprof::cli {
 namespace {
 
-void add_option(CLI::App& app, const config::Option& option, config::Settings& settings) {
+bool is_demo_option(const config::Option& option) {
+  return option.name == "output" || option.name == "session" || option.name == "force-overwrite";
+}
+
+// For the help alone: these options are taken out of the words before the parser sees them.
+void describe(CLI::App& app, const config::Option& option) {
   std::string flags = "--" + option.name;
   for (const std::string& alias : option.aliases) {
     if (alias.find('_') == std::string::npos) flags += "," + alias;
   }
-  const auto set = [&](const std::string& text) {
-    try {
-      option.set(settings, text);
-    } catch (const base::Error& error) {
-      throw base::Error("--{}: {}", option.name, error.what());
-    }
-  };
-  app.add_option_function<std::string>(flags, set, option.help)
+  app.add_option(flags)
+      ->description(option.help)
       ->type_name(option.is_switch() ? "[true|false]" : option.value_name)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+      ->group(option.group);
+}
+
+void declare_start(CLI::App& command, config::StartSettings& start) {
+  const auto add = [&](const std::string& flag, const char* value_name, const char* help,
+                       const std::function<void(std::string_view)>& set) {
+    const auto set_or_refuse = [=](const std::string& text) {
+      config::in_context(flag, [&] { set(text); });
+    };
+    return command.add_option_function<std::string>(flag, set_or_refuse, help)
+        ->type_name(value_name);
+  };
+  CLI::Option* steps = add("--steps", "N", "Capture this many whole steps", [&](auto text) {
+    start.steps = config::parse_integer(text, 1, config::max_step);
+  });
+  add("--duration", "TIME", "Capture for this long", [&](auto text) {
+    start.duration = config::parse_seconds(text);
+    if (start.duration == 0) config::refuse_value(text, "a time above 0");
+  })->excludes(steps);
+  add("--ranks", "LIST", "Who captures, such as 0,4-7 (as the session was told)", [&](auto text) {
+    start.ranks = config::parse_ranks(text);
+    if (start.ranks.empty()) config::refuse_value(text, "rank numbers, such as 0,4-7");
+  });
+  add("--backend", "NAME", "native, torch or nsys (the session's)",
+      [&](auto text) { start.backend = config::parse_backend(text); });
 }
 
 void declare(CLI::App& app, Invocation& call) {
@@ -44,11 +67,13 @@ void declare(CLI::App& app, Invocation& call) {
   run->footer("The command comes last: trainprof run [OPTIONS] -- COMMAND...");
   CLI::App* demo = verb(Verb::demo, "demo", "Record a small job that has one slow rank");
   for (const config::Option& option : config::run_options()) {
-    add_option(*run, option, call.settings);
-    if (option.name == "output" || option.name == "session" || option.name == "force-overwrite") {
-      add_option(*demo, option, call.settings);
-    }
+    describe(*run, option);
+    if (is_demo_option(option)) describe(*demo, option);
   }
+
+  CLI::App* start = verb(Verb::start, "start", "Open a capture in a live session");
+  session_option(start);
+  declare_start(*start, call.start);
 
   CLI::App* stop = verb(Verb::stop, "stop", "End the capture on every rank, and wait for the disk");
   session_option(stop);
@@ -86,9 +111,13 @@ Invocation parse_arguments(std::vector<std::string> words) {
   Invocation call;
   if (!words.empty() && (words[0] == "run" || words[0] == "demo")) {
     RunWords split = split_run_words({words.begin() + 1, words.end()});
-    call.settings.command = std::move(split.command);
+    for (const config::Flag& flag : split.flags) {
+      if (words[0] == "demo" && !is_demo_option(*flag.option))
+        refuse_unknown_word("--" + flag.option->name, "demo", {});
+    }
+    call.settings = config::gather_settings(split.flags, std::move(split.command));
     words.resize(1);
-    words.insert(words.end(), split.options.begin(), split.options.end());
+    if (split.asks_for_help) words.emplace_back("--help");
   } else {
     std::ranges::for_each(words, refuse_typographic_dash);
   }

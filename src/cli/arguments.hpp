@@ -9,12 +9,13 @@
 
 namespace trainprof::cli {
 
-enum class Verb : std::uint8_t { run, demo, stop, status, sessions, report, print_text };
+enum class Verb : std::uint8_t { run, demo, start, stop, status, sessions, report, print_text };
 
 struct Invocation {
   Verb verb = Verb::print_text;
   std::string text;  // help or the version
   config::Settings settings;
+  config::StartSettings start;
   std::optional<std::string> session;
   std::string path;
   bool kill = false;

@@ -7,7 +7,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "config/options.hpp"
+#include "config/resolve.hpp"
 #include "config/yaml.hpp"
 #include "recording/run_reader.hpp"
 #include "report/json.hpp"
@@ -61,10 +61,11 @@ recording::RunPaths run_at(const fs::path& path) {
 }  // namespace
 
 int run(config::Settings settings) {
-  config::validate(settings);
+  config::resolve(settings);
   if (!settings.dry_run)
     return session::run_session(std::move(settings), reporting_to(STDERR_FILENO));
   session::resolve_defaults(settings);
+  for (const std::string& note : settings.notes) base::say(note);
   std::cout << config::to_yaml(settings);
   return 0;
 }

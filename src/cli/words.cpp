@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "config/options.hpp"
+#include "config/nsys_options.hpp"
 #include "config/values.hpp"
 
 namespace trainprof::cli {
@@ -20,13 +20,29 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> typograph
      {"\u2012", "a figure dash (U+2012)"},
      {"\uFF0D", "a full-width dash (U+FF0D)"}}};
 
-const config::Option& find_option(const std::string& flag) {
-  std::vector<std::string> known;
+const config::Option* find_flag(const std::string& flag) {
   for (const config::Option& option : config::run_options()) {
-    known.push_back("--" + option.name);
-    if (flag == known.back() || std::ranges::count(option.aliases, flag) > 0) return option;
+    if (flag == "--" + option.name || std::ranges::count(option.aliases, flag) > 0) return &option;
   }
-  refuse_unknown_word(flag, "run", known);
+  return nullptr;
+}
+
+[[noreturn]] void refuse_unknown_flag(const std::string& word) {
+  std::vector<std::string> known;
+  for (const config::Option& option : config::run_options()) known.push_back("--" + option.name);
+  refuse_unknown_word(word, "run", known);
+}
+
+// The flag of --name=value, -xvalue or -x=value, and the value if the word holds one.
+std::pair<std::string, std::optional<std::string>> split_word(const std::string& word) {
+  std::size_t size = word.find('=');
+  if (!word.starts_with("--")) {
+    // -session and -tp have lost a dash; they are not -s and -t.
+    if (find_flag("-" + word.substr(0, size)) != nullptr) refuse_unknown_flag(word);
+    size = 2;
+  }
+  if (size >= word.size()) return {word, std::nullopt};
+  return {word.substr(0, size), word.substr(size + (word[size] == '=' ? 1 : 0))};
 }
 
 }  // namespace
@@ -69,24 +85,25 @@ RunWords split_run_words(const std::vector<std::string>& words) {
     if (!next->starts_with('-')) break;
     const std::string& word = *next++;
     if (word == "--") break;
-    if (word == "-h" || word == "--help") return {{"--help"}};
+    if (word == "-h" || word == "--help") return {.asks_for_help = true};
 
-    const bool is_short = !word.starts_with("--");
-    const std::size_t flag_size = is_short ? 2 : word.find('=');
-    const bool is_mistyped_long = is_short && word.size() > 2 && word[1] != 'o' && word[2] != '=';
-    const config::Option& option = find_option(is_mistyped_long ? word : word.substr(0, flag_size));
-    std::string value;
-    if (flag_size < word.size()) {
-      value = word.substr(flag_size + (word[flag_size] == '=' ? 1 : 0));
-    } else if (option.is_switch()) {
+    auto [flag, value] = split_word(word);
+    const config::Option* option = find_flag(flag);
+    if (option != nullptr && option->is_switch()) {
       // A last `true` is the command of that name.
       const bool has_value = words.end() - next > 1 && config::is_switch_value(*next);
-      value = has_value ? *next++ : "true";
-    } else if (next != words.end() && !next->starts_with("--")) {
-      value = *next++;
+      if (!value) value = has_value ? *next++ : "true";
+    } else if (!value && next != words.end() && *next != "--") {
+      const bool takes_flags = option != nullptr && option->shape == config::Shape::repeated;
+      if (takes_flags || !next->starts_with("--")) value = *next++;
     }
-    if (value.empty()) throw base::Error("--{} needs a value: {}", option.name, option.help);
-    split.options.push_back(fmt::format("--{}={}", option.name, value));
+    if (option == nullptr) {
+      if (config::accept_nsys_option(flag, value.value_or(""))) continue;
+      refuse_unknown_flag(word);
+    }
+    if (value.value_or("").empty())
+      throw base::Error("--{} needs a value: {}", option->name, option->help);
+    split.flags.push_back({option, value.value()});
   }
   split.command.assign(next, words.end());
   return split;

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "config/gather.hpp"
+
 namespace trainprof::cli {
 
 // Throws an Error that names the character, if a flag was pasted with a typographic dash.
@@ -13,8 +15,9 @@ void refuse_typographic_dash(const std::string& word);
                                       const std::vector<std::string>& known);
 
 struct RunWords {
-  std::vector<std::string> options;  // each as one word: --name=value
+  std::vector<config::Flag> flags;
   std::vector<std::string> command;
+  bool asks_for_help = false;
 };
 
 // The command starts after `--`, or at the first word that is no option. It never reaches the

@@ -2,41 +2,175 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
-#include "config/values.hpp"
+#include "config/nsys_options.hpp"
+#include "config/option_builders.hpp"
 
 namespace trainprof::config {
 namespace {
 
-constexpr int max_ranks = 131072;
+using namespace builders;  // NOLINT(google-build-using-namespace): they exist for this list
+using Options = std::vector<Option>;
 
-template <typename T>
-base::Value to_value(const T& value) {
-  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
-    return static_cast<std::int64_t>(value);
-  } else {
-    return value;
-  }
+Options run_folder_options() {
+  return {
+      words({"config", {}, "FILE", "Read the job from this YAML file; flags win"},
+            &Settings::config, 4000),
+      boolean({"dry-run", {}, "", "Print the settings as YAML and start nothing"},
+              &Settings::dry_run),
+      words({"output", {"-o"}, "DIR", "Folder for the run (trainprof-runs/SESSION)"},
+            &Settings::output, 4000),
+      boolean({"force-overwrite", {"-f"}, "", "Replace the run that is already there"},
+              &Settings::force_overwrite),
+      option({"session",
+              {"--session-new"},
+              "NAME",
+              "Name for start, stop and status (date or job id)"},
+             &Settings::session, parse_session_name),
+      words({"step-range", {}, "NAME", "Take steps from this NVTX range"}, &Settings::step_range,
+            1024),
+      option({"max-detail", {}, "SIZE", "Close the capture at this size on disk (1G)"},
+             &Settings::max_detail,
+             [](std::string_view text) { return parse_size(text, 64 << 10); }),
+  };
 }
 
-template <typename T>
-base::Value to_value(const std::optional<T>& value) {
-  return value ? to_value(*value) : base::Value{};
+void set_range_end(Settings& settings, std::string_view text) {
+  std::string mode;
+  settings.capture_range_end = parse_range_end(text, mode);
+  if (mode.empty()) return;
+  settings.notes.push_back(fmt::format(
+      "The :{} of --capture-range-end has no effect: each capture is written when it closes.",
+      mode));
 }
 
-template <typename Field, typename Parse>
-Option option(Option described, Field Settings::*field, Parse parse) {
-  described.set = [=](Settings& settings, std::string_view text) { settings.*field = parse(text); };
-  described.get = [=](const Settings& settings) { return to_value(settings.*field); };
-  return described;
+Options window_options() {
+  return {
+      option({"steps",
+              {},
+              "A-B[,C-D]",
+              "Capture these steps, from 1, both ends included",
+              Shape::list},
+             &Settings::steps, parse_steps),
+      seconds({"delay", {"-y"}, "TIME", "Open the capture this long after launch"},
+              &Settings::delay),
+      seconds({"duration", {"-d"}, "TIME", "Close each capture after this long"},
+              &Settings::duration),
+      option({"capture-range",
+              {"-c"},
+              "WHAT",
+              "none (from launch), manual, cudaProfilerApi or nvtx",
+              Shape::text,
+              capture_range_names()},
+             &Settings::capture_range, parse_capture_range),
+      option({"capture-range-end",
+              {},
+              "WHAT",
+              "none, stop (default), stop-shutdown, repeat[:N] or repeat-shutdown:N"},
+             &Settings::capture_range_end, set_range_end),
+      words({"nvtx-capture", {"-p"}, "NAME[@DOMAIN]", "Capture while this NVTX range is open"},
+            &Settings::nvtx_capture, 1024),
+  };
 }
 
-auto integer(int min, int max) {
-  return [=](std::string_view text) { return parse_integer(text, min, max); };
+Option rank_order_option() {
+  static const std::vector<std::string> orders{"tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp"};
+  Option order = option({"rank-order",
+                         {},
+                         "ORDER",
+                         "tp-cp-ep-dp-pp (default) or tp-cp-ep-pp-dp",
+                         Shape::text,
+                         orders},
+                        &Settings::is_pp_before_dp,
+                        [](std::string_view text) { return parse_choice(text, orders) == 1; });
+  order.get = [](const Settings& settings) { return orders[settings.is_pp_before_dp ? 1 : 0]; };
+  return order;
 }
 
-auto text_up_to(std::size_t max_bytes) {
-  return [=](std::string_view text) { return parse_text(text, max_bytes); };
+Options rank_options() {
+  return {
+      option({"ranks", {}, "LIST", "Who captures, such as 0,4-7 (all)", Shape::list},
+             &Settings::ranks, parse_ranks),
+      boolean(
+          {"one-per-stage", {}, "", "The lowest rank of each pipeline stage captures; needs --pp"},
+          &Settings::one_per_stage),
+      integer({"tp", {}, "N", "Tensor-parallel size"}, &Settings::tp, 1, max_ranks),
+      integer({"pp", {}, "N", "Pipeline-parallel size"}, &Settings::pp, 1, max_ranks),
+      integer({"cp", {}, "N", "Context-parallel size"}, &Settings::cp, 1, max_ranks),
+      integer({"ep", {}, "N", "Expert-parallel size"}, &Settings::ep, 1, max_ranks),
+      integer({"dp", {}, "N", "Data-parallel size"}, &Settings::dp, 1, max_ranks),
+      integer({"vpp", {}, "N", "Virtual stages on each pipeline rank"}, &Settings::vpp, 1, 1024),
+      rank_order_option(),
+  };
+}
+
+Options detail_options() {
+  return {
+      option({"backend",
+              {},
+              "NAME",
+              "Who records the timeline: native (default), torch or nsys",
+              Shape::text,
+              backend_names()},
+             &Settings::backend, parse_backend),
+      integer({"level",
+               {},
+               "0|1|2",
+               "0: ranges, kernels; 1 (default): launches, collectives; 2: operators"},
+              &Settings::level, 0, 2),
+      boolean(
+          {"communication", {}, "", "Record each collective's size and group (level 1 or more)"},
+          &Settings::communication),
+      boolean({"with-stack", {}, "", "Record operators' Python stacks (torch)"},
+              &Settings::with_stack),
+      boolean({"with-flops", {}, "", "Estimate operators' FLOPs (torch)"}, &Settings::with_flops),
+      boolean({"with-modules", {}, "", "Record operators' module hierarchy (torch)"},
+              &Settings::with_modules),
+      boolean({"record-shapes", {}, "", "Record operators' input shapes (torch)"},
+              &Settings::record_shapes),
+      boolean({"profile-memory", {}, "", "Record tensor allocations (torch)"},
+              &Settings::profile_memory),
+      boolean({"memory-snapshot", {}, "", "Save a snapshot of the CUDA allocator (torch)"},
+              &Settings::memory_snapshot),
+      boolean({"execution-trace", {}, "", "Save an execution trace for Chakra (torch)"},
+              &Settings::execution_trace),
+      boolean({"keep-raw", {}, "", "Keep the backend's intermediate files (torch, nsys)"},
+              &Settings::keep_raw),
+      boolean({"nic-metrics", {}, "", "Sample InfiniBand and Ethernet counters"},
+              &Settings::nic_metrics),
+      option({"trace", {"-t"}, "LIST", "APIs to trace, such as cuda,nvtx,osrt (nsys)", Shape::list},
+             &Settings::trace, parse_trace),
+      option({"sample",
+              {"-s"},
+              "WHAT",
+              "CPU sampling: none, process-tree or system-wide (nsys)",
+              Shape::text,
+              sample_names()},
+             &Settings::sample, parse_sample),
+      option(
+          {"nsys-arg", {}, "ARG", "One more argument for nsys; may be repeated", Shape::repeated},
+          &Settings::nsys_args,
+          [](Settings& settings, std::string_view text) {
+            settings.nsys_args.push_back(parse_text(text, 64 << 10));
+          }),
+  };
+}
+
+Options spawn_options() {
+  return {
+      integer({"nproc-per-node",
+               {"--nproc_per_node"},
+               "N",
+               "Start N ranks of COMMAND, as torchrun would"},
+              &Settings::nproc_per_node, 1, 1024),
+      integer({"nnodes", {}, "N", "Number of nodes (1)"}, &Settings::nnodes, 1, max_ranks),
+      integer({"node-rank", {"--node_rank"}, "K", "Which node this is (0)"}, &Settings::node_rank,
+              0, max_ranks - 1),
+      words({"master-addr", {"--master_addr"}, "HOST", "Address of rank 0's node (127.0.0.1)"},
+            &Settings::master_addr, 255),
+      integer(
+          {"master-port", {"--master_port"}, "PORT", "Port there (any free; 29500 for many nodes)"},
+          &Settings::master_port, 1, 65535),
+  };
 }
 
 }  // namespace
@@ -48,64 +182,35 @@ std::string Option::key() const {
 }
 
 const std::vector<Option>& run_options() {
-  static const std::vector<Option> options{
-      option({"output", {"-o"}, "DIR", "Folder for the run (trainprof-runs/SESSION)"},
-             &Settings::output, text_up_to(4000)),
-      option({"force-overwrite", {"-f"}, "", "Replace the run that is already there"},
-             &Settings::force_overwrite, parse_switch),
-      option({"session", {"--session-new"}, "NAME", "Name for status and stop (date or job id)"},
-             &Settings::session, parse_session_name),
-      option({"step-range", {}, "NAME", "Take steps from this NVTX range"}, &Settings::step_range,
-             text_up_to(1024)),
-      option({"max-detail", {}, "SIZE", "Close the capture at this size on disk (1G)"},
-             &Settings::max_detail,
-             [](std::string_view text) { return parse_size(text, 64 << 10); }),
-      option({"nproc-per-node",
-              {"--nproc_per_node"},
-              "N",
-              "Start N ranks of COMMAND, as torchrun would"},
-             &Settings::nproc_per_node, integer(1, 1024)),
-      option({"nnodes", {}, "N", "Number of nodes (1)"}, &Settings::nnodes, integer(1, max_ranks)),
-      option({"node-rank", {"--node_rank"}, "K", "Which node this is (0)"}, &Settings::node_rank,
-             integer(0, max_ranks - 1)),
-      option({"master-addr", {"--master_addr"}, "HOST", "Address of rank 0's node (127.0.0.1)"},
-             &Settings::master_addr, text_up_to(255)),
-      option(
-          {"master-port", {"--master_port"}, "PORT", "Port there (any free; 29500 for many nodes)"},
-          &Settings::master_port, integer(1, 65535)),
-      option({"dry-run", {}, "", "Print the settings as YAML and start nothing"},
-             &Settings::dry_run, parse_switch),
-  };
+  static const Options options = [] {
+    Options all;
+    const auto add = [&](const char* group, Options some) {
+      for (Option& each : some) all.emplace_back(std::move(each)).group = group;
+    };
+    add("The run", run_folder_options());
+    add("When to capture", window_options());
+    add("Who captures", rank_options());
+    add("What to capture", detail_options());
+    add("Spawning ranks", spawn_options());
+    return all;
+  }();
   return options;
 }
 
-void validate(const Settings& settings) {
-  if (settings.command.empty()) {
-    throw base::Error("no command to run; put it last: trainprof run [OPTIONS] -- COMMAND...");
-  }
-  if (!settings.nproc_per_node) {
-    if (!settings.nnodes && !settings.node_rank && !settings.master_addr && !settings.master_port)
-      return;
-    throw base::Error(
-        "--nnodes, --node-rank, --master-addr and --master-port need --nproc-per-node; "
-        "if they are for torchrun, put them after its name");
-  }
-  const int nodes = settings.nnodes.value_or(1);
-  if (settings.node_rank.value_or(0) >= nodes) {
-    throw base::Error("--node-rank {} needs --nnodes of at least {}; nodes count from 0",
-                      settings.node_rank.value_or(0), settings.node_rank.value_or(0) + 1);
-  }
-  if (nodes * *settings.nproc_per_node > max_ranks) {
-    throw base::Error("--nnodes {} with --nproc-per-node {} is more than the limit of {} ranks",
-                      nodes, *settings.nproc_per_node, max_ranks);
-  }
-  if (nodes > 1 && !settings.master_addr) {
-    throw base::Error("--nnodes {} needs --master-addr, the address of node 0", nodes);
-  }
+const Option* find_option(std::string_view key) {
+  const auto found = std::ranges::find(run_options(), key, &Option::key);
+  return found == run_options().end() ? nullptr : &*found;
+}
+
+std::string origin_of(const Settings& settings, const std::string& key) {
+  const auto found = settings.origins.find(key);
+  return found != settings.origins.end() ? found->second : "--" + find_option(key)->name;
 }
 
 base::NamedValues named_values(const Settings& settings) {
-  base::NamedValues values;
+  std::vector<std::string> names;
+  for (const auto& [name, value] : settings.env) names.push_back(name);
+  base::NamedValues values{{"env", names}, {"working_dir", to_value(settings.working_dir)}};
   for (const Option& each : run_options()) {
     if (each.name != "dry-run") values.emplace_back(each.key(), each.get(settings));
   }

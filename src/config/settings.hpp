@@ -39,6 +39,7 @@ struct Settings {
   std::map<std::string, std::string> env;  // added to the job's environment
   std::optional<std::string> working_dir;  // the job's
 
+  std::optional<std::string> config;  // the YAML file that was read
   std::optional<std::string> output;
   bool force_overwrite = false;
   std::optional<std::string> session;
@@ -88,6 +89,8 @@ struct Settings {
 
   // What was adjusted or cannot be served; said before the job starts, and kept in the report.
   std::vector<std::string> notes;
+  // By YAML key, how each option that was given is named in a message: its flag, or its place.
+  std::map<std::string, std::string> origins;
 };
 
 struct StartSettings {

@@ -1,5 +1,7 @@
 #include "config/values.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -27,25 +29,46 @@ bool is_among(const std::array<std::string_view, 4>& words, std::string_view tex
   return std::ranges::find(words, lowered(text)) != words.end();
 }
 
-[[noreturn]] void refuse(std::string_view text, std::string_view expected) {
+}  // namespace
+
+void refuse_value(std::string_view text, std::string_view expected) {
   throw base::Error("expected {}, not \"{}\"", expected, base::shortened(text, 80));
 }
 
-}  // namespace
+std::vector<std::string_view> split_at(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, start), text.size());
+    std::string_view part = text.substr(start, end - start);
+    part.remove_prefix(std::min(part.find_first_not_of(" \t\n"), part.size()));
+    parts.push_back(part.substr(0, part.find_last_not_of(" \t\n") + 1));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::size_t parse_choice(std::string_view text, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, lowered(text), lowered);
+  if (found == choices.end()) {
+    refuse_value(text, fmt::format("{} or {}", fmt::join(choices.begin(), choices.end() - 1, ", "),
+                                   choices.back()));
+  }
+  return static_cast<std::size_t>(found - choices.begin());
+}
 
 bool is_switch_value(std::string_view text) {
   return is_among(true_words, text) || is_among(false_words, text);
 }
 
 bool parse_switch(std::string_view text) {
-  if (!is_switch_value(text)) refuse(text, "true or false");
+  if (!is_switch_value(text)) refuse_value(text, "true or false");
   return is_among(true_words, text);
 }
 
 int parse_integer(std::string_view text, int min, int max) {
   const auto number = base::parse_whole_number(text);
   if (!number || *number < min || *number > max) {
-    refuse(text, fmt::format("a whole number from {} to {}", min, max));
+    refuse_value(text, fmt::format("a whole number from {} to {}", min, max));
   }
   return static_cast<int>(*number);
 }
@@ -61,14 +84,30 @@ std::uint64_t parse_size(std::string_view text, std::uint64_t min) {
   }
   const bool is_in_range = amount >= static_cast<double>(min) && amount < 0x1p60;
   if (failure != std::errc{} || !(unit.empty() || unit == "b") || !is_in_range) {
-    refuse(text, fmt::format("a size of at least {}, such as 500M or 2G", base::format_bytes(min)));
+    refuse_value(text,
+                 fmt::format("a size of at least {}, such as 500M or 2G", base::format_bytes(min)));
   }
   return static_cast<std::uint64_t>(amount);
 }
 
+double parse_seconds(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, double>, 6> milliseconds_in{
+      {{"", 1e3}, {"ms", 1}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}}};
+  constexpr double year = 365 * 86400.0;
+  const std::string plain = lowered(text);
+  double amount = 0;
+  const auto [end, failure] = std::from_chars(plain.data(), plain.data() + plain.size(), amount);
+  for (const auto& [unit, milliseconds] : milliseconds_in) {
+    if (failure != std::errc{} || unit != end) continue;
+    const double seconds = unit == "ms" ? amount / 1e3 : amount * (milliseconds / 1e3);
+    if (seconds >= 0 && seconds <= year) return seconds;
+  }
+  refuse_value(text, "a time of up to a year, in seconds or such as 500ms, 5s or 2m");
+}
+
 std::string parse_text(std::string_view text, std::size_t max_bytes) {
   if (text.empty() || text.size() > max_bytes) {
-    refuse(text, fmt::format("text of 1 to {} bytes", max_bytes));
+    refuse_value(text, fmt::format("text of 1 to {} bytes", max_bytes));
   }
   return std::string(text);
 }
@@ -76,9 +115,10 @@ std::string parse_text(std::string_view text, std::size_t max_bytes) {
 std::string parse_session_name(std::string_view text) {
   if (text.empty() || text.size() > 64 || text.starts_with('.') || text.starts_with('-') ||
       text.find('/') != std::string_view::npos || base::printable(text) != text) {
-    refuse(text,
-           "a name of 1 to 64 bytes, without / or control characters, that starts with neither . "
-           "nor -");
+    refuse_value(
+        text,
+        "a name of 1 to 64 bytes, without / or control characters, that starts with neither . "
+        "nor -");
   }
   return std::string(text);
 }

@@ -5,8 +5,23 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "config/settings.hpp"
 
 namespace trainprof::config {
+
+constexpr int max_ranks = 131072;
+constexpr int max_step = 0x7fffffff;
+constexpr std::size_t max_windows = 1000;
+
+[[noreturn]] void refuse_value(std::string_view text, std::string_view expected);
+
+// Without blanks at the ends; empty parts are kept.
+std::vector<std::string_view> split_at(std::string_view text, char separator);
+
+// Which of `choices` it is, in any case.
+std::size_t parse_choice(std::string_view text, const std::vector<std::string>& choices);
 
 // true, yes, on, 1 and their opposites, in any case.
 bool parse_switch(std::string_view text);
@@ -17,9 +32,34 @@ int parse_integer(std::string_view text, int min, int max);
 // Bytes, or a number with K, M, G or T, each 1024 times the last, and perhaps B or iB.
 std::uint64_t parse_size(std::string_view text, std::uint64_t min);
 
+// Seconds, or a number with ms, s, m or h.
+double parse_seconds(std::string_view text);
+
 std::string parse_text(std::string_view text, std::size_t max_bytes);
 
 // It names a folder and is part of a socket's path.
 std::string parse_session_name(std::string_view text);
+
+// 0,4-7 in any order, or `all`, which is the empty list.
+RankList parse_ranks(std::string_view text);
+std::string format_ranks(const RankList& ranks);
+
+// 11-12,20 in any order.
+StepWindows parse_steps(std::string_view text);
+std::string format_steps(const StepWindows& steps);
+
+// Each in the order of its enumerators.
+const std::vector<std::string>& backend_names();
+const std::vector<std::string>& capture_range_names();
+
+Backend parse_backend(std::string_view text);
+std::string name_of(Backend backend);
+
+CaptureRange parse_capture_range(std::string_view text);
+std::string name_of(CaptureRange range);
+
+// nsys's :defer, :sync or :async after a repeat is accepted and goes to `mode`.
+RangeEnd parse_range_end(std::string_view text, std::string& mode);
+std::string name_of(const RangeEnd& end);
 
 }  // namespace trainprof::config

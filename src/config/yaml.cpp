@@ -3,6 +3,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "config/options.hpp"
+#include "config/output_pattern.hpp"
 
 namespace trainprof::config {
 namespace {
@@ -10,16 +11,34 @@ namespace {
 // Text is quoted so that "4" and "true" stay text.
 void emit(YAML::Emitter& out, const std::string& text) { out << YAML::DoubleQuoted << text; }
 void emit(YAML::Emitter& out, std::monostate /*unset*/) { out << YAML::Null; }
+// The emitter would write 0.1 as 0.10000000000000001.
+void emit(YAML::Emitter& out, double number) { out << fmt::format("{}", number); }
 void emit(YAML::Emitter& out, const auto& value) { out << value; }
+
+void emit(YAML::Emitter& out, const std::vector<std::string>& words) {
+  out << YAML::Flow << YAML::BeginSeq;
+  for (const std::string& word : words) emit(out, word);
+  out << YAML::EndSeq;
+}
+
+void emit(YAML::Emitter& out, const std::map<std::string, std::string>& variables) {
+  out << YAML::Flow << YAML::BeginMap;
+  for (const auto& [name, value] : variables) {
+    emit(out << YAML::Key, name);
+    emit(out << YAML::Value, value);
+  }
+  out << YAML::EndMap;
+}
 
 }  // namespace
 
-std::string to_yaml(const Settings& settings) {
+std::string to_yaml(Settings settings) {
+  if (settings.output) settings.output = escape_output(*settings.output);
   YAML::Emitter out;
-  out << YAML::BeginMap << YAML::Key << "command" << YAML::Value << YAML::Flow << YAML::BeginSeq;
-  for (const std::string& argument : settings.command) emit(out, argument);
-  out << YAML::EndSeq;
+  emit(out << YAML::BeginMap << YAML::Key << "command" << YAML::Value, settings.command);
+  emit(out << YAML::Key << "env" << YAML::Value, settings.env);
   for (const auto& [key, value] : named_values(settings)) {
+    if (key == "env" || key == "config") continue;
     out << YAML::Key << key << YAML::Value;
     std::visit([&](const auto& held) { emit(out, held); }, value);
   }

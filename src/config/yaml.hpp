@@ -5,6 +5,7 @@
 
 namespace trainprof::config {
 
-std::string to_yaml(const Settings& settings);
+// Of resolved settings. As a job file, the text gives the same settings again.
+std::string to_yaml(Settings settings);
 
 }  // namespace trainprof::config

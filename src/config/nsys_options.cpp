@@ -1,0 +1,114 @@
+#include "config/nsys_options.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "config/values.hpp"
+
+namespace trainprof::config {
+namespace {
+
+struct NsysOption {
+  std::string_view flag;
+  std::string_view harmless_value;
+  std::string_view short_flag;
+};
+
+// Those of nsys 2026.1 that we lack. A last dash stands for a family.
+constexpr auto nsys_options = std::to_array<NsysOption>({
+    {"--after-"},
+    {"--backtrace", "none", "-b"},
+    {"--command-file"},
+    {"--cpu-"},
+    {"--cpuctxsw", "none"},
+    {"--cuda-memory-usage", "false"},
+    {"--cuda-"},
+    {"--cudabacktrace", "none"},
+    {"--dask"},
+    {"--debug-symbols"},
+    {"--duration-frames"},
+    {"--env-var", "", "-e"},
+    {"--event-"},
+    {"--export", "none"},
+    {"--flush-on-cudaprofilerstop"},
+    {"--ftrace"},
+    {"--ftrace-"},
+    {"--gpu-metrics-device", "none"},
+    {"--gpu-metrics-devices", "none"},
+    {"--gpu-"},
+    {"--gpuctxsw", "false"},
+    {"--hotkey-capture"},
+    {"--ib-"},
+    {"--inherit-environment", "true", "-n"},
+    {"--kill", "sigterm"},
+    {"--mpi-impl"},
+    {"--nccl-trace"},
+    {"--nvtx-domain-"},
+    {"--opengl-gpu-workload"},
+    {"--os-events"},
+    {"--osrt-"},
+    {"--python-sampling", "false"},
+    {"--python-"},
+    {"--pytorch", "none"},
+    {"--resolve-symbols"},
+    {"--run-as"},
+    {"--samples-per-backtrace"},
+    {"--sampling-period"},
+    {"--show-output", "true", "-w"},
+    {"--start-frame-index"},
+    {"--start-later", "false", "-Y"},
+    {"--stats", "false"},
+    {"--stop-on-exit", "true", "-x"},
+    {"--trace-fork-before-exec"},
+    {"--vulkan-gpu-workload"},
+    {"--wait"},
+});
+
+}  // namespace
+
+std::vector<std::string> parse_trace(std::string_view text) {
+  static const std::vector<std::string_view> listed = split_at(
+      "cuda,cuda-sw,cuda-hw,nvtx,cublas,cublas-verbose,cudnn,cuDNN-verbose,cusolver,"
+      "cusolver-verbose,cusparse,cusparse-verbose,mpi,oshmem,ucx,nccl,osrt,opengl,"
+      "opengl-annotations,openacc,openmp,nvvideo,vulkan,vulkan-annotations,python-gil,syscall,gds,"
+      "none",
+      ',');
+  static const std::vector<std::string> known(listed.begin(), listed.end());
+  std::vector<std::string> apis;
+  for (const std::string_view part : split_at(text, ',')) {
+    const std::string& api = known[parse_choice(part, known)];
+    if (std::ranges::count(apis, api) == 0) apis.push_back(api);
+  }
+  if (apis.size() > 1 && std::ranges::count(apis, "none") > 0) {
+    refuse_value(text, "either none or a list of APIs");
+  }
+  return apis;
+}
+
+const std::vector<std::string>& sample_names() {
+  static const std::vector<std::string> names{"none", "process-tree", "system-wide"};
+  return names;
+}
+
+std::string parse_sample(std::string_view text) {
+  if (text == "cpu") return "process-tree";  // its name in older versions, still common in scripts
+  return sample_names()[parse_choice(text, sample_names())];
+}
+
+bool accept_nsys_option(std::string_view flag, std::string_view value) {
+  const auto* const found = std::ranges::find_if(nsys_options, [&](const NsysOption& each) {
+    return each.flag.ends_with('-') ? flag.starts_with(each.flag)
+                                    : flag == each.flag || flag == each.short_flag;
+  });
+  if (found == nsys_options.end()) return false;
+  if (!value.empty() && value == found->harmless_value) return true;
+  const std::string name = base::shortened(flag.starts_with("--") ? flag : found->flag, 80);
+  throw base::Error(
+      "{0} is an option of nsys, not of trainprof; pass it on with: --backend nsys "
+      "--nsys-arg={0}={1}",
+      name, value.empty() ? "VALUE" : base::shortened(value, 80));
+}
+
+}  // namespace trainprof::config

@@ -1,0 +1,16 @@
+// nsys's patterns in the name of the run's folder.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace trainprof::config {
+
+// %h is the host, %p this process, %q{VAR} a variable, %n the first number from 1 that gives a new
+// name, and %% a percent sign. Throws Error.
+std::string expand_output(std::string_view pattern);
+
+// The pattern that expands to `path`.
+std::string escape_output(std::string_view path);
+
+}  // namespace trainprof::config

@@ -1,0 +1,99 @@
+#include "config/resolve.hpp"
+
+#include "config/notes.hpp"
+#include "config/options.hpp"
+#include "config/output_pattern.hpp"
+#include "config/values.hpp"
+
+namespace trainprof::config {
+namespace {
+
+void check_spawning(const Settings& settings) {
+  if (!settings.nproc_per_node) {
+    if (!settings.nnodes && !settings.node_rank && !settings.master_addr && !settings.master_port)
+      return;
+    throw base::Error(
+        "--nnodes, --node-rank, --master-addr and --master-port need --nproc-per-node; "
+        "if they are for torchrun, put them after its name");
+  }
+  const int nodes = settings.nnodes.value_or(1);
+  if (settings.node_rank.value_or(0) >= nodes) {
+    throw base::Error("--node-rank {} needs --nnodes of at least {}; nodes count from 0",
+                      settings.node_rank.value_or(0), settings.node_rank.value_or(0) + 1);
+  }
+  if (nodes * *settings.nproc_per_node > max_ranks) {
+    throw base::Error("--nnodes {} with --nproc-per-node {} is more than the limit of {} ranks",
+                      nodes, *settings.nproc_per_node, max_ranks);
+  }
+  if (nodes > 1 && !settings.master_addr) {
+    throw base::Error("--nnodes {} needs --master-addr, the address of node 0", nodes);
+  }
+}
+
+void resolve_window(Settings& settings) {
+  if (const auto clash = find_window_clash(settings)) {
+    throw base::Error("{} cannot be combined with {}: {}", origin_of(settings, clash->one),
+                      origin_of(settings, clash->other), clash->advice);
+  }
+  if (settings.nvtx_capture) {
+    settings.capture_range = CaptureRange::nvtx;
+  } else if (settings.capture_range == CaptureRange::nvtx) {
+    throw base::Error("{} is nvtx, which needs the range's name: --nvtx-capture NAME[@DOMAIN]",
+                      origin_of(settings, "capture_range"));
+  }
+}
+
+void check_layout(const Settings& settings) {
+  if (settings.one_per_stage && !settings.pp) {
+    throw base::Error("{} needs the number of pipeline stages: --pp N, or pp in YAML",
+                      origin_of(settings, "one_per_stage"));
+  }
+  if (settings.vpp.value_or(1) > 1 && settings.pp.value_or(1) == 1) {
+    throw base::Error("{} divides pipeline stages, so it needs --pp of at least 2",
+                      origin_of(settings, "vpp"));
+  }
+}
+
+}  // namespace
+
+std::optional<Clash> find_window_clash(const Settings& settings) {
+  const bool has_range = settings.capture_range != CaptureRange::none;
+  const std::string range = name_of(settings.capture_range);
+  if (settings.nvtx_capture && settings.capture_range != CaptureRange::nvtx &&
+      settings.origins.contains("capture_range")) {
+    return Clash{"nvtx_capture", "capture_range",
+                 fmt::format("it implies nvtx, not {}; leave one out", range)};
+  }
+  if (!settings.steps.empty() && (settings.delay || settings.duration)) {
+    return Clash{"steps", settings.delay ? "delay" : "duration",
+                 "give the window either in steps or in time"};
+  }
+  if ((settings.steps.empty() && !settings.delay) || (!has_range && !settings.nvtx_capture))
+    return std::nullopt;
+  return Clash{settings.delay ? "delay" : "steps",
+               settings.nvtx_capture ? "nvtx_capture" : "capture_range",
+               settings.capture_range == CaptureRange::manual
+                   ? "with manual, captures are opened by: trainprof start [--steps N]"
+                   : "each says when the capture opens; leave one out"};
+}
+
+void resolve(Settings& settings) {
+  if (settings.command.empty()) {
+    throw base::Error("no command to run; {}put it last: trainprof run [OPTIONS] -- COMMAND...",
+                      settings.config ? "add \"command\" to " + *settings.config + ", or " : "");
+  }
+  check_spawning(settings);
+  resolve_window(settings);
+  check_layout(settings);
+  if (settings.output) {
+    settings.output = in_context(origin_of(settings, "output"),
+                                 [&] { return expand_output(settings.output.value()); });
+  }
+  if (settings.communication && settings.level == 0) {
+    settings.level = 1;
+    settings.notes.emplace_back("--communication needs level 1, so --level 0 is raised to 1.");
+  }
+  note_unserved_options(settings);
+}
+
+}  // namespace trainprof::config
