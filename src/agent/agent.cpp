@@ -21,12 +21,16 @@ constexpr std::size_t max_notes = 20;
 
 }  // namespace
 
-Agent::Agent(base::Fd listener, const recording::RunFolder& folder, AgentOptions options)
+Agent::Agent(base::Fd listener, const recording::RunFolder& folder, Director& director, AgentOptions options)
     : options_(std::move(options)),
+      launch_ns_(base::monotonic_ns()),
       writer_(folder),
+      director_(director),
       store_(writer_, options_.max_detail_bytes),
       arrivals_(std::move(listener)),
-      captures_{{.id = 1, .begin_ns = options_.launch_ns}} {
+      processes_(store_, director, options_.environment, options_.expected_world_size) {
+  if (options_.samples_network) network_.emplace(folder.paths());
+  director_.take_change();
   publish();
   thread_ = std::thread([this] { work(); });
 }
@@ -45,74 +49,61 @@ void Agent::work() {
     const bool is_busy = collect() > busy_words;
     if (base::monotonic_ns() >= next_flush_ns) {
       next_flush_ns = base::monotonic_ns() + flush_period_ns;
-      for (ProcessRecorder& recorder : recorders_) recorder.flush();
+      processes_.flush();
+      if (director_.take_change()) publish();
     }
     enforce_limits();
+    if (!has_ended_job_ && director_.wants_shutdown()) {
+      has_ended_job_ = true;
+      report("The last capture is complete, so the job is ended, as --capture-range-end asks.");
+      options_.end_job();
+    }
 
     entries = {{finishing_.fd(), POLLIN, 0}};
     arrivals_.add_poll_entries(entries);
-    for (const auto& recorder : recorders_) entries.push_back({recorder.watch().fd(), POLLIN, 0});
+    processes_.add_poll_entries(entries);
     lock.unlock();
     ::poll(entries.data(), entries.size(), is_busy ? busy_poll_ms : idle_poll_ms);
   } while (entries.front().revents == 0);
 }
 
 std::uint64_t Agent::collect() {
-  for (Arrival& arrival : arrivals_.take()) admit(std::move(arrival));
-
-  // Before draining: the order of deaths matters, and a drain after one misses nothing.
-  const std::int64_t now_ns = base::monotonic_ns();
-  for (ProcessRecorder& recorder : recorders_) {
-    if (!recorder.process().end_ns && recorder.watch().has_ended()) {
-      recorder.mark_ended(now_ns, recorder.watch().exit_status());
+  for (Arrival& arrival : arrivals_.take()) {
+    const pid_t pid = arrival.pid;
+    try {
+      processes_.admit(std::move(arrival));
+    } catch (const base::Error& error) {
+      report(fmt::format("Process {} is not recorded: {}.", pid, error.what()));
     }
   }
-  std::uint64_t words = 0;
-  recorders_.remove_if([&](ProcessRecorder& recorder) {
-    words += recorder.drain();
-    if (recorder.process().end_ns) finished_.push_back(recorder.finish());
-    return recorder.process().is_final;
-  });
+  const std::uint64_t words = processes_.drain();
+  director_.tick(processes_.progress());
+  for (std::string& note : director_.take_notes()) report(std::move(note));
+  if (network_) network_->follow(director_.open_capture());
   return words;
-}
-
-void Agent::admit(Arrival arrival) {
-  const pid_t pid = arrival.pid;
-  try {
-    recorders_.emplace_back(std::move(arrival), arrival_count_++, options_.environment, store_);
-  } catch (const base::Error& error) {
-    return report(fmt::format("Process {} is not recorded: {}.", pid, error.what()));
-  }
-  const model::Capture& capture = captures_.back();
-  recorders_.back().set_capture(capture.end_ns ? std::nullopt : std::optional(capture.id));
-  recorders_.back().drain();
-  recorders_.back().flush();
 }
 
 void Agent::enforce_limits() {
   if (writer_.failure() != 0 && !std::exchange(has_reported_disk_, true)) {
+    director_.forbid_more();
     close_capture("disk");
-    report(
-        fmt::format("The recording could not be written: {}. The capture was closed, and events "
-                    "that found no room are counted as dropped.",
-                    base::describe_errno(writer_.failure())));
+    report(fmt::format("The recording could not be written: {}. The capture was closed, and events "
+                       "that found no room are counted as dropped.", base::describe_errno(writer_.failure())));
   }
-  if (store_.is_detail_nearly_full() && !captures_.back().end_ns) {
+  if (store_.is_detail_nearly_full() && !std::exchange(has_reported_size_, true)) {
+    director_.forbid_more();
     close_capture("limit");
-    report(
-        fmt::format("The capture was closed at its size limit of {}; telemetry goes on. "
-                    "--max-detail raises the limit.",
-                    base::format_bytes(options_.max_detail_bytes)));
+    report(fmt::format("The capture was closed at its size limit of {}; telemetry goes on. "
+                       "--max-detail raises the limit.", base::format_bytes(options_.max_detail_bytes)));
   }
 }
 
-void Agent::close_capture(std::string closed_by) {
-  if (captures_.back().end_ns) return;
-  // All at once, before the slower work of draining each.
-  for (const ProcessRecorder& recorder : recorders_) recorder.switch_detail(false);
-  captures_.back().end_ns = base::monotonic_ns();
-  captures_.back().closed_by = std::move(closed_by);
-  for (ProcessRecorder& recorder : recorders_) recorder.set_capture(std::nullopt);
+// Every rank stops at once, before the slower work of draining each.
+void Agent::close_capture(const std::string& closed_by) {
+  director_.tick(processes_.progress());
+  director_.stop(closed_by);
+  collect();
+  director_.seal();
 }
 
 void Agent::report(std::string note) {
@@ -125,12 +116,19 @@ void Agent::report(std::string note) {
 }
 
 void Agent::publish() {
-  writer_.post([this, now = Snapshot{{}, captures_, notes_}] { options_.on_change(now); });
+  writer_.post([this, now = Snapshot{{}, captures(), notes_}] { options_.on_change(now); });
+}
+
+std::vector<model::Capture> Agent::captures() const {
+  std::vector<model::Capture> all = director_.captures();
+  for (model::Capture& capture : all) {
+    if (network_) capture.network = network_->totals(capture.id);
+  }
+  return all;
 }
 
 Snapshot Agent::describe() const {
-  Snapshot snapshot{finished_, captures_, notes_};
-  for (const auto& recorder : recorders_) snapshot.processes.push_back(recorder.describe());
+  Snapshot snapshot{processes_.describe(), captures(), notes_, launch_ns_};
   for (model::Process& process : snapshot.processes) {
     for (auto& [stream, tally] : process.tallies) {
       tally.stored = tally.accepted - writer_.discarded_events(process.number, stream);
@@ -145,12 +143,30 @@ Snapshot Agent::snapshot() {
   return describe();
 }
 
-std::future<void> Agent::stop_capture() {
+model::StreamId Agent::start_capture(const StartRequest& request) {
   const std::lock_guard lock(mutex_);
-  for (Arrival& arrival : arrivals_.take()) admit(std::move(arrival));
-  close_capture("stop");
   collect();
-  for (ProcessRecorder& recorder : recorders_) recorder.flush();
+  const model::StreamId id = director_.start(request);
+  processes_.tell_selections();
+  collect();
+  publish();
+  return id;
+}
+
+void Agent::stop_capture() {
+  const std::lock_guard lock(mutex_);
+  close_capture("stop");
+}
+
+bool Agent::awaits_backend() {
+  const std::lock_guard lock(mutex_);
+  return director_.awaits_backend();
+}
+
+std::future<void> Agent::flush() {
+  const std::lock_guard lock(mutex_);
+  collect();
+  processes_.flush();
   publish();
   return writer_.sync();
 }
@@ -160,10 +176,7 @@ Snapshot Agent::finish(const std::map<pid_t, model::ExitStatus>& reaped) {
   thread_.join();
   const std::lock_guard lock(mutex_);
   collect();
-  enforce_limits();
-  close_capture("exit");
-  for (ProcessRecorder& recorder : recorders_) finished_.push_back(recorder.finish());
-  recorders_.clear();
+  processes_.finish();
 
   // A failure of the last writes is known only once they have been tried.
   std::promise<void> written;
@@ -171,13 +184,17 @@ Snapshot Agent::finish(const std::map<pid_t, model::ExitStatus>& reaped) {
   written.get_future().wait();
   enforce_limits();
   writer_.finish();
+  director_.finish(processes_.progress(), processes_.seen_names());
+  if (network_) network_->finish();
 
-  for (model::Process& process : finished_) {
+  Snapshot snapshot = describe();
+  std::ranges::move(director_.take_notes(), std::back_inserter(snapshot.notes));
+  for (model::Process& process : snapshot.processes) {
     const auto found = reaped.find(process.pid);
     if (found != reaped.end() && !process.exit.is_known()) process.exit = found->second;
     ++process.updated_ns;  // so that this description replaces the one in the process's own file
   }
-  return describe();
+  return snapshot;
 }
 
 }  // namespace trainprof::agent

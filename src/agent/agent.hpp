@@ -2,11 +2,8 @@
 // so one that is blocked, stopped or dead is recorded like any other. Any thread may call.
 #pragma once
 
-#include <chrono>
-#include <list>
-
-#include "agent/process_recorder.hpp"
-#include "model/job.hpp"
+#include "agent/network_sampler.hpp"
+#include "agent/process_set.hpp"
 
 namespace trainprof::agent {
 
@@ -14,28 +11,35 @@ struct Snapshot {
   std::vector<model::Process> processes;
   std::vector<model::Capture> captures;
   std::vector<std::string> notes;
+  std::int64_t launch_ns = 0;
 };
 
 struct AgentOptions {
   std::uint64_t max_detail_bytes = 0;
   model::Variables environment;
-  std::int64_t launch_ns = 0;
+  std::optional<int> expected_world_size;
+  bool samples_network = false;
   // Called on the disk's thread at the start, and when captures or notes have changed.
   std::function<void(const Snapshot&)> on_change;
+  std::function<void()> end_job;
 };
 
 class Agent {
  public:
-  // Capture 1 is open from the launch.
-  Agent(base::Fd listener, const recording::RunFolder& folder, AgentOptions options);
+  Agent(base::Fd listener, const recording::RunFolder& folder, Director& director, AgentOptions options);
   ~Agent();
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
 
   Snapshot snapshot();
 
-  // Closes the capture, if one is open. The result is ready when all events so far are on disk.
-  std::future<void> stop_capture();
+  // Throws an Error that says why not.
+  model::StreamId start_capture(const StartRequest& request);
+  void stop_capture();
+  bool awaits_backend();
+
+  // Ready when all events so far are on disk.
+  std::future<void> flush();
 
   // Ends the recording. `reaped` has the exit statuses that trainprof learned as a parent.
   Snapshot finish(const std::map<pid_t, model::ExitStatus>& reaped);
@@ -44,25 +48,27 @@ class Agent {
   void work();
   // These need `mutex_`.
   std::uint64_t collect();
-  void admit(Arrival arrival);
   void enforce_limits();
-  void close_capture(std::string closed_by);
+  void close_capture(const std::string& closed_by);
   void report(std::string note);
   void publish();
+  std::vector<model::Capture> captures() const;
   Snapshot describe() const;
 
   AgentOptions options_;
+  std::int64_t launch_ns_;
   recording::DiskWriter writer_;
+  std::optional<NetworkSampler> network_;
 
   std::mutex mutex_;
+  Director& director_;
   BlockStore store_;
   Arrivals arrivals_;
-  std::list<ProcessRecorder> recorders_;
-  std::vector<model::Process> finished_;
-  std::vector<model::Capture> captures_;
+  ProcessSet processes_;
   std::vector<std::string> notes_;
-  std::uint32_t arrival_count_ = 0;
   bool has_reported_disk_ = false;
+  bool has_reported_size_ = false;
+  bool has_ended_job_ = false;
 
   base::Wakeup finishing_;
   std::thread thread_;

@@ -42,8 +42,8 @@ RegionReader open_region(Arrival& arrival) {
 }  // namespace
 
 ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
-                                 const model::Variables& inherited, BlockStore& store)
-    : store_(store),
+                                 const model::Variables& inherited, BlockStore& store, Director& director)
+    : store_(store), director_(director),
       reader_(open_region(arrival)),
       watch_(arrival.pid, std::move(arrival.pidfd)),
       launcher_identity_(model::identify(variables_of(arrival.hello), inherited)),
@@ -63,53 +63,89 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
 
 std::uint64_t ProcessRecorder::drain() {
   read_header();
-  DrainTarget target{process_, telemetry_, capture_ ? &detail_ : nullptr, store_.payload_bytes(),
-                     [this](recording::PayloadBuilder& payload) {
-                       const bool is_detail = &payload == &detail_;
-                       store_.store(payload, process_,
-                                    is_detail ? capture_.value() : model::telemetry_stream);
-                     }};
+  DrainTarget target{
+      .process = process_,
+      .telemetry = telemetry_,
+      .detail_for = [this](model::StreamId capture) { return detail_for(capture); },
+      .payload_bytes = store_.payload_bytes(),
+      .on_full = [this](recording::PayloadBuilder& payload) {
+        store_.store(payload, process_, &payload == &detail_ ? capture_ : model::telemetry_stream);
+      },
+      .on_saved = [this](model::StreamId capture, model::SavedCapture saved) {
+        director_.note_saved(process_.identity.rank.value_or(0), capture, saved);
+      }};
   return drainer_.drain(reader_, target);
+}
+
+recording::PayloadBuilder* ProcessRecorder::detail_for(model::StreamId capture) {
+  if (!director_.accepts(capture, excluded_)) return nullptr;
+  if (capture != capture_) flush_detail();
+  capture_ = capture;
+  return &detail_;
 }
 
 void ProcessRecorder::read_header() {
   const wire::Header& header = reader_.header();
-  const std::uint64_t named = header.named_rank.load();
-  process_.identity = model::with_named_rank(launcher_identity_, static_cast<int>(named >> 32),
-                                             static_cast<int>(named));
+  if (const std::uint64_t named = header.named_rank.load(); named != named_rank_) {
+    named_rank_ = named;
+    process_.identity = model::with_named_rank(launcher_identity_, static_cast<int>(named >> 32), static_cast<int>(named));
+    tell_selections();
+  }
   if (const std::int64_t ns = header.leaving_ns.load(); ns > 0 && ns <= base::monotonic_ns()) {
     process_.leaving_ns = ns;
   }
   process_.tallies[model::telemetry_stream].dropped = header.dropped_telemetry.load();
-  const std::uint64_t dropped_detail = std::max(header.dropped_detail.load(), dropped_detail_seen_);
-  if (capture_) process_.tallies[*capture_].dropped += dropped_detail - dropped_detail_seen_;
+  const std::uint64_t dropped_detail = header.dropped_detail.load();
+  if (dropped_detail <= dropped_detail_seen_) return;
+  if (detail_for(header.dropped_in.load()) != nullptr) {
+    process_.tallies[capture_].dropped += dropped_detail - dropped_detail_seen_;
+    has_unflushed_drops_ = true;
+  }
   dropped_detail_seen_ = dropped_detail;
 }
 
+void ProcessRecorder::tell_selections() {
+  wire::Header& header = reader_.header();
+  header.excluded = excluded_ = director_.excluded(process_.identity);
+  header.rank = process_.identity.rank.value_or(process_.identity.node_rank ? -1 : 0);
+  header.world_size = process_.identity.world_size.value_or(-1);
+  header.identified_as = named_rank_.value_or(0) + 1;
+  director_.announce_selections();
+}
+
+void ProcessRecorder::flush_detail() {
+  if (std::exchange(has_unflushed_drops_, false) || detail_.size() > 0) store_.store(detail_, process_, capture_);
+}
+
 void ProcessRecorder::flush() {
-  if (capture_ && (detail_.size() > 0 ||
-                   process_.tally(*capture_).dropped != flushed_.tally(*capture_).dropped)) {
-    store_.store(detail_, process_, *capture_);
+  flush_detail();
+  const std::uint64_t dropped = process_.tally(model::telemetry_stream).dropped;
+  if (telemetry_.size() == 0 && process_.identity == flushed_identity_ &&
+      process_.notes.size() == flushed_notes_ && dropped == flushed_dropped_telemetry_) {
+    return;
   }
-  if (telemetry_.size() > 0 || flushed_.pid == 0 || process_.identity != flushed_.identity ||
-      process_.notes != flushed_.notes ||
-      process_.tally(model::telemetry_stream) != flushed_.tally(model::telemetry_stream)) {
-    store_.store(telemetry_, process_, model::telemetry_stream);
-  }
-  flushed_ = process_;
+  store_.store(telemetry_, process_, model::telemetry_stream);
+  flushed_identity_ = process_.identity;
+  flushed_notes_ = process_.notes.size();
+  flushed_dropped_telemetry_ = dropped;
 }
 
-void ProcessRecorder::switch_detail(bool is_on) const {
-  reader_.header().detail_off.store(is_on ? 0 : 1);
+RankProgress ProcessRecorder::progress() const {
+  const wire::Header& header = reader_.header();
+  return {.pid = process_.pid,
+          .has_ended = process_.end_ns.has_value(),
+          .steps_ended = std::max(header.step.load(), 1U) - 1,
+          .triggers_ended = header.triggers_ended,
+          .is_in_trigger = header.is_in_trigger != 0,
+          .torch_capture = header.torch_capture};
 }
 
-void ProcessRecorder::set_capture(std::optional<model::StreamId> capture) {
-  switch_detail(capture.has_value());
-  if (capture_) {
-    drain();
-    flush();
+void ProcessRecorder::add_names(std::set<std::string>& names, std::size_t limit) const {
+  for (wire::NameId id = 1; id <= limit && names.size() < limit; ++id) {
+    const auto name = reader_.name(id);
+    if (!name) return;
+    names.insert(name->text);
   }
-  capture_ = capture;
 }
 
 void ProcessRecorder::mark_ended(std::int64_t now_ns, model::ExitStatus exit) {
@@ -121,8 +157,8 @@ void ProcessRecorder::mark_ended(std::int64_t now_ns, model::ExitStatus exit) {
 }
 
 model::Process ProcessRecorder::finish() {
-  set_capture(std::nullopt);
   drain();
+  flush_detail();
   process_.is_final = true;
   store_.store(telemetry_, process_, model::telemetry_stream);
   return process_;
@@ -131,7 +167,7 @@ model::Process ProcessRecorder::finish() {
 model::Process ProcessRecorder::describe() const {
   model::Process process = process_;
   process.tallies[model::telemetry_stream].accepted += telemetry_.event_count();
-  if (capture_) process.tallies[*capture_].accepted += detail_.event_count();
+  if (capture_ != 0) process.tallies[capture_].accepted += detail_.event_count();
   return process;
 }
 

@@ -3,6 +3,7 @@
 
 #include "agent/arrivals.hpp"
 #include "agent/block_store.hpp"
+#include "agent/director.hpp"
 #include "agent/process_watch.hpp"
 #include "agent/ring_drainer.hpp"
 
@@ -12,18 +13,20 @@ class ProcessRecorder {
  public:
   // `inherited` is trainprof's own environment. Throws Error if the process cannot be recorded.
   ProcessRecorder(Arrival arrival, std::uint32_t number, const model::Variables& inherited,
-                  BlockStore& store);
+                  BlockStore& store, Director& director);
 
-  // Takes what is in the rings, and returns how many words that was. Detail goes to the capture,
-  // if one is set.
+  // Takes what is in the rings, and returns how many words that was.
   std::uint64_t drain();
 
   // Stores whatever has changed since the last call.
   void flush();
 
-  // The process stops writing detail at once; what it wrote until then ends the earlier capture.
-  void switch_detail(bool is_on) const;
-  void set_capture(std::optional<model::StreamId> capture);
+  // Tells the process its rank, and which captures are not for it.
+  void tell_selections();
+
+  RankProgress progress() const;
+  // Some of the names that it has used.
+  void add_names(std::set<std::string>& names, std::size_t limit) const;
 
   const ProcessWatch& watch() const { return watch_; }
   void mark_ended(std::int64_t now_ns, model::ExitStatus exit);
@@ -37,16 +40,26 @@ class ProcessRecorder {
 
  private:
   void read_header();
+  recording::PayloadBuilder* detail_for(model::StreamId capture);
+  void flush_detail();
 
   BlockStore& store_;
+  Director& director_;
   RegionReader reader_;
   ProcessWatch watch_;
   RingDrainer drainer_;
   model::Identity launcher_identity_;
   model::Process process_;
-  model::Process flushed_;
+  std::optional<std::uint64_t> named_rank_;
+  std::uint64_t excluded_ = 0;
 
-  std::optional<model::StreamId> capture_;
+  // What the file has been told.
+  std::optional<model::Identity> flushed_identity_;
+  std::size_t flushed_notes_ = 0;
+  std::uint64_t flushed_dropped_telemetry_ = 0;
+  bool has_unflushed_drops_ = false;
+
+  model::StreamId capture_ = 0;  // that `detail_` is for
   std::uint64_t dropped_detail_seen_ = 0;
   recording::PayloadBuilder telemetry_;
   recording::PayloadBuilder detail_;

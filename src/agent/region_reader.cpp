@@ -73,6 +73,7 @@ std::vector<std::string> RegionReader::open_ranges(std::size_t limit) const {
     const wire::ThreadSlot& slot = region_.slot(index);
     const std::size_t depth = std::min<std::size_t>(slot.depth.load(), slot.open.size());
     for (std::size_t level = 0; level < depth && names.size() < limit; ++level) {
+      if (slot.open[level].begin_ns == 0) continue;
       if (auto found = name(slot.open[level].name)) names.push_back(std::move(found->text));
     }
   }

@@ -28,6 +28,7 @@ class RingDrainer::Decoder {
     const std::uint64_t waiting = head - cursor.tail;
     bool is_valid = waiting <= ring.words;
     std::array<Word, 8192> buffer;
+    detail_ = cursor.capture == 0 ? nullptr : target_.detail_for(cursor.capture);
     while (is_valid && cursor.tail != head) {
       const std::span words(buffer.data(),
                             std::min<std::uint64_t>(buffer.size(), head - cursor.tail));
@@ -69,7 +70,7 @@ class RingDrainer::Decoder {
 
   // Nearly all of a flood is short ranges whose names are known, so those go in batches.
   std::size_t add_short_ranges(std::span<const Word> words, Cursor& cursor) {
-    if (target_.detail == nullptr) return 0;
+    if (detail_ == nullptr) return 0;
     std::array<model::Span, 256> spans;
     std::size_t count = 0;
     std::int64_t last_end_ns = cursor.last_range_end_ns;
@@ -79,7 +80,7 @@ class RingDrainer::Decoder {
           last_end_ns + static_cast<std::int64_t>(value >> wire::short_bits);
       const std::int64_t begin_ns = end_ns - static_cast<std::int64_t>(value % wire::short_limit);
       if (wire::kind_of(word) != Kind::short_range ||
-          !target_.detail->has_name(wire::name_of(word)) || begin_ns < 0 ||
+          !detail_->has_name(wire::name_of(word)) || begin_ns < 0 ||
           !is_time(static_cast<Word>(end_ns))) {
         break;
       }
@@ -88,8 +89,8 @@ class RingDrainer::Decoder {
     }
     if (count == 0) return 0;
     cursor.last_range_end_ns = last_end_ns;
-    target_.detail->add_spans(cursor.thread, {spans.data(), count});
-    added(*target_.detail, last_end_ns);
+    detail_->add_spans(cursor.thread, {spans.data(), count});
+    added(*detail_, last_end_ns);
     return count;
   }
 
@@ -100,6 +101,16 @@ class RingDrainer::Decoder {
       case Kind::thread:
         cursor.thread = static_cast<std::uint32_t>(value);
         return true;
+      case Kind::capture:
+        cursor.capture = static_cast<wire::WindowId>(value);
+        detail_ = target_.detail_for(cursor.capture);
+        return true;
+      case Kind::saved:
+        target_.on_saved(static_cast<wire::WindowId>(value),
+                         {record[1] == 0 ? std::nullopt : std::optional(record[1] - 1), record[2] == 1});
+        return true;
+      case Kind::phase:
+        return add_span(detail_, cursor, model::SpanKind::phase, name, record[1], record[2]);
       case Kind::short_range: {
         const Word end_ns =
             static_cast<Word>(cursor.last_range_end_ns) + (value >> wire::short_bits);
@@ -108,7 +119,7 @@ class RingDrainer::Decoder {
       case Kind::range:
         return add_range(cursor, name, record[1], record[2]);
       case Kind::mark:
-        return add_span(target_.detail, cursor, model::SpanKind::mark, name, record[1], record[1]);
+        return add_span(detail_, cursor, model::SpanKind::mark, name, record[1], record[1]);
       case Kind::timer:
         return add_span(&target_.telemetry, cursor, model::SpanKind::timer, name, record[1],
                         record[2]);
@@ -133,7 +144,7 @@ class RingDrainer::Decoder {
   }
 
   bool add_range(Cursor& cursor, wire::NameId name, Word begin_ns, Word end_ns) {
-    if (!add_span(target_.detail, cursor, model::SpanKind::range, name, begin_ns, end_ns))
+    if (!add_span(detail_, cursor, model::SpanKind::range, name, begin_ns, end_ns))
       return false;
     cursor.last_range_end_ns = static_cast<std::int64_t>(end_ns);
     return true;
@@ -189,6 +200,7 @@ class RingDrainer::Decoder {
 
   const RegionReader& reader_;
   DrainTarget& target_;
+  recording::PayloadBuilder* detail_ = nullptr;
 };
 
 std::uint64_t RingDrainer::drain(const RegionReader& reader, DrainTarget& target) {

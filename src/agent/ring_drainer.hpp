@@ -5,7 +5,9 @@
 #include <functional>
 
 #include "agent/region_reader.hpp"
+#include "model/capture.hpp"
 #include "recording/payload.hpp"
+#include "wire/board.hpp"
 #include "wire/records.hpp"
 
 namespace trainprof::agent {
@@ -13,9 +15,11 @@ namespace trainprof::agent {
 struct DrainTarget {
   model::Process& process;
   recording::PayloadBuilder& telemetry;
-  recording::PayloadBuilder* detail;  // null outside a capture
+  // Null for a capture whose detail is not stored. It holds until the next call.
+  std::function<recording::PayloadBuilder*(model::StreamId)> detail_for;
   std::size_t payload_bytes;
   std::function<void(recording::PayloadBuilder&)> on_full;
+  std::function<void(model::StreamId, model::SavedCapture)> on_saved;
 };
 
 class RingDrainer {
@@ -28,6 +32,7 @@ class RingDrainer {
   struct Cursor {
     std::uint64_t tail = 0;
     std::uint32_t thread = 0;
+    wire::WindowId capture = 0;
     std::int64_t last_range_end_ns = 0;
     bool is_retired = false;
   };

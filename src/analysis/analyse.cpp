@@ -15,7 +15,7 @@ namespace {
 
 struct AnalysedAttempt {
   AttemptResult result;
-  std::vector<std::optional<StepSpan>> captured_steps;
+  std::map<int, std::vector<CapturedSteps>> captured_steps;  // by rank, then capture
   std::vector<std::string> notes;
 };
 
@@ -34,16 +34,13 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
 
   AnalysedAttempt analysed{
       .result = {.number = static_cast<int>(index + 1), .restart = attempt.restart}};
-  analysed.captured_steps.resize(run.job.captures.size());
   StepTable table{StepSampling(last_step)};
   std::map<std::string, std::vector<int>> ranks_by_note;
   for (const auto& [rank, process] : attempt.ranks) {
     RankSummary summary = summarise_rank(run, *process, rank, table.sampling);
     if (summary.result.steps) table.ranks.push_back(std::move(summary.steps));
     analysed.result.ranks.push_back(std::move(summary.result));
-    for (std::size_t i = 0; i < summary.captured_steps.size(); ++i) {
-      widen(analysed.captured_steps[i], summary.captured_steps[i]);
-    }
+    analysed.captured_steps[rank] = std::move(summary.captured_steps);
     for (const std::string& note : summary.notes) ranks_by_note[note].push_back(rank);
   }
   for (const auto& [note, ranks] : ranks_by_note) {
@@ -63,21 +60,27 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   return analysed;
 }
 
-CaptureResult describe_capture(const model::Capture& capture, const model::Attempt& attempt,
-                               bool is_live) {
-  CaptureResult result{.id = capture.id};
-  if (capture.end_ns) result.closed_by = capture.closed_by;
+CaptureResult describe_capture(const model::RecordedJob& run, std::size_t index, const model::Attempt& attempt,
+                               const AnalysedAttempt& analysed) {
+  const model::Capture& capture = run.job.captures[index];
+  CaptureResult result{.capture = capture};
   for (int rank = 0; rank < attempt.world_size; ++rank) {
+    if (!capture.has_rank(rank)) continue;
     CaptureResult::Rank& entry = result.ranks.emplace_back(CaptureResult::Rank{rank, {}, false});
     const auto found = attempt.ranks.find(rank);
     if (found == attempt.ranks.end()) continue;
     const model::Process& process = *found->second;
-    entry.events = process.tally(capture.id).stored;
-    if (process.tally(capture.id).lost() > 0 || process.has_uncounted_loss) continue;
-    if (process.is_final || (is_live && capture.end_ns)) {
-      entry.complete = true;
-    } else if (is_live || capture.end_ns) {
+    const model::SavedCapture share = share_of(capture, rank, process);
+    entry.events = share.events;
+    entry.steps = analysed.captured_steps.at(rank)[index];
+    widen(result.steps.ended, entry.steps.ended);
+    result.steps.partial.insert(entry.steps.partial.begin(), entry.steps.partial.end());
+
+    if (run.is_live && !capture.end_ns && (share.is_complete || !capture.is_native())) {
       entry.complete.reset();
+    } else {
+      // A recording that broke off is whole only up to a capture that had closed.
+      entry.complete = share.is_complete && (process.is_final || capture.end_ns);
     }
   }
   return result;
@@ -135,8 +138,7 @@ Result analyse(const model::RecordedJob& run) {
     result.main = std::move(analysed.result);
     result.notes.insert(result.notes.end(), analysed.notes.begin(), analysed.notes.end());
     for (std::size_t i = 0; i < run.job.captures.size(); ++i) {
-      result.captures.push_back(describe_capture(run.job.captures[i], main, run.is_live));
-      result.captures.back().steps = analysed.captured_steps[i];
+      result.captures.push_back(describe_capture(run, i, main, analysed));
     }
   }
   for (const int rank : main.missing_ranks()) result.main.ranks.push_back({.rank = rank});

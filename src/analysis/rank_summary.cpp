@@ -57,13 +57,14 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
     summary.notes.push_back(fmt::format("At least {} dropped.", base::counted(lost, "event")));
   }
 
-  Sink sink(StepSummary(process.step_source, sampling, run.job.captures));
+  CapturedStepFinder captured(run.job.captures);
+  Sink sink(StepSummary(process.step_source, sampling, captured));
   do {
     run.replay(process, sink);
     sink.is_first_pass = false;
   } while (sink.named.finish_pass(summary.result));
   sink.steps.finish(summary.result, summary.steps);
-  summary.captured_steps = sink.steps.captured_steps();
+  summary.captured_steps = captured.finish(process);
   summary.result.thread_names = std::move(sink.thread_names);
 
   if (sink.named.has_pooled_names()) {

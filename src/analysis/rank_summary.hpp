@@ -9,7 +9,7 @@ namespace trainprof::analysis {
 struct RankSummary {
   RankResult result;
   RankSteps steps;
-  std::vector<std::optional<StepSpan>> captured_steps;  // for each of the job's captures
+  std::vector<CapturedSteps> captured_steps;  // for each of the job's captures
   std::vector<std::string> notes;
 };
 

@@ -48,16 +48,21 @@ struct Finding {
   std::string advice;
 };
 
+struct CapturedSteps {
+  std::optional<StepSpan> ended;    // within the capture
+  std::set<std::uint64_t> partial;  // under way at one of its edges
+};
+
 struct CaptureResult {
   struct Rank {
     int rank = 0;
     std::optional<std::uint64_t> events;
     std::optional<bool> complete;  // unknown while the capture is open
+    CapturedSteps steps;
   };
-  model::StreamId id = 0;
-  std::optional<StepSpan> steps;  // that ended within it
-  std::optional<std::string> closed_by;
-  std::vector<Rank> ranks;
+  model::Capture capture;
+  CapturedSteps steps;  // of any rank
+  std::vector<Rank> ranks;  // those chosen
 };
 
 struct AttemptResult {

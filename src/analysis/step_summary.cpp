@@ -4,13 +4,8 @@
 
 namespace trainprof::analysis {
 
-StepSummary::StepSummary(model::StepSource source, StepSampling sampling,
-                         std::span<const model::Capture> captures)
-    : source_(source),
-      sampling_(sampling),
-      captures_(captures),
-      rows_(sampling.rows),
-      captured_steps_(captures.size()) {}
+StepSummary::StepSummary(model::StepSource source, StepSampling sampling, CapturedStepFinder& captured)
+    : source_(source), sampling_(sampling), captured_(captured), rows_(sampling.rows) {}
 
 void StepSummary::add(const model::StepPart& part) {
   if (part.source != source_) return;
@@ -54,12 +49,7 @@ void StepSummary::close_step() {
     tokens_ += static_cast<double>(step.tokens);
     token_seconds_ += seconds;
   }
-  for (std::size_t i = 0; i < captures_.size(); ++i) {
-    if (step.end_ns < captures_[i].begin_ns ||
-        step.end_ns > captures_[i].end_ns.value_or(INT64_MAX))
-      continue;
-    captured_steps_[i] = {captured_steps_[i].value_or(StepSpan{step.number}).first, step.number};
-  }
+  captured_.add(step);
 }
 
 void StepSummary::finish(RankResult& result, RankSteps& steps) {

@@ -1,7 +1,7 @@
 // Joins one process's step parts into steps, and summarises them.
 #pragma once
 
-#include "analysis/result.hpp"
+#include "analysis/captured_steps.hpp"
 #include "analysis/step_table.hpp"
 
 namespace trainprof::analysis {
@@ -10,20 +10,17 @@ class StepSummary {
  public:
   // Parts from another source than `source` were overridden, and are passed over.
   StepSummary(model::StepSource source, StepSampling sampling,
-              std::span<const model::Capture> captures);
+              CapturedStepFinder& captured);
 
   void add(const model::StepPart& part);
   void finish(RankResult& result, RankSteps& steps);
-
-  // For each capture, the steps that ended within it.
-  const std::vector<std::optional<StepSpan>>& captured_steps() const { return captured_steps_; }
 
  private:
   void close_step();
 
   model::StepSource source_;
   StepSampling sampling_;
-  std::span<const model::Capture> captures_;
+  CapturedStepFinder& captured_;
 
   std::optional<model::StepPart> open_;
   bool has_phases_ = false;
@@ -32,7 +29,6 @@ class StepSummary {
   double tokens_ = 0;
   double token_seconds_ = 0;
   std::vector<StepTimes> rows_;
-  std::vector<std::optional<StepSpan>> captured_steps_;
 };
 
 }  // namespace trainprof::analysis

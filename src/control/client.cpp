@@ -29,9 +29,9 @@ base::Fd connect(const std::string& session) {
 
 }  // namespace
 
-Status ask(const std::string& session, Request request) {
+Status ask(const std::string& session, const Request& request) {
   // A stop waits for the disk, and a kill for the job and its report.
-  const int timeout_s = request == Request::status ? 10 : 300;
+  const int timeout_s = request.verb == "status" ? 10 : 300;
   const base::Fd socket = connect(session);
   const std::string line = encode(request);
   std::string reply;
@@ -47,7 +47,10 @@ Status ask(const std::string& session, Request request) {
       if (size > 0) reply.append(chunk.data(), static_cast<std::size_t>(size));
     }
   }
-  if (auto status = decode_status(reply)) return *status;
+  if (auto status = decode_status(reply)) {
+    if (status->error) throw base::Error("{}", *status->error);
+    return *status;
+  }
   throw base::Error(
       "session \"{}\" gave no answer: it has just ended, or is of another trainprof version",
       session);

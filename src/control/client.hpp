@@ -5,7 +5,7 @@
 
 namespace trainprof::control {
 
-// Throws Error if the session ends or stays silent instead of answering.
-Status ask(const std::string& session, Request request);
+// Throws Error if the session refuses, ends or stays silent.
+Status ask(const std::string& session, const Request& request);
 
 }  // namespace trainprof::control

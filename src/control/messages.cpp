@@ -1,8 +1,5 @@
 #include "control/messages.hpp"
 
-#include <fmt/format.h>
-
-#include <array>
 #include <nlohmann/json.hpp>
 
 namespace trainprof::control {
@@ -10,9 +7,16 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::array request_names{"status", "stop", "kill"};
-
 // Each message's fields are listed once, for both directions.
+template <typename Asked, typename Visit>
+void visit_request(Asked& request, Visit visit) {
+  visit("verb", request.verb);
+  visit("steps", request.steps);
+  visit("duration", request.duration);
+  visit("ranks", request.ranks);
+  visit("backend", request.backend);
+}
+
 template <typename Rank, typename Visit>
 void visit_rank(Rank& rank, Visit visit) {
   visit("rank", rank.rank);
@@ -22,6 +26,7 @@ void visit_rank(Rank& rank, Visit visit) {
   visit("step", rank.step);
   visit("events", rank.events);
   visit("dropped", rank.dropped);
+  visit("chosen", rank.chosen);
   visit("complete", rank.complete);
 }
 
@@ -34,6 +39,7 @@ void visit_status(Session& status, Visit visit) {
   visit("elapsed", status.elapsed);
   visit("exit_code", status.exit_code);
   visit("capturing", status.capturing);
+  visit("capture", status.capture);
   visit("world_size", status.world_size);
   visit("notes", status.notes);
 }
@@ -67,6 +73,7 @@ struct Get {
 Json document(const Status& status) {
   Json json;
   visit_status(status, Put{json});
+  if (status.error) json["error"] = *status.error;
   Json& ranks = json["ranks"] = Json::array();
   for (const RankStatus& rank : status.ranks) visit_rank(rank, Put{ranks.emplace_back()});
   return json;
@@ -78,16 +85,22 @@ std::string dump(const Json& json) {
 
 }  // namespace
 
-std::string encode(Request request) {
-  return fmt::format("{} {}\n", protocol_version,
-                     request_names.at(static_cast<std::size_t>(request)));
+std::string encode(const Request& request) {
+  Json json{{"version", protocol_version}};
+  visit_request(request, Put{json});
+  return json.dump() + '\n';
 }
 
 std::optional<Request> decode_request(std::string_view line) {
-  for (const Request request : {Request::status, Request::stop, Request::kill}) {
-    if (line == encode(request)) return request;
+  try {
+    const Json parsed = Json::parse(line, [](int depth, auto, auto&) { return depth < 8; });
+    if (parsed.at("version") != protocol_version) return std::nullopt;
+    Request request;
+    visit_request(request, Get{parsed});
+    return request;
+  } catch (const Json::exception&) {
+    return std::nullopt;
   }
-  return std::nullopt;
 }
 
 std::string to_json(const Status& status) { return dump(document(status)); }
@@ -103,6 +116,7 @@ std::optional<Status> decode_status(std::string_view json) {
     const Json parsed = Json::parse(json);
     Status status;
     visit_status(status, Get{parsed});
+    if (parsed.contains("error")) Get{parsed}("error", status.error);
     for (const Json& rank : parsed.at("ranks")) visit_rank(status.ranks.emplace_back(), Get{rank});
     return status;
   } catch (const Json::exception&) {

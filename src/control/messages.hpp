@@ -1,4 +1,4 @@
-// What a command and a live session say to each other: one line of request, then one JSON document.
+// What a command and a live session say to each other: one line of JSON, answered by one document.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,15 @@ namespace trainprof::control {
 
 inline constexpr int protocol_version = 1;
 
-enum class Request : std::uint8_t { status, stop, kill };
+struct Request {
+  std::string verb;  // status, start, stop or kill
+
+  // For start.
+  std::optional<std::uint32_t> steps;
+  std::optional<double> duration;
+  std::vector<std::pair<int, int>> ranks;
+  std::optional<std::string> backend;
+};
 
 struct RankStatus {
   int rank = 0;
@@ -21,6 +29,7 @@ struct RankStatus {
   std::optional<std::uint64_t> step;
   std::optional<std::uint64_t> events;  // in the capture
   std::optional<std::uint64_t> dropped;
+  bool chosen = true;  // for the capture
   bool complete = false;  // nothing of the capture is lost
 };
 
@@ -32,12 +41,14 @@ struct Status {
   double elapsed = 0;
   std::optional<int> exit_code;  // once the job has ended
   bool capturing = false;
+  std::optional<std::uint32_t> capture;  // the open one, or else the latest
   std::optional<int> world_size;
   std::vector<RankStatus> ranks;
   std::vector<std::string> notes;
+  std::optional<std::string> error;  // why the request was refused
 };
 
-std::string encode(Request request);
+std::string encode(const Request& request);
 std::optional<Request> decode_request(std::string_view line);
 
 // These are also what `status --json` and `sessions --json` print.

@@ -42,10 +42,10 @@ void make_folder(const fs::path& folder) {
                     folder.string(), base::describe_errno());
 }
 
-void remove_sockets(const fs::path& folder) {
+void remove_endpoints(const fs::path& folder) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.is_socket(ignored)) fs::remove(entry, ignored);
+    if (entry.is_socket(ignored) || entry.path().extension() == ".board") fs::remove(entry, ignored);
   }
 }
 
@@ -68,7 +68,7 @@ std::optional<SessionClaim> SessionClaim::take(const std::string& name) {
     if (!base::try_lock(lock.get())) return std::nullopt;
     struct stat status {};
     if (::fstat(lock.get(), &status) != 0 || status.st_nlink == 0) continue;
-    remove_sockets(folder);
+    remove_endpoints(folder);
     return SessionClaim(folder, std::move(lock));
   }
   throw base::Error("cannot lock {}: {}", folder.string(), base::describe_errno());
@@ -76,13 +76,15 @@ std::optional<SessionClaim> SessionClaim::take(const std::string& name) {
 
 void SessionClaim::release() {
   if (!lock_) return;
-  remove_sockets(folder_);
+  remove_endpoints(folder_);
   ::unlink((folder_ / "lock").c_str());
   ::rmdir(folder_.c_str());
   lock_ = {};
 }
 
 fs::path SessionClaim::rank_socket() const { return folder_ / std::to_string(::getpid()); }
+
+fs::path SessionClaim::board() const { return rank_socket().replace_extension(".board"); }
 
 std::vector<std::string> live_sessions() {
   const fs::path registry = registry_path();

@@ -27,6 +27,7 @@ class SessionClaim {
 
   // Unique to this process, so that a dead namesake's ranks cannot join the session.
   std::filesystem::path rank_socket() const;
+  std::filesystem::path board() const;
 
  private:
   SessionClaim(std::filesystem::path folder, base::Fd lock)

@@ -13,6 +13,7 @@ namespace trainprof::control {
 namespace {
 
 constexpr std::size_t max_clients = 64;
+constexpr std::size_t max_request_bytes = 1 << 20;
 constexpr int client_timeout_s = 5;
 
 }  // namespace
@@ -43,11 +44,15 @@ void Server::work() const {
 void Server::answer(base::Fd client) const {
   // A client that says nothing must not delay the session's end.
   std::array<pollfd, 2> entries{{{client.get(), POLLIN, 0}, {closing_.fd(), POLLIN, 0}}};
-  ::poll(entries.data(), entries.size(), client_timeout_s * 1000);
-  std::array<char, 64> line{};
-  const ssize_t size = ::recv(client.get(), line.data(), line.size(), MSG_DONTWAIT);
-  if (size <= 0) return;
-  const auto request = decode_request({line.data(), static_cast<std::size_t>(size)});
+  std::string line;
+  while (!line.ends_with('\n') && line.size() < max_request_bytes) {
+    ::poll(entries.data(), entries.size(), client_timeout_s * 1000);
+    std::array<char, 4096> chunk{};
+    const ssize_t size = ::recv(client.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
+    if (size <= 0) return;
+    line.append(chunk.data(), static_cast<std::size_t>(size));
+  }
+  const auto request = decode_request(line);
   if (!request) return;
 
   const std::string reply = to_json(handler_(*request));

@@ -12,7 +12,7 @@ namespace trainprof::control {
 
 class Server {
  public:
-  using Handler = std::function<Status(Request)>;
+  using Handler = std::function<Status(const Request&)>;
 
   Server(base::Fd listener, Handler handler);
   // Waits for the requests that have arrived.

@@ -36,7 +36,7 @@ inline constexpr std::size_t name_id_count = 65536;
 // What stands for the names that did not fit a process's table, or a report.
 inline constexpr std::string_view pooled_name = "(other names)";
 
-enum class SpanKind : std::uint8_t { range, mark, timer };
+enum class SpanKind : std::uint8_t { range, mark, timer, phase };
 
 struct Span {
   SpanKind kind;

@@ -4,16 +4,9 @@
 #include <functional>
 
 #include "base/value.hpp"
-#include "model/process.hpp"
+#include "model/capture.hpp"
 
 namespace trainprof::model {
-
-struct Capture {
-  StreamId id = 0;
-  std::int64_t begin_ns = 0;
-  std::optional<std::int64_t> end_ns;
-  std::string closed_by;  // stop, limit, disk or exit
-};
 
 // A rank that trainprof spawned itself, which may have failed before it connected.
 struct SpawnedFailure {

@@ -4,6 +4,7 @@
 
 #include "probe/connection.hpp"
 #include "probe/events.hpp"
+#include "probe/gate.hpp"
 #include "probe/names.hpp"
 #include "probe/phases.hpp"
 #include "probe/steps.hpp"
@@ -22,6 +23,22 @@ void set_rank(int rank, int world_size) {
                                               static_cast<std::uint64_t>(world_size));
 }
 
+// With --nvtx-capture, the range alone is the trigger.
+bool takes_calls() { return connected() && connection.board->trigger_range[0] == 0; }
+
+void start_capture() {
+  if (takes_calls()) begin_trigger(Trigger::call);
+}
+
+void stop_capture() {
+  if (takes_calls()) end_trigger(Trigger::call);
+}
+
+int once_identified(std::atomic<std::int32_t> wire::Header::*field) {
+  if (!connected() || connection.region.header().identified_as == 0) return -1;
+  return connection.region.header().*field;
+}
+
 constexpr trainprof_api api{
     .step = step,
     .phase_begin = begin_phase,
@@ -33,10 +50,17 @@ constexpr trainprof_api api{
     .timer = record_timer,
     .counter = record_counter,
     .set_rank = set_rank,
+    .start_capture = start_capture,
+    .stop_capture = stop_capture,
     .update_end = end_optimizer_phase,
     .gradients_ready = mark_gradients_ready,
     .leaving = mark_leaving,
     .note = record_note,
+    .current_step = [] { return std::uint64_t{current_step()}; },
+    .torch_capture = [] { return connected() ? int{torch_capture()} : 0; },
+    .capture_saved = record_saved_capture,
+    .rank = [] { return once_identified(&wire::Header::rank); },
+    .world_size = [] { return once_identified(&wire::Header::world_size); },
 };
 
 // Two writers would corrupt a ring. Only the forking thread exists in the child.
@@ -46,6 +70,7 @@ void start_afresh_in_child() {
   reset_name_cache();
   forget_started_ranges();
   forget_steps();
+  reset_gate();
   forget_backward_pass();
 }
 

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -74,6 +75,23 @@ int create_region(wire::Region& region) {
   return memory;
 }
 
+// A forked child keeps its parent's mapping.
+bool map_board() {
+  const char* path = std::getenv(wire::board_variable);
+  if (connection.board != nullptr) return true;
+  const int file = path == nullptr ? -1 : open(path, O_RDWR | O_CLOEXEC);
+  if (file < 0) return false;
+  struct stat status {};
+  void* base = MAP_FAILED;
+  if (fstat(file, &status) == 0 && status.st_size == sizeof(wire::Board)) {
+    base = mmap(nullptr, sizeof(wire::Board), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  }
+  const KeepErrno keep;
+  close(file);
+  if (base != MAP_FAILED) connection.board = static_cast<wire::Board*>(base);
+  return base != MAP_FAILED;
+}
+
 int connect_to_agent() {
   const char* path = std::getenv(wire::socket_variable);
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -118,7 +136,8 @@ bool announce() {
   wire::Hello hello{.version = wire::version, .start_ns = connection.start_ns};
   copy_text(hello.program, program_invocation_short_name);
   hello.launcher = announced = read_launcher_values();
-  const int memory = create_region(region);
+  errno = EINVAL;
+  const int memory = map_board() ? create_region(region) : -1;
   hello.error = memory < 0 ? errno : 0;
   hello.shrink = region.layout.shrink;
   const int self = static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0));

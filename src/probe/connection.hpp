@@ -5,9 +5,8 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
-#include <ctime>
 
-#include "wire/region.hpp"
+#include "wire/board.hpp"
 
 namespace trainprof::probe {
 
@@ -21,16 +20,13 @@ enum class Link : std::uint8_t {
 struct Connection {
   std::atomic<Link> link;
   wire::Region region;    // valid while connected
+  wire::Board* board;  // likewise
   std::int64_t start_ns;  // when the probe was loaded, or the process forked
 };
 
 extern Connection connection;
 
-inline std::int64_t now_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
+using wire::now_ns;
 
 // `is_rank` connects even a forked child that has its parent's variables.
 bool connect_once(bool is_rank);

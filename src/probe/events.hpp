@@ -17,6 +17,9 @@ void end_range(std::uint64_t id);
 void record_mark(const char* text, const char* domain);
 void record_timer(const char* text, std::int64_t begin_ns);
 void record_counter(const char* text, double value);
+// Needs a connected process.
+void record_phase(const char* text, std::int64_t begin_ns, std::int64_t end_ns);
+void record_saved_capture(int capture, std::int64_t events, int is_complete);
 void record_note(const char* text);
 void name_thread(std::uint32_t thread_id, const char* text);
 

@@ -1,21 +1,20 @@
 #include "probe/names.hpp"
 
-#include <cstdlib>
 #include <cstring>
 #include <string_view>
 
 #include "probe/connection.hpp"
-#include "wire/hello.hpp"
 
 namespace trainprof::probe {
+
+constinit std::array<bool, 256> may_be_watched{};
+constinit bool is_any_range_watched = false;
+
 namespace {
 
 // Open addressing, at most half full; 0 is an empty bucket.
 std::array<std::atomic<wire::NameId>, std::size_t{2} * wire::Layout::max_names> buckets;
 bool buckets_used = false;
-
-// NAME or NAME@DOMAIN, where a NAME that ends in * is a prefix.
-std::array<char, 2 * wire::max_name_bytes> step_range;
 
 // Callers pass the same pointers again and again, but may have rewritten the text behind them.
 struct CachedName {
@@ -31,15 +30,16 @@ bool matches(std::string_view pattern, std::string_view text) {
   return text.starts_with(pattern);
 }
 
-bool is_step_range(std::string_view text, const char* domain) {
-  std::string_view pattern = step_range.data();
+bool is_watched(const wire::RangePattern& watched, std::string_view text, const char* domain) {
+  std::string_view pattern = bounded(watched.data());
   if (pattern.empty()) return false;
   if (matches(pattern, text)) return true;
-  if (domain == nullptr || !pattern.ends_with(domain)) return false;
-  pattern.remove_suffix(std::strlen(domain));
-  if (!pattern.ends_with('@')) return false;
-  pattern.remove_suffix(1);
-  return matches(pattern, text);
+  const std::size_t at = pattern.rfind('@');
+  if (at == std::string_view::npos) return false;
+  std::string_view domain_pattern = pattern;
+  domain_pattern.remove_prefix(at + 1);
+  pattern.remove_suffix(pattern.size() - at);
+  return matches(domain_pattern, domain == nullptr ? "" : domain) && matches(pattern, text);
 }
 
 // Adds `amount` unless that would pass `limit`.
@@ -88,8 +88,7 @@ wire::NameId find_or_append(std::string_view text, wire::NameId domain) {
 [[gnu::noinline]] Name look_up(const char* text, const char* domain, CachedName& cached) {
   const wire::NameId domain_id =
       domain == nullptr ? wire::no_name : find_or_append(bounded(domain), wire::no_name);
-  const Name name{find_or_append(bounded(text), domain_id), domain_id,
-                  is_step_range(bounded(text), domain)};
+  const Name name{find_or_append(bounded(text), domain_id), is_watched(connection.board->step_range, bounded(text), domain), is_watched(connection.board->trigger_range, bounded(text), domain)};
   if (name.id != wire::no_name) {
     cached = {connection.region.text() + connection.region.name(name.id).offset, domain, name};
   }
@@ -103,9 +102,10 @@ void start_names() {
     for (auto& bucket : buckets) bucket.store(wire::no_name, std::memory_order_relaxed);
   }
   buckets_used = true;
-  step_range = {};
-  if (const char* pattern = std::getenv(wire::step_range_variable)) {
-    std::memcpy(step_range.data(), pattern, strnlen(pattern, step_range.size() - 1));
+  for (const char first : {connection.board->step_range[0], connection.board->trigger_range[0]}) {
+    if (first == 0) continue;
+    is_any_range_watched = may_be_watched[static_cast<unsigned char>(first)] = true;
+    if (first == '*') may_be_watched.fill(true);
   }
 }
 

@@ -10,9 +10,13 @@ namespace trainprof::probe {
 
 struct Name {
   wire::NameId id;
-  wire::NameId domain;
-  bool ends_step;  // it is the range that --step-range names
+  bool ends_step;   // it is the range of --step-range
+  bool is_trigger;  // or of --nvtx-capture
 };
+
+// By first byte: whether a name could be one of those two, and so matters outside a capture.
+extern std::array<bool, 256> may_be_watched;
+extern bool is_any_range_watched;
 
 inline std::string_view bounded(const char* text) {
   return {text, strnlen(text, wire::max_name_bytes)};

@@ -1,6 +1,9 @@
 #include "probe/phases.hpp"
 
-#include "probe/connection.hpp"
+#include <utility>
+
+#include "probe/events.hpp"
+#include "probe/gate.hpp"
 #include "probe/steps.hpp"
 
 namespace trainprof::probe {
@@ -21,8 +24,27 @@ struct ThreadRole {
   bool is_trainer;  // it has owned a pass, so it is no autograd thread
   std::int64_t backward_before_pass_ns;
   std::int64_t last_boundary_ns;
+  // When its outermost span of each phase began, if that was during a capture.
+  std::array<std::int64_t, wire::phase_count> captured_begin_ns;
 };
 constinit thread_local ThreadRole role{};
+
+constexpr std::array phase_names{"data", "forward", "backward", "optimizer", "comm_wait"};
+
+// Captures hold phases as spans too, which gives a job without NVTX its timeline.
+void begin_span(Phase phase, std::int64_t now) {
+  if (phase == Phase::other) return;
+  std::int64_t& begin_ns = role.captured_begin_ns[static_cast<std::size_t>(phase)];
+  if (begin_ns == 0 && recording_capture() != 0) begin_ns = now;
+}
+
+void end_span(Phase phase, std::int64_t now) {
+  if (phase == Phase::other || phase_clock.is_inside(phase)) return;
+  const auto index = static_cast<std::size_t>(phase);
+  if (const std::int64_t begin_ns = std::exchange(role.captured_begin_ns[index], 0)) {
+    record_phase(phase_names[index], begin_ns, now);
+  }
+}
 
 bool is_helping_pass() { return !role.is_trainer && pass.begin_ns.load() != 0; }
 
@@ -69,6 +91,7 @@ std::int64_t leave_phase() {
   const std::int64_t inner_begin_ns = role.last_boundary_ns;
   cross_boundary(now);
   const Phase ended = phase_clock.end(now);
+  end_span(ended, now);
   if (role.owns_pass && !phase_clock.is_inside(Phase::backward)) {
     close_pass(now);
   } else if (ended != Phase::backward && (role.owns_pass || is_helping_pass())) {
@@ -91,6 +114,7 @@ void begin_phase(int phase) {
   cross_boundary(now);
   note_phase(begun, now);
   phase_clock.begin(begun, now);
+  begin_span(phase_clock.current(), now);
   if (phase_clock.current() == Phase::backward) open_pass(now);
 }
 

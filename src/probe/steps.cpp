@@ -3,8 +3,9 @@
 #include <sched.h>
 
 #include <bit>
+#include <utility>
 
-#include "probe/connection.hpp"
+#include "probe/gate.hpp"
 #include "probe/ring_writer.hpp"
 
 namespace trainprof::probe {
@@ -28,6 +29,7 @@ struct Steps {
   StepSource best_source;
   std::array<std::uint64_t, 64> optimizers;  // those already applied in the current step
   std::size_t optimizer_count;
+  std::size_t usual_optimizer_count;  // of the step before
 };
 Steps steps;
 std::atomic_flag busy;
@@ -37,6 +39,7 @@ std::atomic<bool> has_phases;
 
 constinit thread_local std::array<PhaseTotals, source_count> totals_at_last_step{};
 constinit thread_local bool loaded_data = false;
+constinit thread_local bool awaits_optimizer = false;  // the step has had only some of its updates
 
 // Threads seldom end steps at the same moment. Should the holder be stuck, the step is dropped.
 template <typename Function>
@@ -83,14 +86,29 @@ void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64
   }
 }
 
+// Windows count in the steps of --step-range from the start, and otherwise in the best seen so far.
+// Entering a step can wait for nsys, so it is not done while steps are locked.
+void enter_step_after(StepSource source) {
+  const bool awaits_range = source == StepSource::automatic && connection.board->step_range[0] != 0;
+  std::uint64_t next = 0;
+  exclusively([&] {
+    if (source == steps.best_source && !awaits_range) next = steps.sequences[static_cast<std::size_t>(source)].number + 1;
+  });
+  if (next != 0) enter_step(next);
+}
+
 }  // namespace
 
 void note_phase(Phase phase, std::int64_t now_ns) {
-  if (phase == Phase::data) loaded_data = true;
+  if (phase == Phase::data) {
+    loaded_data = true;
+    if (std::exchange(awaits_optimizer, false)) enter_step_after(StepSource::automatic);
+  }
   if (!has_phases.load(std::memory_order_relaxed)) has_phases.store(true);
   // A barrier during set-up is not the start of training.
   if (phase == Phase::comm_wait || first_work_ns.load(std::memory_order_relaxed) != 0) return;
   first_work_ns.store(now_ns);
+  connection.board->has_steps = 1;
   exclusively([&] {
     for (std::size_t index = 0; index < source_count; ++index) {
       if (steps.sequences[index].next_begin_ns != 0) continue;
@@ -110,6 +128,7 @@ void begin_step_range(std::int64_t now_ns) {
 
 void end_step(StepSource source, std::int64_t now_ns, std::uint64_t tokens) {
   exclusively([&] { write_step(source, true, now_ns, tokens); });
+  enter_step_after(source);
 }
 
 void end_update(std::uint64_t optimizer_id, std::int64_t now_ns) {
@@ -118,13 +137,15 @@ void end_update(std::uint64_t optimizer_id, std::int64_t now_ns) {
     const bool is_new =
         steps.optimizer_count == 0 || loaded_data ||
         std::find(steps.optimizers.begin(), applied_end, optimizer_id) != applied_end;
-    if (is_new) steps.optimizer_count = 0;
+    if (is_new) steps.usual_optimizer_count = std::exchange(steps.optimizer_count, 0);
     if (steps.optimizer_count < steps.optimizers.size()) {
       steps.optimizers[steps.optimizer_count++] = optimizer_id;
     }
     loaded_data = false;
+    awaits_optimizer = steps.optimizer_count < steps.usual_optimizer_count;
     write_step(StepSource::automatic, is_new, now_ns, 0);
   });
+  if (!awaits_optimizer) enter_step_after(StepSource::automatic);
 }
 
 void forget_steps() {

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "probe/gate.hpp"
+
 namespace trainprof::probe {
 
 constinit thread_local ThreadRing thread_ring{};
@@ -20,7 +22,9 @@ void release_slot(void* /*unused*/) {
   wire::ThreadSlot* slot = thread_ring.slot;
   if (slot == nullptr) return;
   // Ranges that the thread left open can never end.
-  for (std::uint32_t open = slot->depth.exchange(0); open > 0; --open) count_dropped_detail();
+  for (std::uint32_t open = slot->depth.exchange(0); open-- > 0;) {
+    if (slot->open[open].begin_ns != 0) count_dropped_detail(recording_capture());
+  }
   thread_ring = {};
   slot->owned.store(0, std::memory_order_release);
 }

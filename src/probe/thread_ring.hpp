@@ -12,6 +12,8 @@ struct ThreadRing {
   wire::ThreadSlot* slot;
   RingWriter writer;
   std::int64_t last_range_end_ns;
+  wire::WindowId capture;  // as the ring last said
+  std::uint32_t unnamed_ranges;
   std::uint32_t untracked_depth;  // open ranges that found no room in the slot
 };
 
@@ -22,21 +24,22 @@ bool claim_slot(ThreadRing& ring);
 
 inline bool has_slot(ThreadRing& ring) { return ring.slot != nullptr || claim_slot(ring); }
 
-inline bool detail_is_on() {
-  return connection.region.header().detail_off.load(std::memory_order_relaxed) == 0;
-}
-
-inline void count_dropped_detail() {
-  if (detail_is_on()) {
-    connection.region.header().dropped_detail.fetch_add(1, std::memory_order_relaxed);
-  }
+inline void count_dropped_detail(wire::WindowId capture) {
+  if (capture == 0) return;
+  wire::Header& header = connection.region.header();
+  header.dropped_in.store(capture, std::memory_order_relaxed);
+  header.dropped_detail.fetch_add(1, std::memory_order_release);
 }
 
 // Detail leaves an eighth of the ring to telemetry, so that a flood of ranges costs no timer.
 template <std::size_t Size>
-bool write_detail(ThreadRing& ring, const std::array<wire::Word, Size>& record) {
-  if (has_slot(ring) && ring.writer.write(record, ring.writer.capacity() / 8)) return true;
-  count_dropped_detail();
+bool write_detail(ThreadRing& ring, wire::WindowId capture, const std::array<wire::Word, Size>& record) {
+  if (ring.capture != capture && has_slot(ring) &&
+      ring.writer.write<1>({wire::first_word(wire::Kind::capture, wire::no_name, capture)})) {
+    ring.capture = capture;
+  }
+  if (ring.capture == capture && ring.writer.write(record, ring.writer.capacity() / 8)) return true;
+  count_dropped_detail(capture);
   return false;
 }
 

@@ -49,6 +49,49 @@ base::Value to_value(const Json& json) {
   return {};
 }
 
+Json to_json(const model::Capture& capture) {
+  Json json{{"id", capture.id},
+            {"backend", capture.backend},
+            {"opened_by", capture.opened_by},
+            {"closed_by", capture.end_ns ? Json(capture.closed_by) : Json()},
+            {"begin_ns", capture.begin_ns},
+            {"end_ns", or_null(capture.end_ns)},
+            {"first_step", or_null(capture.first_step)},
+            {"last_step", or_null(capture.last_step)},
+            {"lead_in_step", or_null(capture.lead_in_step)},
+            {"ranks", or_null(capture.ranks)},
+            {"saved", Json::array()},
+            {"network", Json::object()}};
+  for (const auto& [rank, saved] : capture.saved) {
+    json["saved"].push_back({{"rank", rank}, {"events", or_null(saved.events)}, {"complete", saved.is_complete}});
+  }
+  for (const auto& [port, traffic] : capture.network) {
+    json["network"][port] = {{"received_bytes", traffic.received_bytes}, {"sent_bytes", traffic.sent_bytes}};
+  }
+  return json;
+}
+
+model::Capture parse_capture(const Json& json) {
+  model::Capture capture{.id = json.at("id").get<model::StreamId>(),
+                         .backend = json.value("backend", "native"),
+                         .opened_by = json.value("opened_by", "launch"),
+                         .closed_by = optional_at<std::string>(json, "closed_by").value_or(""),
+                         .begin_ns = json.at("begin_ns").get<std::int64_t>(),
+                         .end_ns = optional_at<std::int64_t>(json, "end_ns"),
+                         .first_step = optional_at<std::uint64_t>(json, "first_step"),
+                         .last_step = optional_at<std::uint64_t>(json, "last_step"),
+                         .lead_in_step = optional_at<std::uint64_t>(json, "lead_in_step"),
+                         .ranks = optional_at<std::vector<int>>(json, "ranks")};
+  for (const Json& saved : json.value("saved", Json::array())) {
+    capture.saved[saved.at("rank").get<int>()] = {optional_at<std::uint64_t>(saved, "events"), saved.at("complete").get<bool>()};
+  }
+  const Json network = json.value("network", Json::object());
+  for (const auto& [port, traffic] : network.items()) {
+    capture.network[port] = {traffic.at("received_bytes").get<std::uint64_t>(), traffic.at("sent_bytes").get<std::uint64_t>()};
+  }
+  return capture;
+}
+
 model::Job parse_job(const Json& json) {
   model::Job job;
   job.session = optional_at<std::string>(json, "session");
@@ -69,12 +112,7 @@ model::Job parse_job(const Json& json) {
         failure->at("rank").get<int>(),
         {optional_at<int>(*failure, "exit_code"), optional_at<int>(*failure, "signal")}};
   }
-  for (const Json& capture : json.at("captures")) {
-    job.captures.push_back({capture.at("id").get<model::StreamId>(),
-                            capture.at("begin_ns").get<std::int64_t>(),
-                            optional_at<std::int64_t>(capture, "end_ns"),
-                            optional_at<std::string>(capture, "closed_by").value_or("")});
-  }
+  for (const Json& capture : json.at("captures")) job.captures.push_back(parse_capture(capture));
   return job;
 }
 
@@ -102,12 +140,7 @@ void write_manifest(const std::filesystem::path& path, const model::Job& job) {
                              {"exit_code", or_null(failure->exit.code)},
                              {"signal", or_null(failure->exit.signal)}};
   }
-  for (const model::Capture& capture : job.captures) {
-    json["captures"].push_back({{"id", capture.id},
-                                {"begin_ns", capture.begin_ns},
-                                {"end_ns", or_null(capture.end_ns)},
-                                {"closed_by", capture.end_ns ? Json(capture.closed_by) : Json()}});
-  }
+  for (const model::Capture& capture : job.captures) json["captures"].push_back(to_json(capture));
   base::replace_file(path, [&](std::ostream& out) {
     out << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
   });

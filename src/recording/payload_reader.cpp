@@ -71,7 +71,7 @@ void read_spans(ByteReader& in, model::EventSink& sink) {
       const std::uint64_t name = names.number(max_name_id << 2 | 3);
       const std::int64_t begin_ns = gaps.time_after(last_end_ns);
       last_end_ns = begin_ns + durations.nanoseconds();
-      if ((name & 3) == 3 || names.has_failed() || gaps.has_failed() || durations.has_failed()) {
+      if (names.has_failed() || gaps.has_failed() || durations.has_failed()) {
         in.fail();
         break;
       }

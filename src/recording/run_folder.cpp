@@ -27,11 +27,17 @@ std::vector<fs::path> matching(const fs::path& folder, const char* pattern) {
   return found;
 }
 
+std::vector<fs::path> capture_folders(const RunPaths& paths) { return matching(paths.root / ".", "capture-+([0-9])"); }
+
 // The files under names that a run takes, whoever wrote them.
 std::vector<fs::path> run_files(const RunPaths& paths) {
   std::vector<fs::path> files = matching(paths.root / ".", "@(run|summary).json?(.partial)");
   for (const auto& more : {matching(paths.telemetry(), "rank-+([0-9]).json?(.partial)"),
                            matching(paths.recording(), "*.tpr")}) {
+    files.insert(files.end(), more.begin(), more.end());
+  }
+  for (const fs::path& capture : capture_folders(paths)) {
+    const auto more = matching(capture, "@(rank-+([0-9]).@(pt.trace.json|et.json|memory.pickle)?(.gz)|*.@(nsys-rep|sqlite|nsys.log|nic.csv))?(.partial)");
     files.insert(files.end(), more.begin(), more.end());
   }
   return files;
@@ -51,6 +57,7 @@ void remove_run_files(const RunPaths& paths) {
     }
   }
   ::rmdir(paths.telemetry().c_str());
+  for (const fs::path& capture : capture_folders(paths)) ::rmdir(capture.c_str());
 }
 
 void check_may_write(const RunPaths& paths, bool overwrite) {
@@ -80,6 +87,8 @@ void check_may_write(const RunPaths& paths, bool overwrite) {
 }
 
 }  // namespace
+
+fs::path RunPaths::capture(std::uint32_t number) const { return root / fmt::format("capture-{}", number); }
 
 fs::path RunPaths::rank_telemetry(int rank) const {
   return telemetry() / fmt::format("rank-{}.json", rank);

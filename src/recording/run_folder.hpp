@@ -18,6 +18,7 @@ struct RunPaths {
   // Locked while the session lives. It also holds disk space for the run's last files.
   std::filesystem::path reserve() const { return recording() / ".live"; }
 
+  std::filesystem::path capture(std::uint32_t number) const;
   std::filesystem::path rank_telemetry(int rank) const;
   std::filesystem::path process_file(std::uint32_t number) const;
 

@@ -44,21 +44,39 @@ void write_findings_and_ranks(JsonWriter& json, const AttemptResult& attempt) {
   json.key("ranks").array(attempt.ranks, [&](const RankResult& each) { write_rank(json, each); });
 }
 
-void write_capture(JsonWriter& json, const CaptureResult& capture) {
+void write_captured_steps(JsonWriter& json, const CapturedSteps& steps) {
+  json.key("first_step").value(steps.ended ? std::optional(steps.ended->first) : std::nullopt);
+  json.key("last_step").value(steps.ended ? std::optional(steps.ended->last) : std::nullopt);
+  json.key("partial_steps").values(steps.partial);
+}
+
+void write_capture(JsonWriter& json, const CaptureResult& result) {
+  const model::Capture& capture = result.capture;
   json.object([&] {
     json.key("id").value(capture.id);
-    json.key("first_step")
-        .value(capture.steps ? std::optional(capture.steps->first) : std::nullopt);
-    json.key("last_step").value(capture.steps ? std::optional(capture.steps->last) : std::nullopt);
-    json.key("closed_by").value(capture.closed_by);
-    json.key("ranks").array(capture.ranks, [&](const CaptureResult::Rank& rank) {
+    json.key("backend").value(capture.backend);
+    json.key("opened_by").value(capture.opened_by);
+    json.key("closed_by").value(capture.end_ns ? std::optional(capture.closed_by) : std::nullopt);
+    write_captured_steps(json, result.steps);
+    json.key("ranks").array(result.ranks, [&](const CaptureResult::Rank& rank) {
       json.object(
           [&] {
             json.key("rank").value(rank.rank);
             json.key("events").value(rank.events);
             json.key("complete").value(rank.complete);
+            write_captured_steps(json, rank.steps);
           },
           JsonWriter::one_line);
+    });
+    json.key("network").object([&] {
+      for (const auto& [port, traffic] : capture.network) {
+        json.key(port).object(
+            [&, bytes = traffic] {
+              json.key("received_bytes").value(bytes.received_bytes);
+              json.key("sent_bytes").value(bytes.sent_bytes);
+            },
+            JsonWriter::one_line);
+      }
     });
   });
 }

@@ -20,18 +20,9 @@ std::string line(std::string_view text) { return base::wrapped(base::printable(t
 
 bool is_recorded(const RankResult& rank) { return rank.state != model::RankState::missing; }
 
-std::string explain_no_steps(const analysis::Result& result) {
-  for (const auto& [key, value] : result.job.settings) {
-    const auto* name = std::get_if<std::string>(&value);
-    if (key != "step_range" || name == nullptr) continue;
-    return fmt::format(
-        "No straggler can be named without steps, and no range named \"{}\" has ended. Check "
-        "--step-range.",
-        base::shortened(*name, 60));
-  }
-  return "No straggler can be named without steps. They come from a PyTorch optimizer, from "
-         "--step-range NAME, or from the API's step call.";
-}
+constexpr std::string_view no_steps =
+    "No straggler can be named without steps. They come from a PyTorch optimizer, from "
+    "--step-range NAME, or from the API's step call.";
 
 std::vector<std::string> answers(const analysis::Result& result) {
   const analysis::AttemptResult& attempt = result.main;
@@ -48,7 +39,7 @@ std::vector<std::string> answers(const analysis::Result& result) {
   } else if (std::ranges::any_of(attempt.ranks, is_recorded) &&
              std::ranges::none_of(attempt.ranks,
                                   [](const RankResult& rank) { return rank.steps.has_value(); })) {
-    paragraphs.push_back(line(explain_no_steps(result)));
+    paragraphs.push_back(line(no_steps));
   }
   return paragraphs;
 }
@@ -74,7 +65,7 @@ std::string describe_losses(const std::vector<RankResult>& ranks) {
 
 std::string closing_lines(const analysis::Result& result,
                           const std::optional<std::string>& location) {
-  std::string text;
+  std::string text = capture_lines(result.captures);
   for (std::size_t i = 0; i < std::min(result.notes.size(), max_notes); ++i)
     text += line(result.notes[i]);
   if (result.notes.size() > max_notes) {

@@ -8,6 +8,9 @@ namespace trainprof::report {
 // A few ranks' median step and phases: those at fault, and others to compare them with.
 std::string step_table(const analysis::AttemptResult& attempt);
 
+// A line for each of the first few captures; none for one that simply lasted the whole job.
+std::string capture_lines(const std::vector<analysis::CaptureResult>& captures);
+
 // The ranges and timers that took the longest, over all ranks.
 std::string longest_ranges(const analysis::AttemptResult& attempt);
 

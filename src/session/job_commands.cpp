@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "model/identity.hpp"
+#include "session/torch_options.hpp"
 #include "wire/hello.hpp"
 
 namespace trainprof::session {
@@ -49,7 +50,7 @@ fs::path library_folder() {
 }
 
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
-                                const fs::path& rank_socket) {
+                                const Reservation& reservation) {
   const fs::path probe = library_folder() / "libtrainprof_probe.so";
   std::error_code ignored;
   if (!fs::exists(probe, ignored)) {
@@ -60,9 +61,9 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
   }
   std::vector<std::string> notes;
   environment["TRAINPROF_PROBE"] = probe;
-  environment[wire::socket_variable] = rank_socket;
-  environment.erase(wire::step_range_variable);
-  if (settings.step_range) environment[wire::step_range_variable] = *settings.step_range;
+  environment[wire::socket_variable] = reservation.claim.rank_socket();
+  environment[wire::board_variable] = reservation.claim.board();
+  environment["TRAINPROF_TORCH"] = torch_options(settings, fs::absolute(reservation.folder->paths().root));
 
   std::string& nvtx_tool = environment["NVTX_INJECTION64_PATH"];
   if (fs::exists(nvtx_tool, ignored) && fs::path(nvtx_tool).filename() != probe.filename()) {

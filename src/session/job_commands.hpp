@@ -5,6 +5,7 @@
 
 #include "config/settings.hpp"
 #include "launch/spawn.hpp"
+#include "session/reservation.hpp"
 
 namespace trainprof::session {
 
@@ -13,7 +14,7 @@ std::filesystem::path library_folder();
 
 // Adds our variables to `environment`. Returns notes on what will not be recorded.
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
-                                const std::filesystem::path& rank_socket);
+                                const Reservation& reservation);
 
 // `command` itself or, with --nproc-per-node, a copy for each rank with torchrun's variables.
 std::vector<launch::Command> job_commands(const launch::Command& command,

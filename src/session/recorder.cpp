@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_reader.hpp"
+#include "session/plan.hpp"
 #include "session/status.hpp"
 
 namespace trainprof::session {
@@ -32,22 +33,21 @@ model::Job with_outcome(model::Job job, const launch::Outcome& outcome,
 
 }  // namespace
 
-Recorder::Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor,
-                   agent::AgentOptions options)
+Recorder::Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor, agent::Director& director, agent::AgentOptions options)
     : reservation_(std::move(reservation)),
       output_(std::filesystem::absolute(paths().root).lexically_normal()),
       job_(std::move(job)),
       supervisor_(supervisor),
-      agent_(std::move(reservation_.rank_listener), *reservation_.folder,
-             saving_manifest(std::move(options))),
+      agent_(std::move(reservation_.rank_listener), *reservation_.folder, director, connected(std::move(options))),
       server_(std::move(reservation_.control_listener),
-              [this](control::Request request) { return answer(request); }) {}
+              [this](const control::Request& request) { return answer(request); }) {}
 
-agent::AgentOptions Recorder::saving_manifest(agent::AgentOptions options) const {
+agent::AgentOptions Recorder::connected(agent::AgentOptions options) const {
   options.on_change = [this](const agent::Snapshot& snapshot) {
     base::say_if_fails(
         [&] { recording::write_manifest(paths().manifest(), with_snapshot(job_, snapshot)); });
   };
+  options.end_job = [this] { supervisor_.request_end(); };
   return options;
 }
 
@@ -73,21 +73,43 @@ void Recorder::finish(const launch::Outcome& outcome, const config::Settings& se
   has_ended_.notify_all();
 }
 
-control::Status Recorder::answer(control::Request request) {
+void Recorder::stop(bool ends_job, std::unique_lock<std::mutex>& lock) {
+  agent_.stop_capture();
+  if (ends_job) {
+    supervisor_.request_end();
+    return has_ended_.wait(lock, [this] { return last_status_.has_value(); });
+  }
+  wait_for_backend(lock);
+  if (last_status_) return;
+  const std::future<void> on_disk = agent_.flush();
+  lock.unlock();
+  on_disk.wait();
+  lock.lock();
+}
+
+void Recorder::wait_for_backend(std::unique_lock<std::mutex>& lock) {
+  while (!last_status_ && agent_.awaits_backend()) has_ended_.wait_for(lock, std::chrono::milliseconds(10));
+}
+
+control::Status Recorder::answer(const control::Request& request) {
   std::unique_lock lock(ending_);
-  if (request != control::Request::status && !last_status_) {
-    const std::future<void> on_disk = agent_.stop_capture();
-    if (request == control::Request::kill) {
-      supervisor_.request_end();
-      has_ended_.wait(lock, [this] { return last_status_.has_value(); });
+  std::optional<model::StreamId> started;
+  try {
+    if (request.verb == "start") {
+      if (last_status_) throw base::Error("the job has ended");
+      started = agent_.start_capture(start_request(request));
+      wait_for_backend(lock);
+    } else if (!last_status_ && (request.verb == "stop" || request.verb == "kill")) {
+      stop(request.verb == "kill", lock);
     }
-    lock.unlock();
-    on_disk.wait();
-    lock.lock();
+  } catch (const base::Error& error) {
+    return {.error = error.what()};
   }
   if (last_status_) return *last_status_;
   const agent::Snapshot snapshot = agent_.snapshot();
-  return describe(with_snapshot(job_, snapshot), snapshot, output_);
+  control::Status status = describe(with_snapshot(job_, snapshot), snapshot, output_);
+  if (started) status.capture = started;
+  return status;
 }
 
 }  // namespace trainprof::session

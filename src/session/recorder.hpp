@@ -12,15 +12,17 @@ namespace trainprof::session {
 class Recorder {
  public:
   Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor,
-           agent::AgentOptions options);
+           agent::Director& director, agent::AgentOptions options);
 
   void finish(const launch::Outcome& outcome, const config::Settings& settings,
               const Reporter& reporter);
 
  private:
   const recording::RunPaths& paths() const { return reservation_.folder->paths(); }
-  agent::AgentOptions saving_manifest(agent::AgentOptions options) const;
-  control::Status answer(control::Request request);
+  agent::AgentOptions connected(agent::AgentOptions options) const;
+  control::Status answer(const control::Request& request);
+  void wait_for_backend(std::unique_lock<std::mutex>& lock);
+  void stop(bool ends_job, std::unique_lock<std::mutex>& lock);
 
   Reservation reservation_;
   const std::filesystem::path output_;

@@ -7,11 +7,11 @@
 
 namespace trainprof::wire {
 
-// Covers this file, region.hpp and records.hpp. Both sides must have the same one.
+// Covers this whole folder. Both sides must have the same one.
 inline constexpr std::uint32_t version = 1;
 
 inline constexpr const char* socket_variable = "TRAINPROF_SOCKET";
-inline constexpr const char* step_range_variable = "TRAINPROF_STEP_RANGE";
+inline constexpr const char* board_variable = "TRAINPROF_BOARD";
 
 // The only part of a rank's environment that leaves it.
 inline constexpr std::array launcher_variables{"RANK",

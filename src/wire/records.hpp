@@ -18,6 +18,9 @@ enum class Kind : std::uint8_t {
   counter,      // then time, the bits of a double
   thread_name,  // value: id of the named thread
   note,
+  capture,  // value: the capture that this thread's detail belongs to from here on
+  phase,    // then begin, end
+  saved,    // value: a capture of torch.profiler; then 1 + its events or 0, whether it is complete
 };
 
 constexpr Word first_word(Kind kind, NameId name, std::uint64_t value = 0) {
@@ -32,7 +35,7 @@ inline constexpr std::uint64_t short_limit = std::uint64_t{1} << short_bits;
 
 // 0 for a kind that does not exist.
 constexpr std::uint32_t words_in(Kind kind) {
-  constexpr std::array<std::uint8_t, 16> words{0, 1, 1, 3, 2, 3, 3, 1, 1};
+  constexpr std::array<std::uint8_t, 16> words{0, 1, 1, 3, 2, 3, 3, 1, 1, 1, 3, 3};
   return words[static_cast<std::size_t>(kind)];
 }
 

@@ -28,9 +28,12 @@ struct RingPositions {
 };
 
 struct Header {
-  // Written by the agent. A process records detail from its start, and the agent decides what of
-  // that is stored.
-  alignas(64) std::atomic<std::uint32_t> detail_off;
+  // Written by the agent. A process takes part in every capture until told otherwise, and the agent
+  // decides what of that is stored.
+  alignas(64) std::atomic<std::uint64_t> excluded;  // a bit for each selection of ranks
+  std::atomic<std::uint64_t> identified_as;         // 1 + the `named_rank` that these two reflect
+  std::atomic<std::int32_t> rank;                   // negative if unknown
+  std::atomic<std::int32_t> world_size;
 
   alignas(64) std::atomic<std::uint64_t> dropped_detail;
   std::atomic<std::uint64_t> dropped_telemetry;
@@ -40,16 +43,24 @@ struct Header {
   std::atomic<std::uint32_t> slots_used;
   std::atomic<std::uint32_t> names_used;
   std::atomic<std::uint32_t> name_bytes_used;
+  std::atomic<std::uint32_t> dropped_in;  // the capture of the latest dropped detail
+
+  // How far the process has come, so that the agent knows when a window is over.
+  std::atomic<std::uint32_t> step;  // 0 during the first
+  std::atomic<std::uint32_t> triggers_ended;
+  std::atomic<std::uint32_t> is_in_trigger;
+  std::atomic<std::uint32_t> torch_capture;  // the latest that it entered
 
   RingPositions steps;
 };
 
 // A range is a record only once it ends, so a hung or killed thread shows its work here.
 struct OpenRange {
-  std::int64_t begin_ns;
+  std::int64_t begin_ns;  // 0 if it began outside a capture; it then has no name either
+  std::uint32_t domain;   // tells the stacks of domains apart
   NameId name;
-  NameId domain;
   bool ends_step;
+  bool is_trigger;
 };
 
 struct ThreadSlot {
@@ -67,7 +78,7 @@ struct NameEntry {
 };
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
-static_assert(sizeof(Header) == 256 && sizeof(OpenRange) == 16 && sizeof(NameEntry) == 8);
+static_assert(sizeof(Header) == 320 && sizeof(OpenRange) == 16 && sizeof(NameEntry) == 8);
 
 struct RingPlace {
   std::size_t offset;   // bytes from the region's start

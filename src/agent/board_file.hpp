@@ -1,0 +1,14 @@
+// Makes the session's board, and keeps it mapped.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "agent/capture_plan.hpp"
+
+namespace trainprof::agent {
+
+// Throws Error.
+std::shared_ptr<wire::Board> create_board(const std::filesystem::path& path, const CapturePlan& plan);
+
+}  // namespace trainprof::agent

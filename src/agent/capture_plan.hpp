@@ -1,0 +1,44 @@
+// When and on which ranks a session captures.
+#pragma once
+
+#include <functional>
+
+#include "model/capture.hpp"
+#include "wire/board.hpp"
+
+namespace trainprof::agent {
+
+struct CapturePlan {
+  wire::Backend backend = wire::Backend::native;
+  model::RankChoice ranks;
+  std::optional<int> world_size;
+
+  // At most one of these opens captures by itself.
+  std::optional<std::int64_t> delay_ns;  // 0 for the launch
+  std::vector<std::pair<wire::StepNumber, wire::StepNumber>> steps;
+  std::string trigger_range;
+
+  std::string step_range;
+  std::optional<std::int64_t> duration_ns;  // of each capture
+  bool ignores_range_end = false;
+  std::optional<std::uint32_t> max_triggers;
+  std::optional<std::uint32_t> shut_down_after;  // this many captures
+};
+
+// `trainprof start`; what is unset is as planned.
+struct StartRequest {
+  std::optional<wire::StepNumber> steps;
+  std::optional<std::int64_t> duration_ns;
+  std::optional<model::RankChoice> ranks;
+  std::optional<wire::Backend> backend;
+};
+
+// What a session with --backend nsys has. Both functions block, and throw Error.
+struct Collector {
+  std::function<void(model::StreamId)> start;
+  std::function<std::map<pid_t, std::uint64_t>()> stop;  // returns each process's events
+};
+
+inline constexpr std::array<std::string_view, 3> backend_names{"native", "torch", "nsys"};
+
+}  // namespace trainprof::agent

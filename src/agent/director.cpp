@@ -1,0 +1,192 @@
+// The edges that the agent places, and what it tells of the captures.
+#include "agent/director.hpp"
+
+#include "base/error.hpp"
+
+namespace trainprof::agent {
+
+using wire::Backend;
+using wire::Opener;
+
+// A rank saves its torch.profiler trace when its step ends, which a blocked rank never does.
+constexpr std::int64_t torch_patience_ns = 30'000'000'000;
+
+Director::Director(const std::filesystem::path& board, CapturePlan plan, std::optional<Collector> collector)
+    : plan_(std::move(plan)),
+      board_(create_board(board, plan_)),
+      collector_(std::move(collector)),
+      launch_ns_(wire::now_ns()),
+      awaits_delay_(plan_.delay_ns.value_or(0) > 0),
+      world_size_(plan_.world_size),
+      selections_{plan_.ranks} {
+  for (const auto& [first, last] : plan_.steps) wire::BoardEdit(*board_).add(Opener::steps, plan_.backend, first, last);
+  if (plan_.delay_ns == 0) open(Opener::launch, {});
+  adopt_new_windows();
+
+  // No rank is there yet to wait for nsys, and its start-up belongs in the capture.
+  const bool begins_with_job = plan_.delay_ns == 0 || (!plan_.steps.empty() && plan_.steps[0].first == 1);
+  if (plan_.backend == Backend::nsys && begins_with_job) {
+    collector_.value().start(1);
+    followed_[0].nsys = Followed::Nsys::collecting;
+    window_of(followed_[0]).is_held = 0;
+    board_->heartbeat_ns = window_of(followed_[0]).opened_ns = wire::now_ns();
+  }
+  tick({});
+}
+
+model::StreamId Director::open(Opener opener, const StartRequest& request) {
+  const Backend backend = request.backend.value_or(plan_.backend);
+  const auto selection = static_cast<std::uint8_t>(request.ranks ? selections_.size() - 1 : 0);
+  wire::WindowId id = 0;
+  {
+    wire::BoardEdit edit(*board_);
+    wire::StepNumber first = wire::at_once;
+    if (request.steps || (backend == Backend::torch && board_->has_steps != 0)) {
+      first = std::max(edit.next_whole_step(backend), edit.progress.highest);
+    }
+    const std::uint64_t last = request.steps ? std::uint64_t{first} + *request.steps - 1 : wire::open_end;
+    id = edit.add(opener, backend, first, static_cast<wire::StepNumber>(std::min<std::uint64_t>(last, wire::open_end)), selection);
+  }
+  if (id == 0) return 0;
+  board_->windows[id].is_wanted = 1;
+  adopt_new_windows();
+  if (request.steps || request.duration_ns) followed_.at(id - 1).duration_ns = request.duration_ns;
+  return id;
+}
+
+model::StreamId Director::start(const StartRequest& request) {
+  adopt_new_windows();
+  for (const Followed& followed : followed_) {
+    const bool is_due = followed.has_begun || followed.capture.opened_by != "steps";
+    if (!is_due || followed.is_settled) continue;
+    throw base::Error("capture {} is still open, and one backend records at a time; end it with: trainprof stop", followed.capture.id);
+  }
+  if (request.backend == Backend::nsys && !collector_) {
+    throw base::Error("nsys must be there when the job starts; run it with: --backend nsys --capture-range manual");
+  }
+  if (request.ranks) {
+    if (const auto misfit = world_size_ ? request.ranks->misfit(*world_size_) : std::nullopt) throw base::Error("--ranks: {}", *misfit);
+    if (selections_.size() == wire::max_selections) {
+      throw base::Error("a session takes --ranks at most {} times", wire::max_selections - 1);
+    }
+    selections_.push_back(*request.ranks);
+  }
+  const model::StreamId id = open(Opener::start, request);
+  if (id != 0) return id;
+  throw base::Error("no further capture can open: the session has reached {}",
+                    board_->is_shut != 0 ? "its size limit, or a full disk" : fmt::format("{} captures", wire::max_windows));
+}
+
+void Director::stop(const std::string& closed_by) {
+  adopt_new_windows();
+  for (Followed& followed : followed_) {
+    // What is planned for later steps stays, unless nothing more may be stored.
+    const bool is_later = !followed.has_begun && followed.capture.opened_by == "steps";
+    if (!is_later || board_->is_shut != 0) stop(followed, closed_by, false);
+  }
+}
+
+void Director::stop(Followed& followed, const std::string& closed_by, bool must_cut) {
+  if (followed.capture.end_ns || (followed.stopped_ns && !must_cut)) return;
+  followed.stopped_ns = wire::now_ns();
+  has_changed_ = true;
+  followed.capture.closed_by = closed_by;
+  wire::Window& window = window_of(followed);
+  const wire::BoardEdit edit(*board_);
+  // torch.profiler stops only between steps, so all ranks are given the same one.
+  if (followed.backend == Backend::torch && followed.has_begun && !must_cut && board_->has_steps != 0) {
+    if (edit.progress.highest < window.last_step) edit.close_after(window, edit.progress.highest);
+    return;
+  }
+  window.is_cut = 1;
+  window.asked_last = std::min(window.asked_last.load(), edit.progress.highest);
+  followed.capture.end_ns = wire::now_ns();
+  followed.capture.last_step.reset();
+  if (window.last_step != wire::at_once && window.last_step <= edit.progress.highest) followed.capture.last_step = window.last_step;
+}
+
+void Director::seal() {
+  for (Followed& followed : followed_) followed.is_sealed = window_of(followed).is_cut != 0;
+}
+
+void Director::note_restart() {
+  adopt_new_windows();
+  for (Followed& followed : followed_) {
+    wire::Window& window = window_of(followed);
+    const bool is_by_number = window.first_step != wire::at_once || !window.is_open_ended();
+    if (!is_by_number || (window.opener == Opener::steps && !followed.capture.end_ns)) continue;
+    stop(followed, "restart", true);
+    window.is_cut = 1;
+    window.asked_last = 0;
+    window.trigger = 0;
+  }
+  wire::BoardEdit(*board_).progress = {};
+}
+
+void Director::note_saved(int rank, model::StreamId id, model::SavedCapture saved) {
+  adopt_new_windows();
+  if (id == 0 || id > followed_.size()) return;
+  followed_[id - 1].capture.saved[rank] = saved;
+  has_changed_ = true;
+}
+
+bool Director::accepts(model::StreamId id, std::uint64_t excluded) const {
+  if (id == 0 || id > board_->count()) return false;
+  // One that is not followed yet was just opened by a rank, for the planned ranks.
+  if (id > followed_.size()) return (excluded & 1) == 0;
+  const Followed& followed = followed_[id - 1];
+  return !followed.is_sealed && (excluded >> followed.selection & 1) == 0;
+}
+
+std::uint64_t Director::excluded(const model::Identity& identity) const {
+  std::uint64_t bits = 0;
+  for (std::size_t index = 0; index < selections_.size() && identity.rank; ++index) {
+    const auto world_size = identity.world_size ? identity.world_size : world_size_;
+    if (!selections_[index].contains(*identity.rank, world_size)) bits |= std::uint64_t{1} << index;
+  }
+  return bits;
+}
+
+bool Director::is_chosen(const Followed& followed, int rank) const {
+  return selections_[followed.selection].contains(rank, world_size_);
+}
+
+std::vector<model::Capture> Director::captures() const {
+  std::vector<model::Capture> captures;
+  for (const Followed& followed : followed_) {
+    if (!followed.has_begun) continue;
+    model::Capture& capture = captures.emplace_back(followed.capture);
+    if (selections_[followed.selection].is_all()) continue;
+    capture.ranks.emplace();
+    for (int rank = 0; rank < world_size_.value_or(0); ++rank) {
+      if (is_chosen(followed, rank)) capture.ranks->push_back(rank);
+    }
+  }
+  return captures;
+}
+
+std::optional<model::StreamId> Director::open_capture() const {
+  for (std::size_t index = first_unsettled_; index < followed_.size(); ++index) {
+    if (followed_[index].has_begun && !followed_[index].capture.end_ns) return index + 1;
+  }
+  return std::nullopt;
+}
+
+bool Director::awaits_backend() const {
+  const auto is_awaited = [&](const Followed& followed) {
+    if (followed.is_settled) return false;
+    if (followed.backend == Backend::nsys) {
+      return followed.capture.end_ns || (window_of(followed).is_held != 0 && window_of(followed).is_wanted != 0);
+    }
+    const auto since_ns = followed.stopped_ns ? followed.stopped_ns : followed.capture.end_ns;
+    return followed.backend == Backend::torch && since_ns && wire::now_ns() - *since_ns < torch_patience_ns;
+  };
+  return std::ranges::any_of(followed_, is_awaited);
+}
+
+bool Director::wants_shutdown() const {
+  const auto counts = [](const Followed& followed) { return followed.is_settled && followed.has_begun; };
+  return plan_.shut_down_after && std::ranges::count_if(followed_, counts) >= *plan_.shut_down_after;
+}
+
+}  // namespace trainprof::agent

@@ -1,0 +1,109 @@
+// The agent's side of the board: it places the edges that come from the plan, the clock and the
+// user, and follows each window, whoever opened it, until every chosen rank has left it.
+// One thread at a time may call.
+#pragma once
+
+#include <future>
+#include <set>
+#include <utility>
+
+#include "agent/board_file.hpp"
+
+namespace trainprof::agent {
+
+// How far one rank has come.
+struct RankProgress {
+  int rank = 0;
+  pid_t pid = 0;
+  bool has_ended = false;
+  std::uint64_t steps_ended = 0;
+  std::uint32_t triggers_ended = 0;
+  bool is_in_trigger = false;
+  std::uint32_t torch_capture = 0;
+};
+
+struct JobProgress {
+  std::vector<RankProgress> ranks;
+  int world_size = 0;
+};
+
+class Director {
+ public:
+  // Made before the job starts, and starts no thread. Throws Error.
+  Director(const std::filesystem::path& board, CapturePlan plan, std::optional<Collector> collector);
+
+  void tick(const JobProgress& job);
+
+  // Returns the capture's number. Throws an Error that says why not.
+  model::StreamId start(const StartRequest& request);
+
+  // Ends what is open. Call `seal` once the rings have been drained after it.
+  void stop(const std::string& closed_by);
+  void seal();
+  void forbid_more() { board_->is_shut = 1; }
+
+  // The job's ranks have started again, and count their steps anew.
+  void note_restart();
+  void note_saved(int rank, model::StreamId id, model::SavedCapture saved);
+
+  // After the job: waits for nsys. `seen_ranges` are for saying what came instead of a trigger.
+  void finish(const JobProgress& job, const std::set<std::string>& seen_ranges);
+
+  // Whether a process's detail is stored, and a bit for each selection that it is not in.
+  bool accepts(model::StreamId id, std::uint64_t excluded) const;
+  std::uint64_t excluded(const model::Identity& identity) const;
+  void announce_selections() { board_->revision += 2; }
+
+  std::vector<model::Capture> captures() const;  // those that have begun
+  std::optional<model::StreamId> open_capture() const;
+  // Whether nsys is at work, or a stopped capture's files may still come.
+  bool awaits_backend() const;
+  bool wants_shutdown() const;
+
+  // Since the last call.
+  bool take_change() { return std::exchange(has_changed_, false); }
+  std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }
+
+ private:
+  struct Followed {
+    model::Capture capture;
+    wire::Backend backend = wire::Backend::native;
+    std::uint8_t selection = 0;
+    std::optional<std::int64_t> duration_ns;
+    std::optional<std::int64_t> passed_ns;  // when the first rank left it
+    std::optional<std::int64_t> stopped_ns;  // by `stop`, the clock or a limit
+    bool has_begun = false;
+    bool is_sealed = false;
+    bool is_settled = false;  // ended, and its files are written
+    enum class Nsys : std::uint8_t { waiting, starting, collecting, stopping, done } nsys = Nsys::waiting;
+  };
+
+  wire::Window& window_of(const Followed& followed) const { return board_->windows[followed.capture.id]; }
+  model::StreamId open(wire::Opener opener, const StartRequest& request);
+  void adopt_new_windows();
+  void check_choice_of_ranks();
+  void follow(Followed& followed, const JobProgress& job);
+  void stop(Followed& followed, const std::string& closed_by, bool must_cut);
+  bool has_everyone_left(Followed& followed, const JobProgress& job) const;
+  void drive_nsys(Followed& followed, const JobProgress& job);
+  void settle(Followed& followed, const JobProgress& job);
+  bool is_chosen(const Followed& followed, int rank) const;
+
+  CapturePlan plan_;
+  std::shared_ptr<wire::Board> board_;
+  std::optional<Collector> collector_;
+  std::int64_t launch_ns_ = 0;
+  bool awaits_delay_ = false;
+  std::optional<int> world_size_;
+  bool has_checked_ranks_ = false;
+
+  std::vector<model::RankChoice> selections_;
+  std::vector<Followed> followed_;  // window k is at k - 1
+  std::size_t first_unsettled_ = 0;
+  std::future<std::map<pid_t, std::uint64_t>> nsys_call_;
+
+  bool has_changed_ = false;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace trainprof::agent

@@ -1,0 +1,98 @@
+#include "agent/process_set.hpp"
+
+#include "base/clock.hpp"
+#include "model/roster.hpp"
+
+namespace trainprof::agent {
+namespace {
+
+constexpr std::size_t max_seen_names = 200;
+
+// What the roster needs, without tallies for thousands of captures.
+model::Process outline(const model::Process& process) {
+  return {.number = process.number, .pid = process.pid, .identity = process.identity, .start_ns = process.start_ns,
+          .last_event_ns = process.last_event_ns, .leaving_ns = process.leaving_ns, .end_ns = process.end_ns,
+          .last_step = process.last_step};
+}
+
+}  // namespace
+
+void ProcessSet::admit(Arrival arrival) {
+  ProcessRecorder& recorder = recorders_.emplace_back(std::move(arrival), arrival_count_++, environment_, store_, director_);
+  recorder.drain();
+  recorder.flush();
+  may_have_new_ranks_ = true;
+}
+
+std::uint64_t ProcessSet::drain() {
+  // Before draining: the order of deaths matters, and a drain after one misses nothing.
+  const std::int64_t now_ns = base::monotonic_ns();
+  for (ProcessRecorder& recorder : recorders_) {
+    if (recorder.watch().has_ended()) recorder.mark_ended(now_ns, recorder.watch().exit_status());
+  }
+  std::uint64_t words = 0;
+  recorders_.remove_if([&](ProcessRecorder& recorder) {
+    const model::Process& process = recorder.process();
+    const auto before = std::pair(process.identity, process.last_step > 0);
+    // Read first, so that what the director hears of has been drained.
+    progress_[process.number] = recorder.progress();
+    words += recorder.drain();
+    may_have_new_ranks_ = may_have_new_ranks_ || before != std::pair(process.identity, process.last_step > 0);
+    if (process.end_ns) retire(recorder);
+    return process.is_final;
+  });
+  return words;
+}
+
+void ProcessSet::retire(ProcessRecorder& recorder) {
+  recorder.add_names(seen_names_, max_seen_names);
+  finished_.push_back(recorder.finish());
+  may_have_new_ranks_ = true;
+}
+
+void ProcessSet::flush() {
+  for (ProcessRecorder& recorder : recorders_) recorder.flush();
+}
+
+void ProcessSet::tell_selections() {
+  for (ProcessRecorder& recorder : recorders_) recorder.tell_selections();
+}
+
+void ProcessSet::finish() {
+  for (ProcessRecorder& recorder : recorders_) retire(recorder);
+  recorders_.clear();
+}
+
+void ProcessSet::find_ranks() {
+  std::vector<model::Process> outlines;
+  outlines.reserve(finished_.size() + recorders_.size());
+  for (const model::Process& process : finished_) outlines.push_back(outline(process));
+  for (const ProcessRecorder& recorder : recorders_) outlines.push_back(outline(recorder.process()));
+  const model::Roster roster = model::make_roster(outlines, expected_world_size_);
+  if (roster.attempts.size() > attempt_count_) {
+    attempt_count_ = roster.attempts.size();
+    director_.note_restart();
+  }
+  numbers_by_rank_.clear();
+  for (const auto& [rank, process] : roster.main_attempt().ranks) numbers_by_rank_[rank] = process->number;
+  world_size_ = roster.main_attempt().world_size;
+}
+
+JobProgress ProcessSet::progress() {
+  if (std::exchange(may_have_new_ranks_, false)) find_ranks();
+  JobProgress job{.world_size = world_size_};
+  for (const auto& [rank, number] : numbers_by_rank_) job.ranks.emplace_back(progress_[number]).rank = rank;
+  return job;
+}
+
+void ProcessSet::add_poll_entries(std::vector<pollfd>& entries) const {
+  for (const auto& recorder : recorders_) entries.push_back({recorder.watch().fd(), POLLIN, 0});
+}
+
+std::vector<model::Process> ProcessSet::describe() const {
+  std::vector<model::Process> processes = finished_;
+  for (const auto& recorder : recorders_) processes.push_back(recorder.describe());
+  return processes;
+}
+
+}  // namespace trainprof::agent

@@ -1,0 +1,57 @@
+// A window in which chosen ranks record a timeline.
+#pragma once
+
+#include "model/process.hpp"
+
+namespace trainprof::model {
+
+// What a capture holds of one rank.
+struct SavedCapture {
+  std::optional<std::uint64_t> events;  // unknown if nothing was saved
+  bool is_complete = false;
+};
+
+struct Traffic {
+  std::uint64_t received_bytes = 0;
+  std::uint64_t sent_bytes = 0;
+};
+
+struct Capture {
+  StreamId id = 0;
+  std::string backend = "native";
+  std::string opened_by = "launch";  // or steps, delay, start, rank
+  std::string closed_by;             // steps, duration, rank, stop, limit, disk, restart or exit
+
+  // An edge with a step is at that step's boundary on each rank. One without is at its time.
+  std::int64_t begin_ns = 0;
+  std::optional<std::int64_t> end_ns;  // once every rank has left it
+  std::optional<std::uint64_t> first_step;
+  std::optional<std::uint64_t> last_step;
+  std::optional<std::uint64_t> lead_in_step;  // in which its trigger range began, if that is earlier
+
+  std::optional<std::vector<int>> ranks;  // all, if unset
+  std::map<int, SavedCapture> saved;      // by rank, for the other backends
+  std::map<std::string, Traffic> network;  // by port
+
+  bool is_native() const { return backend == "native"; }
+  bool has_rank(int rank) const;
+};
+
+SavedCapture share_of(const Capture& capture, int rank, const Process& process);
+
+// Which ranks capture: those listed and the lowest of each pipeline stage, or else all.
+struct RankChoice {
+  std::vector<std::pair<int, int>> listed;  // first and last
+  std::optional<int> stages;
+  // Between those lowest ranks. Unset where the pipeline is the slowest axis, and so splits the
+  // world into equal parts.
+  std::optional<int> stage_stride;
+
+  bool is_all() const { return listed.empty() && !stages; }
+  bool contains(int rank, std::optional<int> world_size) const;
+
+  // Why it does not fit a job of that size, if it does not.
+  std::optional<std::string> misfit(int world_size) const;
+};
+
+}  // namespace trainprof::model

@@ -1,0 +1,125 @@
+#include "probe/gate.hpp"
+
+#include <unistd.h>
+
+#include "wire/follower.hpp"
+
+namespace trainprof::probe {
+
+constinit std::atomic<wire::Word> gate = 0;
+
+namespace {
+
+using wire::Backend;
+using wire::StepNumber;
+using wire::WindowId;
+using wire::Word;
+
+constexpr std::int64_t max_hold_ns = 30'000'000'000;
+constexpr std::int64_t agent_silence_ns = 2'000'000'000;
+
+constinit wire::Follower follower;
+constinit std::atomic<StepNumber> step = 1;
+constinit std::atomic<StepNumber> touched_step = 0;
+
+// Only ever while the agent is at work, and never for long.
+template <typename Condition>
+void wait_for_agent(Condition is_done) {
+  const KeepErrno keep;
+  const std::int64_t begin_ns = now_ns();
+  for (std::int64_t now = begin_ns; !is_done() && now - begin_ns < max_hold_ns; now = now_ns()) {
+    if (now - connection.board->heartbeat_ns > agent_silence_ns) return;
+    usleep(500);
+  }
+}
+
+WindowId if_chosen(WindowId id, Backend backend) {
+  const wire::Window& window = connection.board->windows[id];
+  const Word excluded = connection.region.header().excluded.load(std::memory_order_relaxed);
+  const bool is_chosen = (excluded >> window.selection % wire::max_selections & 1) == 0;
+  return is_chosen && window.backend == backend ? id : 0;
+}
+
+// nsys takes a moment to start, and would miss the window's first events.
+void wait_if_held(WindowId id) {
+  wire::Window& window = connection.board->windows[id];
+  if (id == 0 || window.is_held == 0) return;
+  window.is_wanted = 1;
+  wait_for_agent([&] { return window.is_held == 0 || window.is_cut != 0; });
+  window.is_held = 0;
+}
+
+void publish_triggers() {
+  wire::Header& header = connection.region.header();
+  header.triggers_ended = follower.triggers_ended();
+  header.is_in_trigger = follower.is_in_trigger() ? 1 : 0;
+}
+
+}  // namespace
+
+WindowId refresh_gate() {
+  const KeepErrno keep;
+  wire::Board& board = *connection.board;
+  Word before = gate.load();
+  const StepNumber now = step.load();
+  if (touched_step.exchange(now) != now) board.advance({now + 1, now});
+  const Word revision = board.revision.load();
+  const WindowId window = follower.window_at(board, now);
+  wait_if_held(window);
+  const WindowId capture = if_chosen(window, Backend::native);
+  // This fails if another thread has ended the step meanwhile.
+  gate.compare_exchange_strong(before, revision << 32 | Word{now & 0xFFFF} << 16 | capture);
+  return capture;
+}
+
+StepNumber current_step() { return step.load(); }
+
+void enter_step(std::uint64_t number) {
+  const auto next = static_cast<StepNumber>(std::min<std::uint64_t>(number, wire::open_end - 1));
+  if (step.exchange(next) == next) return;
+  const KeepErrno keep;
+  gate.store(Word{next & 0xFFFF} << 16);
+  wire::Board& board = *connection.board;
+  connection.region.header().step = next;
+  if (board.has_steps == 0) board.has_steps = 1;
+  board.advance({0, next});
+  if (board.backend == Backend::nsys) wait_if_held(follower.window_at(board, next));
+}
+
+void begin_trigger(Trigger trigger) {
+  const KeepErrno keep;
+  follower.begin(*connection.board, step.load(), trigger == Trigger::range);
+  publish_triggers();
+  wait_if_held(follower.window_at(*connection.board, step.load()));
+}
+
+WindowId end_trigger(Trigger trigger) {
+  const KeepErrno keep;
+  const StepNumber now = step.load();
+  const WindowId window = follower.end(*connection.board, touched_step == now ? now : now - 1, trigger == Trigger::range);
+  publish_triggers();
+  return if_chosen(window, Backend::native);
+}
+
+WindowId torch_capture() {
+  wire::Board& board = *connection.board;
+  wire::Header& header = connection.region.header();
+  if (board.has_steps == 0) board.has_steps = 1;
+  board.advance({0, step.load()});
+  const WindowId window = follower.window_at(board, step.load());
+  if (window == 0 || board.windows[window].backend != Backend::torch) return 0;
+  // Whether this rank is chosen is the agent's to say.
+  wait_for_agent([&] { return header.identified_as == header.named_rank + 1; });
+  const WindowId capture = if_chosen(window, Backend::torch);
+  if (capture != 0) header.torch_capture = capture;
+  return capture;
+}
+
+void reset_gate() {
+  gate = 0;
+  step = 1;
+  touched_step = 0;
+  follower.reset();
+}
+
+}  // namespace trainprof::probe
