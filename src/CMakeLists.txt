@@ -24,7 +24,8 @@ if(NOT TARGET Boost::process)
                                                       BOOST_PROCESS_V2_DISABLE_PIDFD_OPEN)
 endif()
 
-trainprof_module(session LIBRARIES nlohmann_json::nlohmann_json USES agent config control launch)
+trainprof_module(nsys USES config launch wire LIBRARIES SQLite::SQLite3)
+trainprof_module(session LIBRARIES nlohmann_json::nlohmann_json USES agent config control launch nsys)
 trainprof_module(cli USES session report LIBRARIES CLI11::CLI11)
 
 add_executable(trainprof main.cpp)

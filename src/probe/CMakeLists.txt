@@ -5,7 +5,7 @@ target_link_libraries(trainprof_probe PRIVATE trainprof_wire trainprof_api NVTX3
 target_compile_options(trainprof_probe PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-plt
                                                -U_GLIBCXX_ASSERTIONS)
 
-# libc alone, two exported symbols, and never unloaded: handlers for fork and exit point into it.
+# libc alone, three exported symbols, and never unloaded: handlers for fork and exit point into it.
 target_link_options(trainprof_probe PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                             LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete)
 set_target_properties(trainprof_probe PROPERTIES

@@ -1,0 +1,120 @@
+#include "nsys/program.hpp"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "base/text.hpp"
+
+namespace trainprof::nsys {
+namespace {
+
+// Neither a file's appearing nor, before Linux 5.3, a child's end can be polled for.
+constexpr long look_every_ms = 10;
+
+std::vector<char*> null_ended(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Its complaint on one line, without progress bars and advice on a command that nobody typed.
+std::string complaint(const std::string& output) {
+  std::vector<std::string> kept;
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.empty() || line.starts_with("usage: ") || line.starts_with("Try 'nsys ") ||
+        line.starts_with("Collecting data") || line.find('\r') != std::string::npos) {
+      continue;
+    }
+    kept.push_back(base::printable(line));
+  }
+  return base::shortened(fmt::to_string(fmt::join(kept, " ")), 1000);
+}
+
+}  // namespace
+
+Program::Program(std::string path, launch::Environment environment,
+                 const std::filesystem::path& folder)
+    : path_(std::move(path)), environment_(std::move(environment)), log_(folder / "nsys.log") {
+  environment_["TMPDIR"] = folder;
+  if (environment_.contains("NSYS_TMPDIR")) environment_["NSYS_TMPDIR"] = folder;
+}
+
+std::string Program::run(const std::vector<std::string>& arguments,
+                         std::chrono::seconds limit) const {
+  return execute(arguments, STDIN_FILENO, limit, nullptr);
+}
+
+void Program::run_until(const std::vector<std::string>& arguments, int input,
+                        std::chrono::seconds limit, const std::function<bool()>& is_ready) const {
+  execute(arguments, input, limit, is_ready);
+}
+
+// The signals that trainprof blocks stay blocked in nsys, since a scheduler that ends a job sends
+// them to every process, and the capture is still to be saved then.
+pid_t Program::spawn(const std::vector<std::string>& arguments, int input) const {
+  std::vector<std::string> words{path_};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  std::vector<std::string> assignments;
+  for (const auto& [name, value] : environment_) {
+    assignments.push_back(fmt::format("{}={}", name, value));
+  }
+
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_.c_str(), O_WRONLY | O_APPEND, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t blocked;
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+  sigdelset(&blocked, SIGCHLD);
+  ::posix_spawnattr_setsigmask(&attributes, &blocked);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  pid_t pid = 0;
+  const int failure = ::posix_spawn(&pid, path_.c_str(), &actions, &attributes,
+                                    null_ended(words).data(), null_ended(assignments).data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw base::Error("cannot run {}: {}", path_, base::describe_errno(failure));
+  return pid;
+}
+
+std::string Program::execute(const std::vector<std::string>& arguments, int input,
+                             std::chrono::seconds limit,
+                             const std::function<bool()>& is_ready) const {
+  std::ofstream(log_, std::ios::app) << fmt::format("$ nsys {}\n", fmt::join(arguments, " "));
+  std::ifstream printed(log_, std::ios::ate);
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  const pid_t pid = spawn(arguments, input);
+
+  int status = 0;
+  while (::waitpid(pid, &status, WNOHANG) == 0) {
+    if (is_ready && is_ready()) return {};
+    if (std::chrono::steady_clock::now() > deadline) {
+      ::kill(pid, SIGKILL);
+      throw base::Error("nsys {} did not finish in {} s; is a process of the job suspended?",
+                        arguments.front(), limit.count());
+    }
+    launch::take_signal(SIGCHLD, look_every_ms);
+  }
+  std::ostringstream output;
+  output << printed.rdbuf();
+  if (status == 0 && !is_ready) return output.str();
+  if (WIFSIGNALED(status)) {
+    throw base::Error("nsys {} was killed by {}", arguments.front(),
+                      base::signal_name(WTERMSIG(status)));
+  }
+  throw base::Error("nsys {} failed: {}", arguments.front(), complaint(output.str()));
+}
+
+}  // namespace trainprof::nsys
