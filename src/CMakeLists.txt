@@ -14,7 +14,8 @@ trainprof_module(agent USES recording wire)
 trainprof_module(analysis USES model)
 trainprof_module(report USES analysis LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(control USES base LIBRARIES nlohmann_json::nlohmann_json)
-trainprof_module(config USES base LIBRARIES $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+trainprof_module(config USES base LIBRARIES nlohmann_json::nlohmann_json
+                 $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 
 # Boost.Process is header-only before 1.86, where it can do without Boost.Filesystem, and without
 # the pidfds that older kernels lack. From 1.86 on, its settings must match the compiled library's.

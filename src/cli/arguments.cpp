@@ -4,6 +4,8 @@
 
 #include "base/error.hpp"
 #include "cli/words.hpp"
+#include "config/nsys_options.hpp"
+#include "config/schema.hpp"
 #include "config/values.hpp"
 
 namespace trainprof::cli {
@@ -43,6 +45,7 @@ void declare_start(CLI::App& command, config::StartSettings& start) {
   })->excludes(steps);
   add("--ranks", "LIST", "Who captures, such as 0,4-7 (as the session was told)", [&](auto text) {
     start.ranks = config::parse_ranks(text);
+    // An empty list would mean the session's choice here.
     if (start.ranks.empty()) config::refuse_value(text, "rank numbers, such as 0,4-7");
   });
   add("--backend", "NAME", "native, torch or nsys (the session's)",
@@ -71,6 +74,11 @@ void declare(CLI::App& app, Invocation& call) {
     if (is_demo_option(option)) describe(*demo, option);
   }
 
+  // Before `start`, so that "stat" is taken as a slip for the harmless one.
+  CLI::App* status = verb(Verb::status, "status", "Show a live session's ranks");
+  session_option(status);
+  json_flag(status);
+
   CLI::App* start = verb(Verb::start, "start", "Open a capture in a live session");
   session_option(start);
   declare_start(*start, call.start);
@@ -79,10 +87,6 @@ void declare(CLI::App& app, Invocation& call) {
   session_option(stop);
   stop->add_flag("--kill", call.kill, "End the job too");
 
-  CLI::App* status = verb(Verb::status, "status", "Show a live session's ranks");
-  session_option(status);
-  json_flag(status);
-
   CLI::App* sessions = verb(Verb::sessions, "sessions", "List your live sessions on this host");
   sessions->add_subcommand("list", "The same")->fallthrough();
   json_flag(sessions);
@@ -90,6 +94,9 @@ void declare(CLI::App& app, Invocation& call) {
   CLI::App* report = verb(Verb::report, "report", "Summarise a run, finished or not");
   report->add_option("run", call.path, "The run's folder")->type_name("DIR");
   json_flag(report);
+
+  verb(Verb::print_text, "schema", "Print the JSON schema of job files, for editors")
+      ->parse_complete_callback([&call] { call.text = config::job_schema(); });
 }
 
 void refuse_extras(const CLI::App& app, const std::string& verb) {
@@ -116,6 +123,7 @@ Invocation parse_arguments(std::vector<std::string> words) {
         refuse_unknown_word("--" + flag.option->name, "demo", {});
     }
     call.settings = config::gather_settings(split.flags, std::move(split.command));
+    config::keep_sampling_options(call.settings, split.harmless_nsys_options);
     words.resize(1);
     if (split.asks_for_help) words.emplace_back("--help");
   } else {

@@ -90,16 +90,21 @@ RunWords split_run_words(const std::vector<std::string>& words) {
     auto [flag, value] = split_word(word);
     const config::Option* option = find_flag(flag);
     if (option != nullptr && option->is_switch()) {
-      // A last `true` is the command of that name.
-      const bool has_value = words.end() - next > 1 && config::is_switch_value(*next);
+      // A last `true` is the command of that name, unless a job file can give the command.
+      const bool has_file = std::ranges::any_of(
+          split.flags, [](const config::Flag& each) { return each.option->name == "config"; });
+      const bool has_value =
+          words.end() - next > (has_file ? 0 : 1) && config::is_switch_value(*next);
       if (!value) value = has_value ? *next++ : "true";
     } else if (!value && next != words.end() && *next != "--") {
       const bool takes_flags = option != nullptr && option->shape == config::Shape::repeated;
       if (takes_flags || !next->starts_with("--")) value = *next++;
     }
     if (option == nullptr) {
-      if (config::accept_nsys_option(flag, value.value_or(""))) continue;
-      refuse_unknown_flag(word);
+      const auto accepted = config::accept_nsys_option(flag, value.value_or(""));
+      if (!accepted) refuse_unknown_flag(word);
+      split.harmless_nsys_options.push_back(*accepted);
+      continue;
     }
     if (value.value_or("").empty())
       throw base::Error("--{} needs a value: {}", option->name, option->help);

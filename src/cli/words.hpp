@@ -16,6 +16,7 @@ void refuse_typographic_dash(const std::string& word);
 
 struct RunWords {
   std::vector<config::Flag> flags;
+  std::vector<std::string> harmless_nsys_options;
   std::vector<std::string> command;
   bool asks_for_help = false;
 };

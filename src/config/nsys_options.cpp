@@ -97,18 +97,38 @@ std::string parse_sample(std::string_view text) {
   return sample_names()[parse_choice(text, sample_names())];
 }
 
-bool accept_nsys_option(std::string_view flag, std::string_view value) {
+std::optional<std::string> accept_nsys_option(std::string_view flag, std::string_view value) {
   const auto* const found = std::ranges::find_if(nsys_options, [&](const NsysOption& each) {
     return each.flag.ends_with('-') ? flag.starts_with(each.flag)
                                     : flag == each.flag || flag == each.short_flag;
   });
-  if (found == nsys_options.end()) return false;
-  if (!value.empty() && value == found->harmless_value) return true;
+  if (found == nsys_options.end()) return std::nullopt;
+  if (!value.empty() && value == found->harmless_value)
+    return fmt::format("{}={}", found->flag, value);
   const std::string name = base::shortened(flag.starts_with("--") ? flag : found->flag, 80);
   throw base::Error(
       "{0} is an option of nsys, not of trainprof; pass it on with: --backend nsys "
       "--nsys-arg={0}={1}",
       name, value.empty() ? "VALUE" : base::shortened(value, 80));
+}
+
+void keep_sampling_options(Settings& settings, const std::vector<std::string>& accepted) {
+  if (settings.backend != Backend::nsys || settings.sample.value_or("none") == "none") return;
+  for (const std::string& option : accepted) {
+    if (option == "--cpuctxsw=none" || option == "--backtrace=none")
+      settings.nsys_args.push_back(option);
+  }
+}
+
+std::vector<std::string> without_variables(std::vector<std::string> arguments) {
+  bool is_value = false;
+  for (std::string& word : arguments) {
+    const bool is_flag = word.starts_with("-e") || word.starts_with("--env");
+    if (is_value) word = "***";
+    is_value = is_flag && word.find('=') == std::string::npos;
+    if (is_flag && !is_value) word = "--env-var=***";
+  }
+  return arguments;
 }
 
 }  // namespace trainprof::config

@@ -211,8 +211,10 @@ base::NamedValues named_values(const Settings& settings) {
   std::vector<std::string> names;
   for (const auto& [name, value] : settings.env) names.push_back(name);
   base::NamedValues values{{"env", names}, {"working_dir", to_value(settings.working_dir)}};
+  Settings stored = settings;
+  stored.nsys_args = without_variables(settings.nsys_args);
   for (const Option& each : run_options()) {
-    if (each.name != "dry-run") values.emplace_back(each.key(), each.get(settings));
+    if (each.name != "dry-run") values.emplace_back(each.key(), each.get(stored));
   }
   return values;
 }

@@ -12,7 +12,7 @@ namespace trainprof::config {
 
 enum class Shape : std::uint8_t {
   boolean,   // on the command line, its true or false may be left out
-  integer,   //
+  integer,   // whole, and within the option's limits
   text,      // also a number with a unit
   list,      // text with commas, or a YAML list of the parts
   repeated,  // each flag, or each entry of a YAML list, adds a word
@@ -43,7 +43,7 @@ const Option* find_option(std::string_view key);
 // How a message names the option: as the user gave it, or else by its flag.
 std::string origin_of(const Settings& settings, const std::string& key);
 
-// What is stored with a run. Of `env` that is the names alone, since values may be secrets.
+// What is stored with a run. The values of variables are left out, since they may be secrets.
 base::NamedValues named_values(const Settings& settings);
 
 // Puts `context` before the text of an Error from `work`.

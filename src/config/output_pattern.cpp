@@ -62,4 +62,9 @@ std::string escape_output(std::string_view path) {
   return pattern;
 }
 
+std::string with_home(const std::string& path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && (path == "~" || path.starts_with("~/")) ? home + path.substr(1) : path;
+}
+
 }  // namespace trainprof::config

@@ -13,4 +13,7 @@ std::string expand_output(std::string_view pattern);
 // The pattern that expands to `path`.
 std::string escape_output(std::string_view path);
 
+// Expands a leading ~ in a path from a file; on a command line, the shell has done so.
+std::string with_home(const std::string& path);
+
 }  // namespace trainprof::config

@@ -37,10 +37,12 @@ std::string to_yaml(Settings settings) {
   YAML::Emitter out;
   emit(out << YAML::BeginMap << YAML::Key << "command" << YAML::Value, settings.command);
   emit(out << YAML::Key << "env" << YAML::Value, settings.env);
-  for (const auto& [key, value] : named_values(settings)) {
-    if (key == "env" || key == "config") continue;
-    out << YAML::Key << key << YAML::Value;
-    std::visit([&](const auto& held) { emit(out, held); }, value);
+  if (settings.working_dir)
+    emit(out << YAML::Key << "working_dir" << YAML::Value, *settings.working_dir);
+  for (const Option& option : run_options()) {
+    if (option.name == "config" || option.name == "dry-run") continue;
+    out << YAML::Key << option.key() << YAML::Value;
+    std::visit([&](const auto& held) { emit(out, held); }, option.get(settings));
   }
   out << YAML::EndMap;
   return std::string(out.c_str()) + '\n';

@@ -46,6 +46,26 @@ TEST_CASE("a switch takes true or false, but not the command") {
   CHECK(parse_arguments({"run", "-f", "true"}).settings.command == Words{"true"});
 }
 
+TEST_CASE("nsys's short forms take their values attached too") {
+  const config::Settings settings = parse_arguments({"run", "-y5", "-d=2m", "-tcuda"}).settings;
+  CHECK(settings.delay == 5);
+  CHECK(settings.duration == 120);
+  CHECK(settings.trace == Words{"cuda"});
+  CHECK(test::contains(refusal({"run", "-pp", "2", "true"}), "did you mean \"--pp\""));
+}
+
+TEST_CASE("start takes a count of steps or a time, but not both") {
+  const cli::Invocation call =
+      parse_arguments({"start", "--steps=3", "--ranks", "[0,2]", "--backend", "torch"});
+  CHECK(call.verb == cli::Verb::start);
+  CHECK(call.start.steps == 3);
+  CHECK(call.start.ranks == config::RankList{{0, 0}, {2, 2}});
+  CHECK(call.start.backend == config::Backend::torch);
+  CHECK(parse_arguments({"start", "--duration", "500ms"}).start.duration == 0.5);
+  CHECK(test::contains(refusal({"start", "--steps=3", "--duration=1"}), "excludes"));
+  CHECK(refusal({"start", "--steps=3-4"}).starts_with("--steps: expected a whole number"));
+}
+
 TEST_CASE("a pasted dash is named, with the option as it should be") {
   const std::string message = refusal({"run", "\u2013-session-new=x", "true"});
   CHECK(test::contains(message, "en dash"));
