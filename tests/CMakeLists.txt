@@ -14,5 +14,9 @@ add_executable(c_api_rank workloads/c_api_rank.c)
 target_link_libraries(c_api_rank PRIVATE trainprof_api)
 set_target_properties(c_api_rank PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
+add_executable(static_rank workloads/static_rank.c)
+target_link_libraries(static_rank PRIVATE trainprof_api NVTX3::NVTX3 Threads::Threads)
+target_link_options(static_rank PRIVATE -static)
+
 add_executable(range_load ${PROJECT_SOURCE_DIR}/bench/range_load.cpp)
 target_link_libraries(range_load PRIVATE NVTX3::NVTX3)

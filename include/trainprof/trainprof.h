@@ -51,8 +51,6 @@ typedef struct trainprof_api {
 
   /* Ends a TRAINPROF_OPTIMIZER phase whose update was applied; automatic steps come from these. */
   void (*update_end)(uint64_t optimizer_id);
-  /* The rest of the open backward phase is waiting. May come from an autograd thread. */
-  void (*gradients_ready)(void);
   /* The process has begun to shut down, which decides who is named as the first to die. */
   void (*leaving)(void);
   /* A sentence for the report's notes. */
@@ -77,7 +75,9 @@ typedef struct trainprof_api {
 __attribute__((weak, visibility("hidden"))) const trainprof_api* trainprof_probe;
 
 __attribute__((constructor(101))) static void trainprof_load_probe(void) {
-  const char* path = getauxval(AT_SECURE) != 0 ? NULL : getenv("TRAINPROF_PROBE");
+  /* Not in a setuid program, nor in a static one, where a loaded library has no thread storage. */
+  const int may_load = getauxval(AT_SECURE) == 0 && getauxval(AT_BASE) != 0;
+  const char* path = may_load ? getenv("TRAINPROF_PROBE") : NULL;
   void* library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
   void* symbol = library ? dlsym(library, "trainprof_get_api") : NULL;
   const trainprof_api* (*get_api)(int version);

@@ -21,7 +21,8 @@ constexpr std::size_t max_notes = 20;
 
 }  // namespace
 
-Agent::Agent(base::Fd listener, const recording::RunFolder& folder, Director& director, AgentOptions options)
+Agent::Agent(base::Fd listener, const recording::RunFolder& folder, Director& director,
+             AgentOptions options)
     : options_(std::move(options)),
       launch_ns_(base::monotonic_ns()),
       writer_(folder),
@@ -87,14 +88,18 @@ void Agent::enforce_limits() {
   if (writer_.failure() != 0 && !std::exchange(has_reported_disk_, true)) {
     director_.forbid_more();
     close_capture("disk");
-    report(fmt::format("The recording could not be written: {}. The capture was closed, and events "
-                       "that found no room are counted as dropped.", base::describe_errno(writer_.failure())));
+    report(
+        fmt::format("The recording could not be written: {}. The capture was closed, and events "
+                    "that found no room are counted as dropped.",
+                    base::describe_errno(writer_.failure())));
   }
   if (store_.is_detail_nearly_full() && !std::exchange(has_reported_size_, true)) {
     director_.forbid_more();
     close_capture("limit");
-    report(fmt::format("The capture was closed at its size limit of {}; telemetry goes on. "
-                       "--max-detail raises the limit.", base::format_bytes(options_.max_detail_bytes)));
+    report(
+        fmt::format("The capture was closed at its size limit of {}; telemetry goes on. "
+                    "--max-detail raises the limit.",
+                    base::format_bytes(options_.max_detail_bytes)));
   }
 }
 

@@ -26,7 +26,8 @@ struct AgentOptions {
 
 class Agent {
  public:
-  Agent(base::Fd listener, const recording::RunFolder& folder, Director& director, AgentOptions options);
+  Agent(base::Fd listener, const recording::RunFolder& folder, Director& director,
+        AgentOptions options);
   ~Agent();
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;

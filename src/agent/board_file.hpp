@@ -4,11 +4,11 @@
 #include <filesystem>
 #include <memory>
 
-#include "agent/capture_plan.hpp"
+#include "wire/board.hpp"
 
 namespace trainprof::agent {
 
 // Throws Error.
-std::shared_ptr<wire::Board> create_board(const std::filesystem::path& path, const CapturePlan& plan);
+std::shared_ptr<wire::Board> create_board(const std::filesystem::path& path);
 
 }  // namespace trainprof::agent

@@ -11,20 +11,33 @@ using wire::Opener;
 // A rank saves its torch.profiler trace when its step ends, which a blocked rank never does.
 constexpr std::int64_t torch_patience_ns = 30'000'000'000;
 
-Director::Director(const std::filesystem::path& board, CapturePlan plan, std::optional<Collector> collector)
+Director::Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
+                   std::optional<Collector> collector)
     : plan_(std::move(plan)),
-      board_(create_board(board, plan_)),
+      board_(std::move(board)),
       collector_(std::move(collector)),
       launch_ns_(wire::now_ns()),
       awaits_delay_(plan_.delay_ns.value_or(0) > 0),
       world_size_(plan_.world_size),
       selections_{plan_.ranks} {
-  for (const auto& [first, last] : plan_.steps) wire::BoardEdit(*board_).add(Opener::steps, plan_.backend, first, last);
+  plan_.step_range.copy(board_->step_range.data(), wire::max_name_bytes);
+  plan_.trigger_range.copy(board_->trigger_range.data(), wire::max_name_bytes);
+  board_->backend = plan_.backend;
+  board_->ignores_range_end = plan_.ignores_range_end ? 1 : 0;
+  board_->max_triggers = static_cast<std::uint16_t>(
+      std::min<std::uint32_t>(plan_.max_triggers.value_or(UINT32_MAX), wire::max_windows));
+  board_->has_steps = plan_.step_range.empty() ? 0 : 1;
+  board_->revision = 1;
+  board_->heartbeat_ns = wire::now_ns();
+
+  for (const auto& [first, last] : plan_.steps)
+    wire::BoardEdit(*board_).add(Opener::steps, plan_.backend, first, last);
   if (plan_.delay_ns == 0) open(Opener::launch, {});
   adopt_new_windows();
 
   // No rank is there yet to wait for nsys, and its start-up belongs in the capture.
-  const bool begins_with_job = plan_.delay_ns == 0 || (!plan_.steps.empty() && plan_.steps[0].first == 1);
+  const bool begins_with_job =
+      plan_.delay_ns == 0 || (!plan_.steps.empty() && plan_.steps[0].first == 1);
   if (plan_.backend == Backend::nsys && begins_with_job) {
     collector_.value().start(1);
     followed_[0].nsys = Followed::Nsys::collecting;
@@ -44,8 +57,11 @@ model::StreamId Director::open(Opener opener, const StartRequest& request) {
     if (request.steps || (backend == Backend::torch && board_->has_steps != 0)) {
       first = std::max(edit.next_whole_step(backend), edit.progress.highest);
     }
-    const std::uint64_t last = request.steps ? std::uint64_t{first} + *request.steps - 1 : wire::open_end;
-    id = edit.add(opener, backend, first, static_cast<wire::StepNumber>(std::min<std::uint64_t>(last, wire::open_end)), selection);
+    const std::uint64_t last =
+        request.steps ? std::uint64_t{first} + *request.steps - 1 : wire::open_end;
+    id = edit.add(opener, backend, first,
+                  static_cast<wire::StepNumber>(std::min<std::uint64_t>(last, wire::open_end)),
+                  selection);
   }
   if (id == 0) return 0;
   board_->windows[id].is_wanted = 1;
@@ -59,13 +75,18 @@ model::StreamId Director::start(const StartRequest& request) {
   for (const Followed& followed : followed_) {
     const bool is_due = followed.has_begun || followed.capture.opened_by != "steps";
     if (!is_due || followed.is_settled) continue;
-    throw base::Error("capture {} is still open, and one backend records at a time; end it with: trainprof stop", followed.capture.id);
+    throw base::Error(
+        "capture {} is still open, and one backend records at a time; end it with: trainprof stop",
+        followed.capture.id);
   }
   if (request.backend == Backend::nsys && !collector_) {
-    throw base::Error("nsys must be there when the job starts; run it with: --backend nsys --capture-range manual");
+    throw base::Error(
+        "nsys must be there when the job starts; run it with: --backend nsys --capture-range "
+        "manual");
   }
   if (request.ranks) {
-    if (const auto misfit = world_size_ ? request.ranks->misfit(*world_size_) : std::nullopt) throw base::Error("--ranks: {}", *misfit);
+    if (const auto misfit = world_size_ ? request.ranks->misfit(*world_size_) : std::nullopt)
+      throw base::Error("--ranks: {}", *misfit);
     if (selections_.size() == wire::max_selections) {
       throw base::Error("a session takes --ranks at most {} times", wire::max_selections - 1);
     }
@@ -74,7 +95,8 @@ model::StreamId Director::start(const StartRequest& request) {
   const model::StreamId id = open(Opener::start, request);
   if (id != 0) return id;
   throw base::Error("no further capture can open: the session has reached {}",
-                    board_->is_shut != 0 ? "its size limit, or a full disk" : fmt::format("{} captures", wire::max_windows));
+                    board_->is_shut != 0 ? "its size limit, or a full disk"
+                                         : fmt::format("{} captures", wire::max_windows));
 }
 
 void Director::stop(const std::string& closed_by) {
@@ -94,7 +116,8 @@ void Director::stop(Followed& followed, const std::string& closed_by, bool must_
   wire::Window& window = window_of(followed);
   const wire::BoardEdit edit(*board_);
   // torch.profiler stops only between steps, so all ranks are given the same one.
-  if (followed.backend == Backend::torch && followed.has_begun && !must_cut && board_->has_steps != 0) {
+  if (followed.backend == Backend::torch && followed.has_begun && !must_cut &&
+      board_->has_steps != 0) {
     if (edit.progress.highest < window.last_step) edit.close_after(window, edit.progress.highest);
     return;
   }
@@ -102,7 +125,8 @@ void Director::stop(Followed& followed, const std::string& closed_by, bool must_
   window.asked_last = std::min(window.asked_last.load(), edit.progress.highest);
   followed.capture.end_ns = wire::now_ns();
   followed.capture.last_step.reset();
-  if (window.last_step != wire::at_once && window.last_step <= edit.progress.highest) followed.capture.last_step = window.last_step;
+  if (window.last_step != wire::at_once && window.last_step <= edit.progress.highest)
+    followed.capture.last_step = window.last_step;
 }
 
 void Director::seal() {
@@ -176,17 +200,22 @@ bool Director::awaits_backend() const {
   const auto is_awaited = [&](const Followed& followed) {
     if (followed.is_settled) return false;
     if (followed.backend == Backend::nsys) {
-      return followed.capture.end_ns || (window_of(followed).is_held != 0 && window_of(followed).is_wanted != 0);
+      return followed.capture.end_ns ||
+             (window_of(followed).is_held != 0 && window_of(followed).is_wanted != 0);
     }
     const auto since_ns = followed.stopped_ns ? followed.stopped_ns : followed.capture.end_ns;
-    return followed.backend == Backend::torch && since_ns && wire::now_ns() - *since_ns < torch_patience_ns;
+    return followed.backend == Backend::torch && since_ns &&
+           wire::now_ns() - *since_ns < torch_patience_ns;
   };
   return std::ranges::any_of(followed_, is_awaited);
 }
 
 bool Director::wants_shutdown() const {
-  const auto counts = [](const Followed& followed) { return followed.is_settled && followed.has_begun; };
-  return plan_.shut_down_after && std::ranges::count_if(followed_, counts) >= *plan_.shut_down_after;
+  const auto counts = [](const Followed& followed) {
+    return followed.is_settled && followed.has_begun;
+  };
+  return plan_.shut_down_after &&
+         std::ranges::count_if(followed_, counts) >= *plan_.shut_down_after;
 }
 
 }  // namespace trainprof::agent

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "agent/board_file.hpp"
+#include "agent/capture_plan.hpp"
 
 namespace trainprof::agent {
 
@@ -30,7 +30,8 @@ struct JobProgress {
 class Director {
  public:
   // Made before the job starts, and starts no thread. Throws Error.
-  Director(const std::filesystem::path& board, CapturePlan plan, std::optional<Collector> collector);
+  Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
+           std::optional<Collector> collector);
 
   void tick(const JobProgress& job);
 
@@ -70,15 +71,23 @@ class Director {
     wire::Backend backend = wire::Backend::native;
     std::uint8_t selection = 0;
     std::optional<std::int64_t> duration_ns;
-    std::optional<std::int64_t> passed_ns;  // when the first rank left it
+    std::optional<std::int64_t> passed_ns;   // when the first rank left it
     std::optional<std::int64_t> stopped_ns;  // by `stop`, the clock or a limit
     bool has_begun = false;
     bool is_sealed = false;
     bool is_settled = false;  // ended, and its files are written
-    enum class Nsys : std::uint8_t { waiting, starting, collecting, stopping, done } nsys = Nsys::waiting;
+    enum class Nsys : std::uint8_t {
+      waiting,
+      starting,
+      collecting,
+      stopping,
+      done
+    } nsys = Nsys::waiting;
   };
 
-  wire::Window& window_of(const Followed& followed) const { return board_->windows[followed.capture.id]; }
+  wire::Window& window_of(const Followed& followed) const {
+    return board_->windows[followed.capture.id];
+  }
   model::StreamId open(wire::Opener opener, const StartRequest& request);
   void adopt_new_windows();
   void check_choice_of_ranks();

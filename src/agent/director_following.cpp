@@ -31,7 +31,8 @@ std::size_t index_of(const std::atomic<Enum>& value, std::size_t count) {
 
 void Director::adopt_new_windows() {
   while (followed_.size() < board_->count()) {
-    Followed followed{.capture = {.id = static_cast<model::StreamId>(followed_.size() + 1)}, .duration_ns = plan_.duration_ns};
+    Followed followed{.capture = {.id = static_cast<model::StreamId>(followed_.size() + 1)},
+                      .duration_ns = plan_.duration_ns};
     const wire::Window& window = window_of(followed);
     const std::size_t backend = index_of(window.backend, collector_ ? 3 : 2);
     followed.backend = static_cast<Backend>(backend);
@@ -39,12 +40,14 @@ void Director::adopt_new_windows() {
     followed.capture.backend = backend_names[backend];
     followed.capture.opened_by = opener_names[index_of(window.opener, opener_names.size())];
     followed.capture.first_step = as_step(window.first_step);
-    if (window.opener == Opener::rank && !plan_.trigger_range.empty() && window.asked_first < window.first_step) {
+    if (window.opener == Opener::rank && !plan_.trigger_range.empty() &&
+        window.asked_first < window.first_step) {
       followed.capture.lead_in_step = window.asked_first;
     }
     followed_.push_back(std::move(followed));
     if (followed_.size() == wire::max_windows) {
-      notes_.push_back(fmt::format("A session makes at most {} captures; later ones do not open.", base::format_count(wire::max_windows)));
+      notes_.push_back(fmt::format("A session makes at most {} captures; later ones do not open.",
+                                   base::format_count(wire::max_windows)));
     }
   }
 }
@@ -72,7 +75,8 @@ void Director::tick(const JobProgress& job) {
 void Director::check_choice_of_ranks() {
   if (!world_size_ || std::exchange(has_checked_ranks_, true)) return;
   if (const auto misfit = plan_.ranks.misfit(*world_size_)) {
-    notes_.push_back(fmt::format("Error in the choice of ranks: {}. The ranks that exist are captured.", *misfit));
+    notes_.push_back(fmt::format(
+        "Error in the choice of ranks: {}. The ranks that exist are captured.", *misfit));
   }
 }
 
@@ -80,13 +84,16 @@ void Director::follow(Followed& followed, const JobProgress& job) {
   const wire::Window& window = window_of(followed);
   model::Capture& capture = followed.capture;
   const wire::StepNumber highest = wire::Progress::of(board_->progress).highest;
-  const bool is_reached = window.first_step <= std::max(highest, wire::StepNumber{1}) || capture.lead_in_step;
+  const bool is_reached =
+      window.first_step <= std::max(highest, wire::StepNumber{1}) || capture.lead_in_step;
   if (!followed.has_begun && is_reached && !capture.end_ns && window.is_held == 0) {
     followed.has_begun = has_changed_ = true;
     const bool is_exact = !capture.first_step && followed.backend != Backend::nsys;
-    capture.begin_ns = is_exact ? std::clamp(window.opened_ns.load(), launch_ns_, wire::now_ns()) : wire::now_ns();
+    capture.begin_ns =
+        is_exact ? std::clamp(window.opened_ns.load(), launch_ns_, wire::now_ns()) : wire::now_ns();
   }
-  if (followed.has_begun && followed.duration_ns && wire::now_ns() - capture.begin_ns >= followed.duration_ns) {
+  if (followed.has_begun && followed.duration_ns &&
+      wire::now_ns() - capture.begin_ns >= followed.duration_ns) {
     stop(followed, "duration", false);
   }
   if (!capture.end_ns) {
@@ -112,13 +119,15 @@ bool Director::has_everyone_left(Followed& followed, const JobProgress& job) con
                                                             : rank.triggers_ended >= window.trigger;
     has_anyone_left = has_anyone_left || has_left;
     if (has_left || rank.has_ended || !is_chosen(followed, rank.rank)) continue;
-    const bool takes_part = window.last_step != wire::at_once ? rank.steps_ended > 0 || window.last_step == 1
-                                                              : rank.triggers_ended > 0 || rank.is_in_trigger;
+    const bool takes_part = window.last_step != wire::at_once
+                                ? rank.steps_ended > 0 || window.last_step == 1
+                                : rank.triggers_ended > 0 || rank.is_in_trigger;
     (takes_part ? is_anyone_inside : expects_latecomer) = true;
   }
   if (!has_anyone_left && window.last_step != wire::at_once) return false;
   if (!followed.passed_ns) followed.passed_ns = wire::now_ns();
-  return !is_anyone_inside && (!expects_latecomer || wire::now_ns() - *followed.passed_ns > latecomer_ns);
+  return !is_anyone_inside &&
+         (!expects_latecomer || wire::now_ns() - *followed.passed_ns > latecomer_ns);
 }
 
 // nsys does one thing at a time, on a thread of its own.
@@ -126,15 +135,19 @@ void Director::drive_nsys(Followed& followed, const JobProgress& job) {
   using Nsys = Followed::Nsys;
   wire::Window& window = window_of(followed);
   model::Capture& capture = followed.capture;
-  const auto is_using_nsys = [](const Followed& any) { return any.nsys != Nsys::waiting && any.nsys != Nsys::done; };
+  const auto is_using_nsys = [](const Followed& any) {
+    return any.nsys != Nsys::waiting && any.nsys != Nsys::done;
+  };
   if (followed.nsys == Nsys::waiting && capture.end_ns) {
     followed.nsys = Nsys::done;
-  } else if (followed.nsys == Nsys::waiting && window.is_wanted != 0 && std::ranges::none_of(followed_, is_using_nsys)) {
+  } else if (followed.nsys == Nsys::waiting && window.is_wanted != 0 &&
+             std::ranges::none_of(followed_, is_using_nsys)) {
     followed.nsys = Nsys::starting;
-    nsys_call_ = std::async(std::launch::async, [start = collector_.value().start, id = capture.id] {
-      start(id);
-      return std::map<pid_t, std::uint64_t>{};
-    });
+    nsys_call_ =
+        std::async(std::launch::async, [start = collector_.value().start, id = capture.id] {
+          start(id);
+          return std::map<pid_t, std::uint64_t>{};
+        });
   } else if (followed.nsys == Nsys::collecting && capture.end_ns) {
     followed.nsys = Nsys::stopping;
     nsys_call_ = std::async(std::launch::async, collector_.value().stop);
@@ -146,7 +159,8 @@ void Director::drive_nsys(Followed& followed, const JobProgress& job) {
   try {
     const std::map<pid_t, std::uint64_t> events = nsys_call_.get();
     for (const RankProgress& rank : job.ranks) {
-      if (const auto found = events.find(rank.pid); found != events.end()) capture.saved[rank.rank] = {found->second, true};
+      if (const auto found = events.find(rank.pid); found != events.end())
+        capture.saved[rank.rank] = {found->second, true};
     }
     followed.nsys = followed.nsys == Nsys::starting ? Nsys::collecting : Nsys::done;
   } catch (const std::exception& error) {
@@ -163,14 +177,18 @@ void Director::settle(Followed& followed, const JobProgress& job) {
   for (const RankProgress& rank : job.ranks) {
     const auto saved = followed.capture.saved.find(rank.rank);
     const bool has_answered = saved != followed.capture.saved.end();
-    if (followed.backend == Backend::torch && !has_answered && !rank.has_ended && rank.torch_capture >= followed.capture.id) return;
-    if (is_chosen(followed, rank.rank) && !(has_answered && saved->second.events)) absent.push_back(rank.rank);
+    if (followed.backend == Backend::torch && !has_answered && !rank.has_ended &&
+        rank.torch_capture >= followed.capture.id)
+      return;
+    if (is_chosen(followed, rank.rank) && !(has_answered && saved->second.events))
+      absent.push_back(rank.rank);
   }
   followed.is_settled = has_changed_ = true;
   if (followed.backend == Backend::native || !followed.has_begun || absent.empty()) return;
-  notes_.push_back(fmt::format("Capture {}: {} has nothing of rank{} {}.", followed.capture.id,
-                               followed.backend == Backend::torch ? "torch.profiler" : "nsys's report",
-                               absent.size() == 1 ? "" : "s", base::format_ranks(absent)));
+  notes_.push_back(
+      fmt::format("Capture {}: {} has nothing of rank{} {}.", followed.capture.id,
+                  followed.backend == Backend::torch ? "torch.profiler" : "nsys's report",
+                  absent.size() == 1 ? "" : "s", base::format_ranks(absent)));
 }
 
 void Director::finish(const JobProgress& job, const std::set<std::string>& seen_ranges) {
@@ -189,11 +207,13 @@ void Director::finish(const JobProgress& job, const std::set<std::string>& seen_
   for (Followed& followed : followed_) {
     const wire::Window& window = window_of(followed);
     // The step after the last always seems to begin.
-    if (window.first_step > seen.steps && window.first_step >= untouched && !followed.capture.lead_in_step && !followed.capture.end_ns) {
+    if (window.first_step > seen.steps && window.first_step >= untouched &&
+        !followed.capture.lead_in_step && !followed.capture.end_ns) {
       followed.has_begun = false;
     }
     if (!followed.capture.end_ns && window.first_step != wire::at_once) {
-      seen.unfinished.push_back({followed.capture.id, window.first_step, as_step(window.last_step), followed.has_begun});
+      seen.unfinished.push_back(
+          {followed.capture.id, window.first_step, as_step(window.last_step), followed.has_begun});
     }
     stop(followed, "exit", true);
   }

@@ -17,14 +17,18 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t shortest_period_ns = 100 * base::ns_per_ms;
 
-void add_port(PortCounters& ports, const std::string& name, const fs::path& received, const fs::path& sent, std::uint64_t unit) {
+void add_port(PortCounters& ports, const std::string& name, const fs::path& received,
+              const fs::path& sent, std::uint64_t unit) {
   const auto in = base::parse_whole_number(base::read_file(received, 32).value_or(""));
   const auto out = base::parse_whole_number(base::read_file(sent, 32).value_or(""));
-  if (in && out) ports[name] = {static_cast<std::uint64_t>(*in) * unit, static_cast<std::uint64_t>(*out) * unit};
+  if (in && out)
+    ports[name] = {static_cast<std::uint64_t>(*in) * unit, static_cast<std::uint64_t>(*out) * unit};
 }
 
 // A counter that went back was reset.
-std::uint64_t growth(std::uint64_t before, std::uint64_t now) { return now >= before ? now - before : now; }
+std::uint64_t growth(std::uint64_t before, std::uint64_t now) {
+  return now >= before ? now - before : now;
+}
 
 }  // namespace
 
@@ -32,7 +36,8 @@ PortCounters read_port_counters(const fs::path& classes) {
   PortCounters ports;
   std::error_code ignored;
   for (const fs::path& device : fs::directory_iterator(classes / "net", ignored)) {
-    add_port(ports, device.filename(), device / "statistics/rx_bytes", device / "statistics/tx_bytes", 1);
+    add_port(ports, device.filename(), device / "statistics/rx_bytes",
+             device / "statistics/tx_bytes", 1);
   }
   for (const fs::path& device : fs::directory_iterator(classes / "infiniband", ignored)) {
     for (const fs::path& port : fs::directory_iterator(device / "ports", ignored)) {
@@ -44,7 +49,8 @@ PortCounters read_port_counters(const fs::path& classes) {
   return ports;
 }
 
-NetworkSampler::NetworkSampler(recording::RunPaths paths) : paths_(std::move(paths)), thread_([this] { work(); }) {}
+NetworkSampler::NetworkSampler(recording::RunPaths paths)
+    : paths_(std::move(paths)), thread_([this] { work(); }) {}
 
 void NetworkSampler::follow(std::optional<model::StreamId> open_capture) {
   const std::lock_guard lock(mutex_);
@@ -89,8 +95,10 @@ void NetworkSampler::sample(model::StreamId capture, std::unique_lock<std::mutex
 
   for (bool is_over = false; !is_over;) {
     // Ever slower, so that the file stays small in a capture of days.
-    const std::chrono::nanoseconds period(std::max(shortest_period_ns, (base::monotonic_ns() - begin_ns) / 1000));
-    is_over = has_changed_.wait_for(lock, period, [&] { return is_finishing_ || open_capture_ != capture; });
+    const std::chrono::nanoseconds period(
+        std::max(shortest_period_ns, (base::monotonic_ns() - begin_ns) / 1000));
+    is_over = has_changed_.wait_for(lock, period,
+                                    [&] { return is_finishing_ || open_capture_ != capture; });
     lock.unlock();
     const PortCounters now = read_port_counters("/sys/class");
     for (const auto& [port, counters] : now) {
@@ -98,10 +106,12 @@ void NetworkSampler::sample(model::StreamId capture, std::unique_lock<std::mutex
       model::Traffic& total = totals[port];
       total.received_bytes += growth(last.received_bytes, counters.received_bytes);
       total.sent_bytes += growth(last.sent_bytes, counters.sent_bytes);
-      file << fmt::format("{:.3f},{},{},{}\n", base::to_seconds(base::monotonic_ns() - begin_ns), port, total.received_bytes, total.sent_bytes);
+      file << fmt::format("{:.3f},{},{},{}\n", base::to_seconds(base::monotonic_ns() - begin_ns),
+                          port, total.received_bytes, total.sent_bytes);
     }
     before = now;
-    if (!file.flush() && is_over) base::say(fmt::format("cannot write {}; the report has the totals", path.string()));
+    if (!file.flush() && is_over)
+      base::say(fmt::format("cannot write {}; the report has the totals", path.string()));
     lock.lock();
     totals_[capture] = totals;
   }

@@ -42,8 +42,10 @@ RegionReader open_region(Arrival& arrival) {
 }  // namespace
 
 ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
-                                 const model::Variables& inherited, BlockStore& store, Director& director)
-    : store_(store), director_(director),
+                                 const model::Variables& inherited, BlockStore& store,
+                                 Director& director)
+    : store_(store),
+      director_(director),
       reader_(open_region(arrival)),
       watch_(arrival.pid, std::move(arrival.pidfd)),
       launcher_identity_(model::identify(variables_of(arrival.hello), inherited)),
@@ -63,17 +65,19 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
 
 std::uint64_t ProcessRecorder::drain() {
   read_header();
-  DrainTarget target{
-      .process = process_,
-      .telemetry = telemetry_,
-      .detail_for = [this](model::StreamId capture) { return detail_for(capture); },
-      .payload_bytes = store_.payload_bytes(),
-      .on_full = [this](recording::PayloadBuilder& payload) {
-        store_.store(payload, process_, &payload == &detail_ ? capture_ : model::telemetry_stream);
-      },
-      .on_saved = [this](model::StreamId capture, model::SavedCapture saved) {
-        director_.note_saved(process_.identity.rank.value_or(0), capture, saved);
-      }};
+  DrainTarget target{.process = process_,
+                     .telemetry = telemetry_,
+                     .detail_for = [this](model::StreamId capture) { return detail_for(capture); },
+                     .payload_bytes = store_.payload_bytes(),
+                     .on_full =
+                         [this](recording::PayloadBuilder& payload) {
+                           store_.store(payload, process_,
+                                        &payload == &detail_ ? capture_ : model::telemetry_stream);
+                         },
+                     .on_saved =
+                         [this](model::StreamId capture, model::SavedCapture saved) {
+                           director_.note_saved(process_.identity.rank.value_or(0), capture, saved);
+                         }};
   return drainer_.drain(reader_, target);
 }
 
@@ -88,7 +92,8 @@ void ProcessRecorder::read_header() {
   const wire::Header& header = reader_.header();
   if (const std::uint64_t named = header.named_rank.load(); named != named_rank_) {
     named_rank_ = named;
-    process_.identity = model::with_named_rank(launcher_identity_, static_cast<int>(named >> 32), static_cast<int>(named));
+    process_.identity = model::with_named_rank(launcher_identity_, static_cast<int>(named >> 32),
+                                               static_cast<int>(named));
     tell_selections();
   }
   if (const std::int64_t ns = header.leaving_ns.load(); ns > 0 && ns <= base::monotonic_ns()) {
@@ -114,7 +119,8 @@ void ProcessRecorder::tell_selections() {
 }
 
 void ProcessRecorder::flush_detail() {
-  if (std::exchange(has_unflushed_drops_, false) || detail_.size() > 0) store_.store(detail_, process_, capture_);
+  if (std::exchange(has_unflushed_drops_, false) || detail_.size() > 0)
+    store_.store(detail_, process_, capture_);
 }
 
 void ProcessRecorder::flush() {

@@ -10,15 +10,21 @@ constexpr std::size_t max_seen_names = 200;
 
 // What the roster needs, without tallies for thousands of captures.
 model::Process outline(const model::Process& process) {
-  return {.number = process.number, .pid = process.pid, .identity = process.identity, .start_ns = process.start_ns,
-          .last_event_ns = process.last_event_ns, .leaving_ns = process.leaving_ns, .end_ns = process.end_ns,
+  return {.number = process.number,
+          .pid = process.pid,
+          .identity = process.identity,
+          .start_ns = process.start_ns,
+          .last_event_ns = process.last_event_ns,
+          .leaving_ns = process.leaving_ns,
+          .end_ns = process.end_ns,
           .last_step = process.last_step};
 }
 
 }  // namespace
 
 void ProcessSet::admit(Arrival arrival) {
-  ProcessRecorder& recorder = recorders_.emplace_back(std::move(arrival), arrival_count_++, environment_, store_, director_);
+  ProcessRecorder& recorder = recorders_.emplace_back(std::move(arrival), arrival_count_++,
+                                                      environment_, store_, director_);
   recorder.drain();
   recorder.flush();
   may_have_new_ranks_ = true;
@@ -37,7 +43,8 @@ std::uint64_t ProcessSet::drain() {
     // Read first, so that what the director hears of has been drained.
     progress_[process.number] = recorder.progress();
     words += recorder.drain();
-    may_have_new_ranks_ = may_have_new_ranks_ || before != std::pair(process.identity, process.last_step > 0);
+    may_have_new_ranks_ =
+        may_have_new_ranks_ || before != std::pair(process.identity, process.last_step > 0);
     if (process.end_ns) retire(recorder);
     return process.is_final;
   });
@@ -67,21 +74,24 @@ void ProcessSet::find_ranks() {
   std::vector<model::Process> outlines;
   outlines.reserve(finished_.size() + recorders_.size());
   for (const model::Process& process : finished_) outlines.push_back(outline(process));
-  for (const ProcessRecorder& recorder : recorders_) outlines.push_back(outline(recorder.process()));
+  for (const ProcessRecorder& recorder : recorders_)
+    outlines.push_back(outline(recorder.process()));
   const model::Roster roster = model::make_roster(outlines, expected_world_size_);
   if (roster.attempts.size() > attempt_count_) {
     attempt_count_ = roster.attempts.size();
     director_.note_restart();
   }
   numbers_by_rank_.clear();
-  for (const auto& [rank, process] : roster.main_attempt().ranks) numbers_by_rank_[rank] = process->number;
+  for (const auto& [rank, process] : roster.main_attempt().ranks)
+    numbers_by_rank_[rank] = process->number;
   world_size_ = roster.main_attempt().world_size;
 }
 
 JobProgress ProcessSet::progress() {
   if (std::exchange(may_have_new_ranks_, false)) find_ranks();
   JobProgress job{.world_size = world_size_};
-  for (const auto& [rank, number] : numbers_by_rank_) job.ranks.emplace_back(progress_[number]).rank = rank;
+  for (const auto& [rank, number] : numbers_by_rank_)
+    job.ranks.emplace_back(progress_[number]).rank = rank;
   return job;
 }
 

@@ -9,8 +9,12 @@ namespace trainprof::agent {
 
 class ProcessSet {
  public:
-  ProcessSet(BlockStore& store, Director& director, model::Variables environment, std::optional<int> expected_world_size)
-      : store_(store), director_(director), environment_(std::move(environment)), expected_world_size_(expected_world_size) {}
+  ProcessSet(BlockStore& store, Director& director, model::Variables environment,
+             std::optional<int> expected_world_size)
+      : store_(store),
+        director_(director),
+        environment_(std::move(environment)),
+        expected_world_size_(expected_world_size) {}
 
   // Throws Error if the process cannot be recorded.
   void admit(Arrival arrival);

@@ -79,9 +79,8 @@ class RingDrainer::Decoder {
       const std::int64_t end_ns =
           last_end_ns + static_cast<std::int64_t>(value >> wire::short_bits);
       const std::int64_t begin_ns = end_ns - static_cast<std::int64_t>(value % wire::short_limit);
-      if (wire::kind_of(word) != Kind::short_range ||
-          !detail_->has_name(wire::name_of(word)) || begin_ns < 0 ||
-          !is_time(static_cast<Word>(end_ns))) {
+      if (wire::kind_of(word) != Kind::short_range || !detail_->has_name(wire::name_of(word)) ||
+          begin_ns < 0 || !is_time(static_cast<Word>(end_ns))) {
         break;
       }
       spans[count++] = {model::SpanKind::range, wire::name_of(word), begin_ns, end_ns};
@@ -106,8 +105,9 @@ class RingDrainer::Decoder {
         detail_ = target_.detail_for(cursor.capture);
         return true;
       case Kind::saved:
-        target_.on_saved(static_cast<wire::WindowId>(value),
-                         {record[1] == 0 ? std::nullopt : std::optional(record[1] - 1), record[2] == 1});
+        target_.on_saved(
+            static_cast<wire::WindowId>(value),
+            {record[1] == 0 ? std::nullopt : std::optional(record[1] - 1), record[2] == 1});
         return true;
       case Kind::phase:
         return add_span(detail_, cursor, model::SpanKind::phase, name, record[1], record[2]);
@@ -144,8 +144,7 @@ class RingDrainer::Decoder {
   }
 
   bool add_range(Cursor& cursor, wire::NameId name, Word begin_ns, Word end_ns) {
-    if (!add_span(detail_, cursor, model::SpanKind::range, name, begin_ns, end_ns))
-      return false;
+    if (!add_span(detail_, cursor, model::SpanKind::range, name, begin_ns, end_ns)) return false;
     cursor.last_range_end_ns = static_cast<std::int64_t>(end_ns);
     return true;
   }

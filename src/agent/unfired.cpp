@@ -18,13 +18,15 @@ std::string ranges_seen(const std::string& wanted, const std::set<std::string>& 
     text += fmt::format("{} \"{}\"", i == 0 ? "" : ",", base::shortened(names[i], 40));
   }
   text += names.size() > max_names_shown ? " and more." : ".";
-  if (const auto nearest = base::nearest_word(wanted, names)) text += fmt::format(" Did you mean \"{}\"?", *nearest);
+  if (const auto nearest = base::nearest_word(wanted, names))
+    text += fmt::format(" Did you mean \"{}\"?", *nearest);
   return text;
 }
 
 std::string steps_seen(const CapturePlan& plan, const Seen& seen) {
   if (seen.steps > 0) return fmt::format("the job made {}", base::counted(seen.steps, "step"));
-  return plan.step_range.empty() ? "the job made no step; for NVTX programs, give --step-range" : "the job made no step";
+  return plan.step_range.empty() ? "the job made no step; for NVTX programs, give --step-range"
+                                 : "the job made no step";
 }
 
 std::string steps_of(const Seen::Unfinished& window) {
@@ -42,25 +44,35 @@ std::vector<std::string> describe_unfired(const CapturePlan& plan, const Seen& s
     if (!window.has_begun) {
       unreached.push_back(window);
     } else if (window.last_step > seen.steps) {
-      notes.push_back(fmt::format("Capture {} was to cover {}, but {}.", window.id, steps_of(window), steps_seen(plan, seen)));
+      notes.push_back(fmt::format("Capture {} was to cover {}, but {}.", window.id,
+                                  steps_of(window), steps_seen(plan, seen)));
     }
   }
   if (!unreached.empty()) {
-    notes.push_back(fmt::format("The capture of {}{} never began: {}.", steps_of(unreached.front()),
-                                unreached.size() == 1 ? "" : fmt::format(" (and {} more)", unreached.size() - 1), steps_seen(plan, seen)));
+    notes.push_back(fmt::format(
+        "The capture of {}{} never began: {}.", steps_of(unreached.front()),
+        unreached.size() == 1 ? "" : fmt::format(" (and {} more)", unreached.size() - 1),
+        steps_seen(plan, seen)));
   }
   if (!plan.step_range.empty() && seen.steps == 0) {
-    notes.push_back(fmt::format("The step range \"{}\" never ended. {}", base::shortened(plan.step_range, 60), ranges_seen(plan.step_range, seen.ranges)));
+    notes.push_back(fmt::format("The step range \"{}\" never ended. {}",
+                                base::shortened(plan.step_range, 60),
+                                ranges_seen(plan.step_range, seen.ranges)));
   }
   if (!plan.trigger_range.empty() && !seen.has_trigger) {
-    notes.push_back(fmt::format("The trigger never fired: no range was named \"{}\". {}", base::shortened(plan.trigger_range, 60),
+    notes.push_back(fmt::format("The trigger never fired: no range was named \"{}\". {}",
+                                base::shortened(plan.trigger_range, 60),
                                 ranges_seen(plan.trigger_range, seen.ranges)));
   } else if (!seen.has_window && plan.delay_ns) {
-    notes.push_back(fmt::format("The capture never began: its delay is {}, and the job ended after {}.",
-                                base::format_seconds(base::to_seconds(*plan.delay_ns)), base::format_seconds(seen.seconds)));
+    notes.push_back(
+        fmt::format("The capture never began: its delay is {}, and the job ended after {}.",
+                    base::format_seconds(base::to_seconds(*plan.delay_ns)),
+                    base::format_seconds(seen.seconds)));
   } else if (!seen.has_window) {
-    notes.push_back(fmt::format("The trigger never fired: no rank called start_capture(), and nobody ran trainprof start. "
-                                "The job ran for {} and made {}.", base::format_seconds(seen.seconds), base::counted(seen.steps, "step")));
+    notes.push_back(fmt::format(
+        "The trigger never fired: no rank called start_capture(), and nobody ran trainprof start. "
+        "The job ran for {} and made {}.",
+        base::format_seconds(seen.seconds), base::counted(seen.steps, "step")));
   }
   return notes;
 }

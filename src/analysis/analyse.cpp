@@ -60,8 +60,8 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   return analysed;
 }
 
-CaptureResult describe_capture(const model::RecordedJob& run, std::size_t index, const model::Attempt& attempt,
-                               const AnalysedAttempt& analysed) {
+CaptureResult describe_capture(const model::RecordedJob& run, std::size_t index,
+                               const model::Attempt& attempt, const AnalysedAttempt& analysed) {
   const model::Capture& capture = run.job.captures[index];
   CaptureResult result{.capture = capture};
   for (int rank = 0; rank < attempt.world_size; ++rank) {
@@ -107,7 +107,7 @@ void describe_attempts(Result& result) {
                   "rest under other_attempts.",
                   result.other_attempts.size() + 1, result.main.number));
   for (const AttemptResult& attempt : result.other_attempts) {
-    if (attempt.findings.empty() || attempt.findings.front().kind != "crash") continue;
+    if (attempt.findings.empty() || attempt.findings.front().kind == "missing_rank") continue;
     result.notes.push_back(
         fmt::format("Attempt {}: {}", attempt.number, attempt.findings.front().message));
   }

@@ -8,7 +8,8 @@ namespace trainprof::analysis {
 CapturedStepFinder::CapturedStepFinder(std::span<const model::Capture> captures)
     : captures_(captures), found_(captures.size()), by_time_(captures.size()) {
   std::iota(by_time_.begin(), by_time_.end(), 0);
-  std::ranges::stable_sort(by_time_, {}, [&](std::size_t index) { return captures[index].begin_ns; });
+  std::ranges::stable_sort(by_time_, {},
+                           [&](std::size_t index) { return captures[index].begin_ns; });
 }
 
 void CapturedStepFinder::add(const model::StepPart& step) {
@@ -16,7 +17,8 @@ void CapturedStepFinder::add(const model::StepPart& step) {
   for (std::size_t place = first_unpassed_; place < by_time_.size(); ++place) {
     const model::Capture& capture = captures_[by_time_[place]];
     CapturedSteps& found = found_[by_time_[place]];
-    if (capture.first_step ? step.number < capture.first_step : step.end_ns < capture.begin_ns) return;
+    if (capture.first_step ? step.number < capture.first_step : step.end_ns < capture.begin_ns)
+      return;
 
     const bool is_past_last = step.number > capture.last_step.value_or(UINT64_MAX);
     if (is_past_last || step.end_ns > capture.end_ns.value_or(INT64_MAX)) {
@@ -31,12 +33,15 @@ void CapturedStepFinder::add(const model::StepPart& step) {
 
 std::vector<CapturedSteps> CapturedStepFinder::finish(const model::Process& process) {
   const std::uint64_t unended = process.last_step + 1;
-  for (std::size_t place = first_unpassed_; place < by_time_.size() && process.last_step > 0; ++place) {
+  for (std::size_t place = first_unpassed_; place < by_time_.size() && process.last_step > 0;
+       ++place) {
     const model::Capture& capture = captures_[by_time_[place]];
     // What follows a job's last step is no step, unless the window was meant to cover one there.
-    const bool was_alive_at_end = capture.closed_by != "exit" && capture.end_ns <= process.end_ns.value_or(INT64_MAX);
+    const bool was_alive_at_end =
+        capture.closed_by != "exit" && capture.end_ns <= process.end_ns.value_or(INT64_MAX);
     if (capture.end_ns && unended >= capture.first_step.value_or(0) &&
-        (capture.last_step ? unended <= capture.last_step : was_alive_at_end) && last_end_ns_ <= capture.end_ns) {
+        (capture.last_step ? unended <= capture.last_step : was_alive_at_end) &&
+        last_end_ns_ <= capture.end_ns) {
       found_[by_time_[place]].partial.insert(unended);
     }
   }

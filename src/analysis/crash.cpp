@@ -24,6 +24,31 @@ struct Death {
   auto order() const { return std::tuple(time_ns, exit.signal == SIGTERM, !exit.signal, rank); }
 };
 
+bool was_told_to_end(const model::Job& job, const model::Process& process, std::int64_t time_ns) {
+  const int signal = process.exit.signal.value_or(0);
+  const bool is_hard_death =
+      signal != 0 && signal != SIGTERM && signal != SIGINT && signal != SIGHUP && signal != SIGQUIT;
+  // The agent may see a death only after we have reacted to it.
+  if (job.ending_ns && time_ns >= *job.ending_ns + (is_hard_death ? signal_lag_ns : 0)) return true;
+  if (!job.interrupted_ns || time_ns + signal_lag_ns < *job.interrupted_ns) return false;
+  const bool has_worked_on = process.last_event_ns > *job.interrupted_ns + signal_lag_ns;
+  return !(is_hard_death && has_worked_on);
+}
+
+// A launcher answers one rank's failure by sending the others SIGTERM.
+std::optional<Finding> blame_the_missing(const model::Attempt& attempt, const Death& first) {
+  const std::vector<int> missing = attempt.missing_ranks();
+  if (missing.empty() || first.process == nullptr || first.exit.signal != SIGTERM)
+    return std::nullopt;
+  return Finding{.kind = "crash",
+                 .ranks = missing,
+                 .message = fmt::format("{} {} probably failed before it could be recorded: the "
+                                        "others were then ended with SIGTERM.",
+                                        missing.size() == 1 ? "Rank" : "One of ranks",
+                                        base::format_ranks(missing)),
+                 .advice = "Look for that rank's error in the job's output."};
+}
+
 std::vector<Death> deaths_in(const model::Job& job, const model::Attempt& attempt) {
   std::vector<Death> deaths;
   for (const auto& [rank, process] : attempt.ranks) {
@@ -31,7 +56,7 @@ std::vector<Death> deaths_in(const model::Job& job, const model::Attempt& attemp
     if (!process->end_ns || !(process->exit.is_failure() || is_suspect)) continue;
     // An interpreter can take longer to shut down than its peers take to fail.
     const std::int64_t time_ns = process->leaving_ns.value_or(*process->end_ns);
-    if (job.interrupted_ns && time_ns + signal_lag_ns >= *job.interrupted_ns) continue;
+    if (was_told_to_end(job, *process, time_ns)) continue;
     deaths.push_back({rank, process, process->exit, time_ns});
   }
   std::ranges::sort(deaths, {}, &Death::order);
@@ -70,11 +95,15 @@ std::optional<Finding> find_crash(const model::Job& job, const model::Attempt& a
   const auto& spawned = job.first_failure;
   if (is_last && spawned &&
       std::ranges::find(deaths, spawned->rank, &Death::rank) == deaths.end()) {
-    deaths.insert(deaths.begin(), {.rank = spawned->rank, .exit = spawned->exit});
+    const auto recorded = attempt.ranks.find(spawned->rank);
+    deaths.insert(deaths.begin(),
+                  {spawned->rank, recorded == attempt.ranks.end() ? nullptr : recorded->second,
+                   spawned->exit});
   }
   if (deaths.empty()) return std::nullopt;
 
   const Death& first = deaths.front();
+  if (auto finding = blame_the_missing(attempt, first)) return finding;
   Finding finding{.kind = "crash", .ranks = {first.rank}, .advice = advice_for(first.exit)};
   finding.cause = first.exit.signal ? base::signal_name(*first.exit.signal) : "exit";
   finding.message = fmt::format("Rank {}{} {}{}{}.", first.rank,

@@ -10,14 +10,12 @@ std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is
   const std::vector<int> missing = attempt.missing_ranks();
   if (missing.empty()) return std::nullopt;
   const bool is_one = missing.size() == 1;
+  const std::string subject = is_one ? fmt::format("Rank {} is", missing[0])
+                                     : fmt::format("Ranks {} are", base::format_ranks(missing));
   return Finding{.kind = "missing_rank",
                  .ranks = missing,
-                 .message = fmt::format("{} {} {} missing: {} {}.", is_one ? "Rank" : "Ranks",
-                                        base::format_ranks(missing), is_one ? "is" : "are",
-                                        is_one ? "it" : "they",
-                                        !is_live ? "never connected"
-                                        : is_one ? "has not connected yet"
-                                                 : "have not connected yet"),
+                 .message = fmt::format("{} missing: the recording has nothing of {}{}.", subject,
+                                        is_one ? "it" : "them", is_live ? " yet" : ""),
                  .advice = std::string(how_ranks_connect)};
 }
 

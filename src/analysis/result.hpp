@@ -61,7 +61,7 @@ struct CaptureResult {
     CapturedSteps steps;
   };
   model::Capture capture;
-  CapturedSteps steps;  // of any rank
+  CapturedSteps steps;      // of any rank
   std::vector<Rank> ranks;  // those chosen
 };
 

@@ -4,7 +4,8 @@
 
 namespace trainprof::analysis {
 
-StepSummary::StepSummary(model::StepSource source, StepSampling sampling, CapturedStepFinder& captured)
+StepSummary::StepSummary(model::StepSource source, StepSampling sampling,
+                         CapturedStepFinder& captured)
     : source_(source), sampling_(sampling), captured_(captured), rows_(sampling.rows) {}
 
 void StepSummary::add(const model::StepPart& part) {
@@ -62,6 +63,7 @@ void StepSummary::finish(RankResult& result, RankSteps& steps) {
   }
   if (tokens_ > 0 && token_seconds_ > 0) result.tokens_per_second = tokens_ / token_seconds_;
   steps.has_waited = result.phases[model::comm_wait].value_or(Stats{}).total > 0;
+  steps.has_phases = has_phases_;
   steps.rows = std::move(rows_);
 }
 

@@ -9,8 +9,7 @@ namespace trainprof::analysis {
 class StepSummary {
  public:
   // Parts from another source than `source` were overridden, and are passed over.
-  StepSummary(model::StepSource source, StepSampling sampling,
-              CapturedStepFinder& captured);
+  StepSummary(model::StepSource source, StepSampling sampling, CapturedStepFinder& captured);
 
   void add(const model::StepPart& part);
   void finish(RankResult& result, RankSteps& steps);

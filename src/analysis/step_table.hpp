@@ -43,6 +43,7 @@ struct RankSteps {
   std::string host;
   bool has_waited = false;  // whether any waiting was measured
   std::vector<StepTimes> rows;
+  bool has_phases = true;
 };
 
 struct StepTable {

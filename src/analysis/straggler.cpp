@@ -120,7 +120,10 @@ struct Wording {
   const char* advice;
 };
 
-Wording wording_for(Phase cause) {
+Wording wording_for(Phase cause, bool has_phases) {
+  if (!has_phases)
+    return {"overall",
+            "Compare its ranges with the others' in the JSON report, or mark phases with the API."};
   switch (cause) {
     case Phase::data:
       return {"in data loading", "Try more DataLoader workers, and check that host's storage."};
@@ -144,7 +147,7 @@ Finding describe(const std::vector<Straggler>& alike, const StepTable& table, do
   Finding finding{.kind = "straggler",
                   .cause = std::string(model::phase_names[worst.cause]),
                   .lost_share = lost_share,
-                  .advice = wording_for(worst.cause).advice};
+                  .advice = wording_for(worst.cause, worst.steps->has_phases).advice};
   for (const Straggler& each : alike) finding.ranks.push_back(each.steps->rank);
   const std::size_t first_row = std::ranges::min(alike, {}, &Straggler::first_row).first_row;
   const std::size_t last_row = std::ranges::max(alike, {}, &Straggler::last_row).last_row;
@@ -157,7 +160,7 @@ Finding describe(const std::vector<Straggler>& alike, const StepTable& table, do
       "{} slow {}{}: {}{} a step, against {} on the other {}. {} {:.0f}% of the job's time.",
       is_one ? fmt::format("Rank {} ({}) is", worst.steps->rank, worst.steps->host)
              : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
-      wording_for(worst.cause).where,
+      wording_for(worst.cause, worst.steps->has_phases).where,
       is_throughout ? "" : fmt::format(" from step {} to {}", steps.first, steps.last),
       is_one ? "" : "up to ", base::format_seconds(worst.own_seconds),
       base::format_seconds(worst.peer_seconds), table.ranks.size() == 2 ? "rank" : "ranks",

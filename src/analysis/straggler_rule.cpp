@@ -20,23 +20,25 @@ constexpr std::size_t min_stretch_steps = 10;
 constexpr double stretch_strictness = 2;
 constexpr double min_stretch_cost_share = 0.02;
 
+double median_in(std::span<const Excess> steps, double Excess::*field) {
+  std::vector<double> values;
+  for (const Excess& step : steps) values.push_back(step.*field);
+  return median_of(std::move(values));
+}
+
 bool is_slow(std::span<const Excess> steps, double strictness) {
-  std::vector<double> excesses;
-  std::vector<double> durations;
-  for (const Excess& step : steps) {
-    excesses.push_back(step.seconds);
-    durations.push_back(step.step_seconds);
-  }
   const auto count = static_cast<double>(steps.size());
-  const auto behind = std::ranges::count_if(excesses, [](double seconds) { return seconds > 0; });
+  const auto behind =
+      std::ranges::count_if(steps, [](const Excess& step) { return step.seconds > 0; });
   const double share =
       strictness * min_excess_share * std::sqrt(std::max(1.0, enough_steps / count));
   return static_cast<double>(behind) >= min_share_of_steps * count &&
-         median_of(excesses) > std::max(min_excess_seconds, share * median_of(durations));
+         median_in(steps, &Excess::seconds) >
+             std::max(min_excess_seconds, share * median_in(steps, &Excess::step_seconds));
 }
 
 // The run of steps in which the slow ones most outnumber the others.
-std::span<const Excess> worst_stretch(std::span<const Excess> steps) {
+std::span<const Excess> worst_stretch(std::span<const Excess> steps, double least_seconds) {
   std::span<const Excess> best;
   std::int64_t best_score = 0;
   std::int64_t score = 0;
@@ -45,7 +47,10 @@ std::span<const Excess> worst_stretch(std::span<const Excess> steps) {
       score = 0;
       first = last;
     }
-    score += steps[last].seconds > min_excess_share * steps[last].step_seconds ? 1 : -1;
+    score +=
+        steps[last].seconds > std::max(least_seconds, min_excess_share * steps[last].step_seconds)
+            ? 1
+            : -1;
     if (score > best_score) {
       best_score = score;
       best = steps.subspan(first, last - first + 1);
@@ -64,7 +69,9 @@ double sum_of(std::span<const Excess> steps, double Excess::*field) {
 
 std::optional<std::span<const Excess>> slow_stretch(std::span<const Excess> steps) {
   if (steps.size() < min_steps_to_judge) return std::nullopt;
-  const std::span<const Excess> worst = worst_stretch(steps);
+  // Noisy steps can cling to a stretch's ends; they fall away against half its own excess.
+  std::span<const Excess> worst = worst_stretch(steps, 0);
+  if (!worst.empty()) worst = worst_stretch(worst, median_in(worst, &Excess::seconds) / 2);
   const bool is_slow_throughout = is_slow(steps, 1);
   if (is_slow_throughout && worst.size() * 10 >= steps.size() * 9) return steps;
   if (worst.size() >= min_stretch_steps && is_slow(worst, stretch_strictness) &&

@@ -18,7 +18,16 @@ sockaddr_un address_of(const std::filesystem::path& path) {
   return address;
 }
 
+std::optional<ucred> credentials(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? std::optional(peer)
+                                                                          : std::nullopt;
+}
+
 }  // namespace
+
+pid_t peer_pid(int socket) { return credentials(socket).value_or(ucred{}).pid; }
 
 Fd listen_at(const std::filesystem::path& path, int type) {
   const sockaddr_un address = address_of(path);
@@ -41,12 +50,8 @@ Fd connect_to(const std::filesystem::path& path) {
 
 std::optional<Peer> accept_own_user(int listener) {
   while (Fd socket{::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)}) {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-        peer.uid == ::geteuid()) {
-      return Peer{std::move(socket), peer.pid};
-    }
+    const std::optional<ucred> peer = credentials(socket.get());
+    if (peer && peer->uid == ::geteuid()) return Peer{std::move(socket), peer->pid};
   }
   return std::nullopt;
 }

@@ -16,6 +16,9 @@ Fd listen_at(const std::filesystem::path& path, int type);
 // A stream; empty if nobody listens.
 Fd connect_to(const std::filesystem::path& path);
 
+// Of the process at the other end; 0 if unknown.
+pid_t peer_pid(int socket);
+
 struct Peer {
   Fd socket;
   pid_t pid;

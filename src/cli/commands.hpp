@@ -9,6 +9,7 @@ int run(config::Settings settings);
 int demo(config::Settings settings);
 int report(const Invocation& call);
 
+int start(const Invocation& call);
 int stop(const Invocation& call);
 int status(const Invocation& call);
 int sessions(const Invocation& call);

@@ -26,6 +26,8 @@ int dispatch(const Invocation& call) {
       return run(call.settings);
     case Verb::demo:
       return demo(call.settings);
+    case Verb::start:
+      return start(call);
     case Verb::stop:
       return stop(call);
     case Verb::status:

@@ -21,14 +21,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<std::string> summary_location(const recording::RunPaths& paths) {
+std::optional<std::string> if_present(const fs::path& file) {
   std::error_code ignored;
-  if (!fs::exists(paths.summary(), ignored)) return std::nullopt;
-  return paths.summary().string();
+  return fs::exists(file, ignored) ? std::optional(file.string()) : std::nullopt;
 }
 
-void write_report_files(const recording::RunPaths& paths, const analysis::Result& result) {
-  base::replace_file(paths.summary(), [&](std::ostream& out) { report::write_json(out, result); });
+void write_rank_files(const recording::RunPaths& paths, const analysis::Result& result) {
   ::mkdir(paths.telemetry().c_str(), 0777);
   for (const analysis::RankResult& rank : result.main.ranks) {
     if (rank.state == model::RankState::missing) continue;
@@ -40,8 +38,14 @@ void write_report_files(const recording::RunPaths& paths, const analysis::Result
 session::Reporter reporting_to(int fd) {
   return [fd](const recording::RunPaths& paths, const model::RecordedJob& job) {
     const analysis::Result result = analysis::analyse(job);
-    base::say_if_fails([&] { write_report_files(paths, result); });
-    base::write_all(fd, '\n' + report::terminal_summary(result, summary_location(paths)));
+    // One that exists by now is the job's own.
+    const fs::path summary =
+        if_present(paths.summary()) ? paths.root / "trainprof-summary.json" : paths.summary();
+    base::say_if_fails([&] {
+      base::replace_file(summary, [&](std::ostream& out) { report::write_json(out, result); });
+      write_rank_files(paths, result);
+    });
+    base::write_all(fd, '\n' + report::terminal_summary(result, if_present(summary)));
   };
 }
 
@@ -86,7 +90,7 @@ int report(const Invocation& call) {
   if (call.json) {
     report::write_json(std::cout, result);
   } else {
-    std::cout << report::terminal_summary(result, summary_location(paths));
+    std::cout << report::terminal_summary(result, if_present(paths.summary()));
   }
   return 0;
 }

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/processes.hpp"
 #include "base/socket.hpp"
 #include "control/registry.hpp"
 
@@ -33,6 +34,12 @@ Status ask(const std::string& session, const Request& request) {
   // A stop waits for the disk, and a kill for the job and its report.
   const int timeout_s = request.verb == "status" ? 10 : 300;
   const base::Fd socket = connect(session);
+  const pid_t pid = base::peer_pid(socket.get());
+  if (base::stat_process(pid).value_or(base::ProcessStat{}).is_stopped) {
+    if (request.verb == "status") return {.session = session, .pid = pid, .suspended = true};
+    throw base::Error("session \"{}\" is suspended; resume it first, with fg or: kill -CONT {}",
+                      session, pid);
+  }
   const std::string line = encode(request);
   std::string reply;
   if (socket && ::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) > 0) {

@@ -34,6 +34,7 @@ template <typename Session, typename Visit>
 void visit_status(Session& status, Visit visit) {
   visit("session", status.session);
   visit("pid", status.pid);
+  visit("suspended", status.suspended);
   visit("output", status.output);
   visit("command", status.command);
   visit("elapsed", status.elapsed);
@@ -72,6 +73,8 @@ struct Get {
 
 Json document(const Status& status) {
   Json json;
+  if (status.suspended)
+    return {{"session", status.session}, {"pid", status.pid}, {"suspended", true}};
   visit_status(status, Put{json});
   if (status.error) json["error"] = *status.error;
   Json& ranks = json["ranks"] = Json::array();

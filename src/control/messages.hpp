@@ -29,13 +29,14 @@ struct RankStatus {
   std::optional<std::uint64_t> step;
   std::optional<std::uint64_t> events;  // in the capture
   std::optional<std::uint64_t> dropped;
-  bool chosen = true;  // for the capture
+  bool chosen = true;     // for the capture
   bool complete = false;  // nothing of the capture is lost
 };
 
 struct Status {
   std::string session;
   int pid = 0;
+  bool suspended = false;  // it cannot answer, so the rest is unknown
   std::string output;
   std::vector<std::string> command;
   double elapsed = 0;

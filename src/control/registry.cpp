@@ -38,14 +38,16 @@ bool check_private(const fs::path& folder) {
 
 void make_folder(const fs::path& folder) {
   if (::mkdir(folder.c_str(), 0700) == 0 || errno == EEXIST) return;
-  throw base::Error("cannot create {}: {}; set TRAINPROF_RUNTIME_DIR to a local folder",
-                    folder.string(), base::describe_errno());
+  throw base::Error(
+      "cannot create {}: {}; point TRAINPROF_RUNTIME_DIR at a local folder that exists",
+      folder.string(), base::describe_errno());
 }
 
 void remove_endpoints(const fs::path& folder) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.is_socket(ignored) || entry.path().extension() == ".board") fs::remove(entry, ignored);
+    if (entry.is_socket(ignored) || entry.path().extension() == ".board")
+      fs::remove(entry, ignored);
   }
 }
 

@@ -19,7 +19,7 @@ sigset_t only(int signal) {
 SignalGate::SignalGate() {
   sigset_t signals = only(SIGCHLD);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                           SIGWINCH, SIGURG, SIGTSTP, SIGCONT, SIGPWR}) {
+                           SIGWINCH, SIGURG, SIGTSTP, SIGCONT, SIGPWR, SIGXCPU}) {
     sigaddset(&signals, signal);
   }
   for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&signals, signal);
@@ -51,9 +51,9 @@ bool take_signal(int signal, long wait_ms) {
   return TEMP_FAILURE_RETRY(::sigtimedwait(&set, nullptr, &wait)) == signal;
 }
 
-void suspend_self() {
-  const sigset_t set = only(SIGTSTP);
-  std::ignore = ::raise(SIGTSTP);
+void submit_to(int signal) {
+  const sigset_t set = only(signal);
+  std::ignore = ::raise(signal);
   ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
   ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
 }

@@ -32,7 +32,7 @@ class SignalGate {
 // Consumes `signal`, which is blocked, if it is pending or arrives within the time.
 bool take_signal(int signal, long wait_ms);
 
-// Does what SIGTSTP does by default, and returns when the process is continued.
-void suspend_self();
+// Lets `signal`, which is blocked, have its default effect on this process.
+void submit_to(int signal);
 
 }  // namespace trainprof::launch

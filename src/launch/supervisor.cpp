@@ -1,5 +1,6 @@
 #include "launch/supervisor.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -17,11 +18,24 @@ constexpr std::int64_t grace_ns = 10 * base::ns_per_second;
 constexpr std::int64_t grace_after_signal_ns = 30 * base::ns_per_second;
 // A process stuck in a driver outlives SIGKILL.
 constexpr std::int64_t wait_after_kill_ns = 5 * base::ns_per_second;
+// Helpers such as Python's resource tracker end a moment after their parent.
+constexpr std::int64_t wait_for_helpers_ns = 300 * base::ns_per_ms;
 // Adopting a grandchild raises no signal, so while the job is being ended we look for them.
 constexpr int ending_poll_ms = 50;
 
 bool asks_to_end(int signal) {
   return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+// As under nohup; the job has inherited that.
+bool is_ignored(int signal) {
+  struct sigaction action {};
+  return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+bool is_in_shell_foreground() {
+  const base::Fd terminal(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return ::getsid(0) != ::getpid() && ::tcgetpgrp(terminal.get()) == ::getpgrp();
 }
 
 }  // namespace
@@ -44,14 +58,16 @@ Supervisor::Supervisor(const std::vector<Command>& commands, const SignalGate& s
 
 Outcome Supervisor::wait() {
   bool has_request = false;
+  std::optional<std::int64_t> give_up_at_ns;
   for (;;) {
     reap();
     if (running_.empty()) {
       if (was_just_interrupted()) begin_ending();
       witness_.dismiss();
       outcome_.left_running = reap() ? base::living_descendants(spared_).size() : 0;
-      if (outcome_.left_running == 0 || !kill_at_ns_ ||
-          base::monotonic_ns() > *kill_at_ns_ + wait_after_kill_ns) {
+      if (!give_up_at_ns) give_up_at_ns = base::monotonic_ns() + wait_for_helpers_ns;
+      if (kill_at_ns_) give_up_at_ns = *kill_at_ns_ + wait_after_kill_ns;
+      if (outcome_.left_running == 0 || base::monotonic_ns() > give_up_at_ns) {
         reap();  // one may have ended while we counted
         return outcome_;
       }
@@ -60,7 +76,7 @@ Outcome Supervisor::wait() {
 
     std::array<pollfd, 2> entries{
         {{signals_.fd(), POLLIN, 0}, {has_request ? -1 : end_requested_.fd(), POLLIN, 0}}};
-    ::poll(entries.data(), entries.size(), kill_at_ns_ ? ending_poll_ms : -1);
+    ::poll(entries.data(), entries.size(), kill_at_ns_ || give_up_at_ns ? ending_poll_ms : -1);
     while (const auto signal = signals_.take()) receive(*signal);
     if (entries[1].revents != 0) {
       has_request = true;
@@ -79,8 +95,9 @@ void Supervisor::receive(int signal) {
   for (const auto& [pid, command] : running_) {
     if (!went_to_group || ::getpgid(pid) != ::getpgrp()) ::kill(pid, signal);
   }
-  if (signal == SIGTSTP) suspend_self();
-  if (!asks_to_end(signal)) return;
+  if (signal == SIGTSTP) submit_to(SIGTSTP);
+  if (!asks_to_end(signal) || is_ignored(signal)) return;
+  if (signal == SIGINT && went_to_group && is_in_shell_foreground()) has_seen_control_c_ = true;
 
   if (running_.empty()) kill_at_ns_ = received_ns;  // only leftovers remain, and the user insists
   if (!was_just_interrupted()) outcome_.interrupted_ns = received_ns;
@@ -104,6 +121,11 @@ bool Supervisor::reap() {
     if (!command || status == 0 || outcome_.first_failure) continue;
     outcome_.first_failure = {command.mapped(), status};
     outcome_.exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    outcome_.died_of_control_c =
+        has_seen_control_c_ && WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
+    // It outlived the signal that it was sent, and died of something else.
+    if (!kill_at_ns_ && WIFSIGNALED(status) && !asks_to_end(WTERMSIG(status)))
+      outcome_.interrupted_ns.reset();
     begin_ending();
   }
   return pid == 0;
@@ -121,6 +143,7 @@ void Supervisor::begin_ending() {
     told_to_end_.clear();
     outcome_.interrupted_ns.reset();
   }
+  outcome_.ending_ns = base::monotonic_ns();
   kill_at_ns_ = base::monotonic_ns() + (was_just_interrupted() ? grace_after_signal_ns : grace_ns);
 }
 

@@ -20,6 +20,8 @@ struct Outcome {
   };
   std::optional<Failure> first_failure;
   std::optional<std::int64_t> interrupted_ns;  // when the job was told from outside to end
+  std::optional<std::int64_t> ending_ns;       // when we began to end what was left
+  bool died_of_control_c = false;
   std::size_t left_running = 0;
 };
 
@@ -48,6 +50,7 @@ class Supervisor {
   std::map<pid_t, std::size_t> running_;  // to the command's index
   std::set<pid_t> told_to_end_;
   std::optional<std::int64_t> kill_at_ns_;
+  bool has_seen_control_c_ = false;
   Outcome outcome_;
 };
 

@@ -8,7 +8,9 @@
 
 namespace trainprof::model {
 
-bool Capture::has_rank(int rank) const { return !ranks || std::ranges::binary_search(*ranks, rank); }
+bool Capture::has_rank(int rank) const {
+  return !ranks || std::ranges::binary_search(*ranks, rank);
+}
 
 SavedCapture share_of(const Capture& capture, int rank, const Process& process) {
   if (!capture.is_native()) {
@@ -18,13 +20,16 @@ SavedCapture share_of(const Capture& capture, int rank, const Process& process) 
   const Tally tally = process.tally(capture.id);
   // It ended before the window began, or before it closed on the others.
   const bool is_closed_by_step = capture.closed_by == "steps" || capture.closed_by == "rank";
-  const bool fell_short = process.end_ns && (process.last_step + 1 < capture.first_step.value_or(0) ||
-                                             (is_closed_by_step && process.last_step < capture.last_step.value_or(0)));
+  const bool fell_short =
+      process.end_ns && (process.last_step + 1 < capture.first_step.value_or(0) ||
+                         (is_closed_by_step && process.last_step < capture.last_step.value_or(0)));
   return {tally.stored, tally.lost() == 0 && !process.has_uncounted_loss && !fell_short};
 }
 
 bool RankChoice::contains(int rank, std::optional<int> world_size) const {
-  const auto holds_rank = [&](const auto& interval) { return interval.first <= rank && rank <= interval.second; };
+  const auto holds_rank = [&](const auto& interval) {
+    return interval.first <= rank && rank <= interval.second;
+  };
   if (is_all() || std::ranges::any_of(listed, holds_rank)) return true;
   if (!stages) return false;
   // Without a world size the stages are unknown, and too much is better than too little.

@@ -27,10 +27,11 @@ struct Capture {
   std::optional<std::int64_t> end_ns;  // once every rank has left it
   std::optional<std::uint64_t> first_step;
   std::optional<std::uint64_t> last_step;
-  std::optional<std::uint64_t> lead_in_step;  // in which its trigger range began, if that is earlier
+  std::optional<std::uint64_t>
+      lead_in_step;  // in which its trigger range began, if that is earlier
 
-  std::optional<std::vector<int>> ranks;  // all, if unset
-  std::map<int, SavedCapture> saved;      // by rank, for the other backends
+  std::optional<std::vector<int>> ranks;   // all, if unset
+  std::map<int, SavedCapture> saved;       // by rank, for the other backends
   std::map<std::string, Traffic> network;  // by port
 
   bool is_native() const { return backend == "native"; }

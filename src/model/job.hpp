@@ -24,6 +24,7 @@ struct Job {
 
   std::optional<int> exit_code;
   std::optional<std::int64_t> interrupted_ns;  // ranks that end after this were told to
+  std::optional<std::int64_t> ending_ns;       // when trainprof began to end what was left
   std::optional<SpawnedFailure> first_failure;
   std::vector<Capture> captures;
   std::vector<std::string> notes;

@@ -18,7 +18,9 @@ void step(std::uint64_t tokens) {
 }
 
 void set_rank(int rank, int world_size) {
-  if (rank < 0 || rank >= world_size || !connect_once(true)) return;
+  if (rank < 0 || rank >= world_size)
+    return record_note("set_rank was given a rank outside its world size, and was ignored.");
+  if (!connect_once(true)) return;
   connection.region.header().named_rank.store(static_cast<std::uint64_t>(rank) << 32 |
                                               static_cast<std::uint64_t>(world_size));
 }
@@ -53,7 +55,6 @@ constexpr trainprof_api api{
     .start_capture = start_capture,
     .stop_capture = stop_capture,
     .update_end = end_optimizer_phase,
-    .gradients_ready = mark_gradients_ready,
     .leaving = mark_leaving,
     .note = record_note,
     .current_step = [] { return std::uint64_t{current_step()}; },

@@ -20,7 +20,7 @@ enum class Link : std::uint8_t {
 struct Connection {
   std::atomic<Link> link;
   wire::Region region;    // valid while connected
-  wire::Board* board;  // likewise
+  wire::Board* board;     // likewise
   std::int64_t start_ns;  // when the probe was loaded, or the process forked
 };
 

@@ -41,7 +41,9 @@ void record_note(const char* text) {
 void record_phase(const char* text, std::int64_t begin_ns, std::int64_t end_ns) {
   const wire::WindowId capture = recording_capture();
   if (capture == 0) return;
-  write_detail<3>(thread_ring, capture, {first_word(Kind::phase, intern(text).id), static_cast<Word>(begin_ns), static_cast<Word>(end_ns)});
+  write_detail<3>(thread_ring, capture,
+                  {first_word(Kind::phase, intern(text).id), static_cast<Word>(begin_ns),
+                   static_cast<Word>(end_ns)});
 }
 
 void record_saved_capture(int capture, std::int64_t events, int is_complete) {

@@ -96,7 +96,8 @@ void begin_trigger(Trigger trigger) {
 WindowId end_trigger(Trigger trigger) {
   const KeepErrno keep;
   const StepNumber now = step.load();
-  const WindowId window = follower.end(*connection.board, touched_step == now ? now : now - 1, trigger == Trigger::range);
+  const WindowId window = follower.end(*connection.board, touched_step == now ? now : now - 1,
+                                       trigger == Trigger::range);
   publish_triggers();
   return if_chosen(window, Backend::native);
 }

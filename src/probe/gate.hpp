@@ -13,7 +13,8 @@ wire::WindowId refresh_gate();
 // The capture that an event is to be stored in now, or 0. Asking touches the step.
 inline wire::WindowId recording_capture() {
   const wire::Word word = gate.load(std::memory_order_relaxed);
-  if (word >> 32 != connection.board->revision.load(std::memory_order_relaxed)) return refresh_gate();
+  if (word >> 32 != connection.board->revision.load(std::memory_order_relaxed))
+    return refresh_gate();
   return static_cast<wire::WindowId>(word);
 }
 

@@ -88,7 +88,9 @@ wire::NameId find_or_append(std::string_view text, wire::NameId domain) {
 [[gnu::noinline]] Name look_up(const char* text, const char* domain, CachedName& cached) {
   const wire::NameId domain_id =
       domain == nullptr ? wire::no_name : find_or_append(bounded(domain), wire::no_name);
-  const Name name{find_or_append(bounded(text), domain_id), is_watched(connection.board->step_range, bounded(text), domain), is_watched(connection.board->trigger_range, bounded(text), domain)};
+  const Name name{find_or_append(bounded(text), domain_id),
+                  is_watched(connection.board->step_range, bounded(text), domain),
+                  is_watched(connection.board->trigger_range, bounded(text), domain)};
   if (name.id != wire::no_name) {
     cached = {connection.region.text() + connection.region.name(name.id).offset, domain, name};
   }

@@ -59,6 +59,8 @@ void attach(const NvtxExportTableCallbacks& callbacks) {
 // NOLINTNEXTLINE(readability-identifier-naming): NVTX looks this name up.
 extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(
     NvtxGetExportTableFunc_t get_export_table) {
+  // In a static program, a loaded library has no thread storage.
+  if (getauxval(AT_BASE) == 0) return 0;
   const auto* callbacks =
       static_cast<const NvtxExportTableCallbacks*>(get_export_table(NVTX_ETID_CALLBACKS));
   if (callbacks == nullptr) return 0;

@@ -12,7 +12,6 @@ namespace {
 // The backward pass under way, if any.
 struct BackwardPass {
   std::atomic<std::int64_t> begin_ns;  // 0 if there is none
-  std::atomic<std::int64_t> gradients_ready_ns;
   std::atomic<std::int64_t> helper_wait_ns;
   std::atomic<std::int64_t> helper_optimizer_ns;
   std::atomic<bool> has_update;
@@ -67,18 +66,15 @@ void open_pass(std::int64_t now) {
   if (!pass.begin_ns.compare_exchange_strong(none, now)) return;
   role.owns_pass = role.is_trainer = true;
   role.backward_before_pass_ns = backward_total_ns(now);
-  pass.gradients_ready_ns = 0;
   pass.helper_wait_ns = 0;
   pass.helper_optimizer_ns = 0;
   pass.has_update = false;
 }
 
 void close_pass(std::int64_t now) {
-  const std::int64_t ready_ns = pass.gradients_ready_ns.load();
-  const std::int64_t wait_ns = pass.helper_wait_ns.load() + (ready_ns == 0 ? 0 : now - ready_ns);
   std::int64_t left_ns = backward_total_ns(now) - role.backward_before_pass_ns;
   left_ns = std::max<std::int64_t>(left_ns, 0);
-  left_ns -= phase_clock.reassign_backward(Phase::comm_wait, wait_ns, left_ns);
+  left_ns -= phase_clock.reassign_backward(Phase::comm_wait, pass.helper_wait_ns.load(), left_ns);
   phase_clock.reassign_backward(Phase::optimizer, pass.helper_optimizer_ns.load(), left_ns);
   const bool has_update = pass.has_update.load();
   role.owns_pass = false;
@@ -88,18 +84,10 @@ void close_pass(std::int64_t now) {
 
 std::int64_t leave_phase() {
   const std::int64_t now = now_ns();
-  const std::int64_t inner_begin_ns = role.last_boundary_ns;
   cross_boundary(now);
   const Phase ended = phase_clock.end(now);
   end_span(ended, now);
-  if (role.owns_pass && !phase_clock.is_inside(Phase::backward)) {
-    close_pass(now);
-  } else if (ended != Phase::backward && (role.owns_pass || is_helping_pass())) {
-    // A phase after the gradients were ready has been counted already.
-    const std::int64_t ready_ns = pass.gradients_ready_ns.load();
-    if (ready_ns != 0 && inner_begin_ns >= ready_ns)
-      pass.gradients_ready_ns += now - inner_begin_ns;
-  }
+  if (role.owns_pass && !phase_clock.is_inside(Phase::backward)) close_pass(now);
   return now;
 }
 
@@ -131,10 +119,6 @@ void end_optimizer_phase(std::uint64_t optimizer_id) {
   } else {
     end_update(optimizer_id, now);
   }
-}
-
-void mark_gradients_ready() {
-  if (connected() && (role.owns_pass || is_helping_pass())) pass.gradients_ready_ns = now_ns();
 }
 
 void forget_backward_pass() {

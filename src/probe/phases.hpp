@@ -9,7 +9,6 @@ namespace trainprof::probe {
 void begin_phase(int phase);
 void end_phase();
 void end_optimizer_phase(std::uint64_t optimizer_id);
-void mark_gradients_ready();
 
 void forget_backward_pass();
 

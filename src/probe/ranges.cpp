@@ -26,14 +26,17 @@ constexpr std::uint64_t untracked_id = ~std::uint64_t{0};
 
 // Handles are distinct allocations, so their low address bits tell them apart.
 std::uint32_t key_of(const char* domain) {
-  return domain == nullptr ? 0 : static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(domain) >> 2 | 1);
+  return domain == nullptr
+             ? 0
+             : static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(domain) >> 2 | 1);
 }
 
 // Outside a capture most names are not even read. A few are, so that when a watched range never
 // comes, the report can say which did.
 bool is_worth_naming(ThreadRing& ring, const char* text) {
   if (!is_any_range_watched || text == nullptr) return false;
-  return may_be_watched[static_cast<unsigned char>(*text)] || ++ring.unnamed_ranges < 1000 || ring.unnamed_ranges % 251 == 0;
+  return may_be_watched[static_cast<unsigned char>(*text)] || ++ring.unnamed_ranges < 1000 ||
+         ring.unnamed_ranges % 251 == 0;
 }
 
 [[gnu::noinline]] void begin_watched(wire::OpenRange& range, Name name) {
@@ -54,13 +57,18 @@ void open_range(ThreadRing& ring, wire::OpenRange& range, const char* text, cons
   range.begin_ns = now_ns();
 }
 
-void write_range(ThreadRing& ring, wire::WindowId capture, const wire::OpenRange& range, std::int64_t end_ns) {
+void write_range(ThreadRing& ring, wire::WindowId capture, const wire::OpenRange& range,
+                 std::int64_t end_ns) {
   const auto gap = static_cast<Word>(end_ns - ring.last_range_end_ns);
   const auto duration = static_cast<Word>(end_ns - range.begin_ns);
   const bool is_written =
       (gap | duration) < wire::short_limit
-          ? write_detail<1>(ring, capture, {first_word(Kind::short_range, range.name, gap << wire::short_bits | duration)})
-          : write_detail<3>(ring, capture, {first_word(Kind::range, range.name), static_cast<Word>(range.begin_ns), static_cast<Word>(end_ns)});
+          ? write_detail<1>(
+                ring, capture,
+                {first_word(Kind::short_range, range.name, gap << wire::short_bits | duration)})
+          : write_detail<3>(ring, capture,
+                            {first_word(Kind::range, range.name), static_cast<Word>(range.begin_ns),
+                             static_cast<Word>(end_ns)});
   if (is_written) ring.last_range_end_ns = end_ns;
 }
 

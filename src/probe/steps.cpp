@@ -92,7 +92,8 @@ void enter_step_after(StepSource source) {
   const bool awaits_range = source == StepSource::automatic && connection.board->step_range[0] != 0;
   std::uint64_t next = 0;
   exclusively([&] {
-    if (source == steps.best_source && !awaits_range) next = steps.sequences[static_cast<std::size_t>(source)].number + 1;
+    if (source == steps.best_source && !awaits_range)
+      next = steps.sequences[static_cast<std::size_t>(source)].number + 1;
   });
   if (next != 0) enter_step(next);
 }

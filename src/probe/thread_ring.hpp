@@ -33,7 +33,8 @@ inline void count_dropped_detail(wire::WindowId capture) {
 
 // Detail leaves an eighth of the ring to telemetry, so that a flood of ranges costs no timer.
 template <std::size_t Size>
-bool write_detail(ThreadRing& ring, wire::WindowId capture, const std::array<wire::Word, Size>& record) {
+bool write_detail(ThreadRing& ring, wire::WindowId capture,
+                  const std::array<wire::Word, Size>& record) {
   if (ring.capture != capture && has_slot(ring) &&
       ring.writer.write<1>({wire::first_word(wire::Kind::capture, wire::no_name, capture)})) {
     ring.capture = capture;

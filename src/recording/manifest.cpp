@@ -63,10 +63,12 @@ Json to_json(const model::Capture& capture) {
             {"saved", Json::array()},
             {"network", Json::object()}};
   for (const auto& [rank, saved] : capture.saved) {
-    json["saved"].push_back({{"rank", rank}, {"events", or_null(saved.events)}, {"complete", saved.is_complete}});
+    json["saved"].push_back(
+        {{"rank", rank}, {"events", or_null(saved.events)}, {"complete", saved.is_complete}});
   }
   for (const auto& [port, traffic] : capture.network) {
-    json["network"][port] = {{"received_bytes", traffic.received_bytes}, {"sent_bytes", traffic.sent_bytes}};
+    json["network"][port] = {{"received_bytes", traffic.received_bytes},
+                             {"sent_bytes", traffic.sent_bytes}};
   }
   return json;
 }
@@ -83,11 +85,13 @@ model::Capture parse_capture(const Json& json) {
                          .lead_in_step = optional_at<std::uint64_t>(json, "lead_in_step"),
                          .ranks = optional_at<std::vector<int>>(json, "ranks")};
   for (const Json& saved : json.value("saved", Json::array())) {
-    capture.saved[saved.at("rank").get<int>()] = {optional_at<std::uint64_t>(saved, "events"), saved.at("complete").get<bool>()};
+    capture.saved[saved.at("rank").get<int>()] = {optional_at<std::uint64_t>(saved, "events"),
+                                                  saved.at("complete").get<bool>()};
   }
   const Json network = json.value("network", Json::object());
   for (const auto& [port, traffic] : network.items()) {
-    capture.network[port] = {traffic.at("received_bytes").get<std::uint64_t>(), traffic.at("sent_bytes").get<std::uint64_t>()};
+    capture.network[port] = {traffic.at("received_bytes").get<std::uint64_t>(),
+                             traffic.at("sent_bytes").get<std::uint64_t>()};
   }
   return capture;
 }
@@ -107,6 +111,7 @@ model::Job parse_job(const Json& json) {
   }
   job.exit_code = optional_at<int>(json, "exit_code");
   job.interrupted_ns = optional_at<std::int64_t>(json, "interrupted_ns");
+  job.ending_ns = optional_at<std::int64_t>(json, "ending_ns");
   if (const auto failure = optional_at<Json>(json, "first_failure")) {
     job.first_failure = {
         failure->at("rank").get<int>(),
@@ -131,6 +136,7 @@ void write_manifest(const std::filesystem::path& path, const model::Job& job) {
             {"expected_world_size", or_null(job.expected_world_size)},
             {"exit_code", or_null(job.exit_code)},
             {"interrupted_ns", or_null(job.interrupted_ns)},
+            {"ending_ns", or_null(job.ending_ns)},
             {"first_failure", nullptr},
             {"captures", Json::array()},
             {"notes", job.notes}};

@@ -27,17 +27,25 @@ std::vector<fs::path> matching(const fs::path& folder, const char* pattern) {
   return found;
 }
 
-std::vector<fs::path> capture_folders(const RunPaths& paths) { return matching(paths.root / ".", "capture-+([0-9])"); }
+std::vector<fs::path> capture_folders(const RunPaths& paths) {
+  return matching(paths.root / ".", "capture-+([0-9])");
+}
 
 // The files under names that a run takes, whoever wrote them.
 std::vector<fs::path> run_files(const RunPaths& paths) {
-  std::vector<fs::path> files = matching(paths.root / ".", "@(run|summary).json?(.partial)");
+  // Where the job wrote a summary.json of its own, ours has another name.
+  const bool is_summary_ours = matching(paths.root / ".", "trainprof-summary.json").empty();
+  std::vector<fs::path> files =
+      matching(paths.root / ".", is_summary_ours ? "@(run|summary).json?(.partial)"
+                                                 : "@(run|trainprof-summary).json?(.partial)");
   for (const auto& more : {matching(paths.telemetry(), "rank-+([0-9]).json?(.partial)"),
                            matching(paths.recording(), "*.tpr")}) {
     files.insert(files.end(), more.begin(), more.end());
   }
   for (const fs::path& capture : capture_folders(paths)) {
-    const auto more = matching(capture, "@(rank-+([0-9]).@(pt.trace.json|et.json|memory.pickle)?(.gz)|*.@(nsys-rep|sqlite|nsys.log|nic.csv))?(.partial)");
+    const auto more = matching(capture,
+                               "@(rank-+([0-9]).@(pt.trace.json|et.json|memory.pickle)?(.gz)|*.@("
+                               "nsys-rep|sqlite|nsys.log|nic.csv))?(.partial)");
     files.insert(files.end(), more.begin(), more.end());
   }
   return files;
@@ -88,7 +96,9 @@ void check_may_write(const RunPaths& paths, bool overwrite) {
 
 }  // namespace
 
-fs::path RunPaths::capture(std::uint32_t number) const { return root / fmt::format("capture-{}", number); }
+fs::path RunPaths::capture(std::uint32_t number) const {
+  return root / fmt::format("capture-{}", number);
+}
 
 fs::path RunPaths::rank_telemetry(int rank) const {
   return telemetry() / fmt::format("rank-{}.json", rank);

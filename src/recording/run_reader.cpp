@@ -29,7 +29,11 @@ struct Entry {
 
 class Index {
  public:
-  Index(bool is_live, std::vector<std::string>& notes) : is_live_(is_live), notes_(notes) {}
+  // In a run that is live, or whose trainprof was killed, no file has its last block.
+  Index(const model::RecordedJob& run, std::vector<std::string>& notes)
+      : is_live_(run.is_live),
+        is_unfinished_(run.job.session && !run.job.exit_code),
+        notes_(notes) {}
 
   // Counts only grow, and the latest description is the best one.
   Entry& learn(model::Process process) {
@@ -97,7 +101,7 @@ class Index {
                          base::counted(damaged, "place"));
     }
     if (facts.is_copy) return "is a copy of another file; it was passed over";
-    if (!is_live_ && (reader.ends_mid_block() || !facts.ends_with_final)) {
+    if (!is_live_ && (reader.ends_mid_block() || (!facts.ends_with_final && !is_unfinished_))) {
       return fmt::format("is cut short; this partial report has its first {}",
                          base::counted(reader.end_of_last_block(), "byte"));
     }
@@ -109,6 +113,7 @@ class Index {
   }
 
   bool is_live_;
+  bool is_unfinished_;
   std::vector<std::string>& notes_;
 };
 
@@ -136,10 +141,17 @@ model::RecordedJob open(const RunPaths& paths, model::RecordedJob run) {
   std::ranges::stable_sort(files, std::greater{},
                            [&](const fs::path& file) { return fs::file_size(file, failure); });
 
-  Index index(run.is_live, run.job.notes);
+  Index index(run, run.job.notes);
   for (const fs::path& file : files) index.scan(file);
   for (model::Process& known : std::exchange(run.processes, {})) index.learn(std::move(known));
-  for (const auto& [key, entry] : index.entries) run.processes.push_back(entry.process);
+  for (const auto& [key, entry] : index.entries) {
+    run.processes.push_back(entry.process);
+    const fs::path file = paths.process_file(entry.process.number);
+    if (entry.events_file.empty() && entry.process.total().accepted > 0 &&
+        !fs::exists(file, failure)) {
+      run.job.notes.push_back(fmt::format("recording/{} is missing.", file.filename().string()));
+    }
+  }
   run.replay = [entries = std::move(index.entries)](const model::Process& process,
                                                     model::EventSink& sink) {
     replay(entries.at(key_of(process)), sink);

@@ -27,13 +27,28 @@ constexpr std::string_view no_steps =
 std::vector<std::string> answers(const analysis::Result& result) {
   const analysis::AttemptResult& attempt = result.main;
   std::vector<std::string> paragraphs;
-  paragraphs.reserve(attempt.findings.size() + 1);
-  for (const analysis::Finding& finding : attempt.findings)
-    paragraphs.push_back(line(finding.message) + line(finding.advice));
+  const int exit_code = result.job.exit_code.value_or(0);
+  const bool has_crash = !attempt.findings.empty() && attempt.findings.front().kind == "crash";
+  if (exit_code != 0 && !has_crash && !result.job.interrupted_ns) {
+    paragraphs.push_back(
+        line(fmt::format("The job's command failed with status {}{}{}.", exit_code,
+                         exit_code > 128 && exit_code <= 128 + 64
+                             ? fmt::format(" ({})", base::signal_name(exit_code - 128))
+                             : "",
+                         std::ranges::any_of(attempt.ranks, is_recorded)
+                             ? ", and no recorded rank had failed before it"
+                             : "")));
+  }
+  // In a job that ended early, that is the likelier reason for a rank to be missing.
+  const std::string how_to_connect = exit_code == 0 ? line(analysis::how_ranks_connect) : "";
+  for (const analysis::Finding& finding : attempt.findings) {
+    paragraphs.push_back(line(finding.message) +
+                         (finding.kind == "missing_rank" ? how_to_connect : line(finding.advice)));
+  }
   if (attempt.ranks.empty()) {
     paragraphs.push_back(
         line(result.is_live ? "No rank has connected yet." : "No rank was recorded.") +
-        line(analysis::how_ranks_connect));
+        how_to_connect);
   } else if (attempt.no_straggler) {
     paragraphs.push_back(line(*attempt.no_straggler));
   } else if (std::ranges::any_of(attempt.ranks, is_recorded) &&
@@ -92,10 +107,7 @@ std::string terminal_summary(const analysis::Result& result,
                              const std::optional<std::string>& location) {
   std::vector<std::string> paragraphs = answers(result);
   paragraphs.push_back(step_table(result.main));
-  const bool has_phases = std::ranges::any_of(result.main.ranks, [](const RankResult& rank) {
-    return rank.phases[model::data].has_value();
-  });
-  if (!has_phases) paragraphs.push_back(longest_ranges(result.main));
+  paragraphs.push_back(longest_ranges(result.main));
   paragraphs.push_back(closing_lines(result, location));
   std::erase(paragraphs, "");
   return fmt::format("{}", fmt::join(paragraphs, "\n"));

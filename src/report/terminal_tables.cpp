@@ -14,7 +14,7 @@ using analysis::RankResult;
 using analysis::Stats;
 
 constexpr std::size_t max_rank_rows = 8;
-constexpr std::size_t max_range_rows = 5;
+constexpr std::size_t max_range_rows = 4;
 constexpr std::size_t max_capture_lines = 3;
 
 std::vector<const RankResult*> ranks_with_steps(const analysis::AttemptResult& attempt) {
@@ -50,15 +50,21 @@ std::string describe_capture(const analysis::CaptureResult& result) {
     if (rank.complete == false) incomplete.push_back(rank.rank);
     events += rank.events.value_or(0);
   }
-  std::string text = fmt::format("Capture {}: {}", result.capture.id, base::counted(events, "event"));
+  std::string text =
+      fmt::format("Capture {}: {}", result.capture.id, base::counted(events, "event"));
   if (const auto& steps = result.steps.ended) {
-    text += steps->first == steps->last ? fmt::format(" in step {}", steps->first) : fmt::format(" in steps {}-{}", steps->first, steps->last);
+    text += steps->first == steps->last ? fmt::format(" in step {}", steps->first)
+                                        : fmt::format(" in steps {}-{}", steps->first, steps->last);
   }
   if (!result.steps.partial.empty()) {
-    text += fmt::format(" (partial: {})", base::format_ranks({result.steps.partial.begin(), result.steps.partial.end()}));
+    text +=
+        fmt::format(" (partial: {})",
+                    base::format_ranks({result.steps.partial.begin(), result.steps.partial.end()}));
   }
-  if (!ranks.empty()) text += fmt::format(" on rank{} {}", ranks.size() == 1 ? "" : "s", base::format_ranks(ranks));
-  if (!incomplete.empty()) text += fmt::format(", incomplete on {}", base::format_ranks(incomplete));
+  if (!ranks.empty())
+    text += fmt::format(" on rank{} {}", ranks.size() == 1 ? "" : "s", base::format_ranks(ranks));
+  if (!incomplete.empty())
+    text += fmt::format(", incomplete on {}", base::format_ranks(incomplete));
   if (!result.capture.is_native()) text += fmt::format(", in capture-{}/", result.capture.id);
   return base::wrapped(text + '.');
 }
@@ -69,10 +75,14 @@ std::string capture_lines(const std::vector<analysis::CaptureResult>& captures) 
   std::string text;
   for (std::size_t i = 0; i < std::min(captures.size(), max_capture_lines); ++i) {
     const model::Capture& capture = captures[i].capture;
-    const bool is_whole_job = capture.opened_by == "launch" && (!capture.end_ns || capture.closed_by == "exit");
-    if (!is_whole_job || !capture.is_native() || capture.ranks) text += describe_capture(captures[i]);
+    const bool is_whole_job =
+        capture.opened_by == "launch" && (!capture.end_ns || capture.closed_by == "exit");
+    if (!is_whole_job || !capture.is_native() || capture.ranks)
+      text += describe_capture(captures[i]);
   }
-  if (captures.size() > max_capture_lines) text += fmt::format("And {}.\n", base::counted(captures.size() - max_capture_lines, "more capture"));
+  if (captures.size() > max_capture_lines)
+    text += fmt::format("And {}.\n",
+                        base::counted(captures.size() - max_capture_lines, "more capture"));
   return text;
 }
 

@@ -63,7 +63,8 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
   environment["TRAINPROF_PROBE"] = probe;
   environment[wire::socket_variable] = reservation.claim.rank_socket();
   environment[wire::board_variable] = reservation.claim.board();
-  environment["TRAINPROF_TORCH"] = torch_options(settings, fs::absolute(reservation.folder->paths().root));
+  environment["TRAINPROF_TORCH"] =
+      torch_options(settings, fs::absolute(reservation.folder->paths().root));
 
   std::string& nvtx_tool = environment["NVTX_INJECTION64_PATH"];
   if (fs::exists(nvtx_tool, ignored) && fs::path(nvtx_tool).filename() != probe.filename()) {

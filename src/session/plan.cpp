@@ -18,7 +18,8 @@ model::RankChoice rank_choice(const config::Settings& settings) {
   if (!settings.one_per_stage) return choice;
   choice.stages = settings.pp.value_or(1);
   if (settings.is_pp_before_dp) {
-    choice.stage_stride = static_cast<int>(std::min<std::int64_t>(std::int64_t{settings.tp.value_or(1)} * settings.cp.value_or(1), model::max_world_size));
+    choice.stage_stride = static_cast<int>(std::min<std::int64_t>(
+        std::int64_t{settings.tp.value_or(1)} * settings.cp.value_or(1), model::max_world_size));
   }
   return choice;
 }
@@ -37,15 +38,18 @@ agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<
     throw base::Error("{}; change --ranks, or the layout of --one-per-stage", *misfit);
   }
   for (const auto& [first, last] : settings.steps) plan.steps.emplace_back(first, last);
-  if (settings.capture_range == CaptureRange::none && plan.steps.empty()) plan.delay_ns = to_ns(settings.delay).value_or(0);
+  if (settings.capture_range == CaptureRange::none && plan.steps.empty())
+    plan.delay_ns = to_ns(settings.delay).value_or(0);
 
   // nsys's default of one range is for its own triggers; start_capture() repeats.
-  const bool has_nsys_trigger = settings.capture_range == CaptureRange::nvtx || settings.capture_range == CaptureRange::cuda_profiler_api;
+  const bool has_nsys_trigger = settings.capture_range == CaptureRange::nvtx ||
+                                settings.capture_range == CaptureRange::cuda_profiler_api;
   if (!settings.capture_range_end && !has_nsys_trigger) return plan;
   const config::RangeEnd end = settings.capture_range_end.value_or(config::RangeEnd{});
   plan.ignores_range_end = end.is_ignored;
   plan.max_triggers = end.ranges;
-  if (end.shuts_down) plan.shut_down_after = plan.steps.empty() ? end.ranges.value_or(1) : plan.steps.size();
+  if (end.shuts_down)
+    plan.shut_down_after = plan.steps.empty() ? end.ranges.value_or(1) : plan.steps.size();
   return plan;
 }
 
@@ -54,7 +58,8 @@ agent::StartRequest start_request(const control::Request& request) {
   if (!request.ranks.empty()) start.ranks = {request.ranks};
   if (!request.backend) return start;
   const auto* const found = std::ranges::find(agent::backend_names, *request.backend);
-  if (found == agent::backend_names.end()) throw base::Error("the session knows no backend \"{}\"", *request.backend);
+  if (found == agent::backend_names.end())
+    throw base::Error("the session knows no backend \"{}\"", *request.backend);
   start.backend = static_cast<wire::Backend>(found - agent::backend_names.begin());
   return start;
 }

@@ -19,6 +19,7 @@ model::Job with_outcome(model::Job job, const launch::Outcome& outcome,
                         const config::Settings& settings) {
   job.exit_code = outcome.exit_code;
   job.interrupted_ns = outcome.interrupted_ns;
+  job.ending_ns = outcome.ending_ns;
   if (outcome.first_failure && settings.nproc_per_node && !outcome.interrupted_ns) {
     job.first_failure = {settings.node_rank.value_or(0) * *settings.nproc_per_node +
                              static_cast<int>(outcome.first_failure->command),
@@ -33,12 +34,14 @@ model::Job with_outcome(model::Job job, const launch::Outcome& outcome,
 
 }  // namespace
 
-Recorder::Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor, agent::Director& director, agent::AgentOptions options)
+Recorder::Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor,
+                   agent::Director& director, agent::AgentOptions options)
     : reservation_(std::move(reservation)),
       output_(std::filesystem::absolute(paths().root).lexically_normal()),
       job_(std::move(job)),
       supervisor_(supervisor),
-      agent_(std::move(reservation_.rank_listener), *reservation_.folder, director, connected(std::move(options))),
+      agent_(std::move(reservation_.rank_listener), *reservation_.folder, director,
+             connected(std::move(options))),
       server_(std::move(reservation_.control_listener),
               [this](const control::Request& request) { return answer(request); }) {}
 
@@ -88,7 +91,8 @@ void Recorder::stop(bool ends_job, std::unique_lock<std::mutex>& lock) {
 }
 
 void Recorder::wait_for_backend(std::unique_lock<std::mutex>& lock) {
-  while (!last_status_ && agent_.awaits_backend()) has_ended_.wait_for(lock, std::chrono::milliseconds(10));
+  while (!last_status_ && agent_.awaits_backend())
+    has_ended_.wait_for(lock, std::chrono::milliseconds(10));
 }
 
 control::Status Recorder::answer(const control::Request& request) {

@@ -61,6 +61,7 @@ std::optional<Reservation> reserve(config::Settings& settings) {
   try {
     if (auto claim = claim_name(settings)) {
       reservation = {std::move(*claim)};
+      reservation->board = agent::create_board(reservation->claim.board());
       reservation->rank_listener =
           base::listen_at(reservation->claim.rank_socket(), SOCK_SEQPACKET);
       reservation->control_listener =

@@ -1,8 +1,9 @@
-// What a session needs before its job may start: a name, a run folder, and sockets.
+// What a session needs before its job may start: a name, a run folder, sockets and a board.
 #pragma once
 
 #include <memory>
 
+#include "agent/board_file.hpp"
 #include "config/settings.hpp"
 #include "control/registry.hpp"
 #include "recording/run_folder.hpp"
@@ -14,6 +15,7 @@ struct Reservation {
   std::unique_ptr<recording::RunFolder> folder;
   base::Fd rank_listener;
   base::Fd control_listener;
+  std::shared_ptr<wire::Board> board;
 };
 
 // Fills in the default session name and output folder.

@@ -16,7 +16,8 @@ const model::Capture* capture_to_show(const std::vector<model::Capture>& capture
   return found == captures.end() ? nullptr : &*found;
 }
 
-control::RankStatus describe_rank(int rank, const model::Attempt& attempt, const model::Capture* capture) {
+control::RankStatus describe_rank(int rank, const model::Attempt& attempt,
+                                  const model::Capture* capture) {
   control::RankStatus status{rank, std::string(name_of(model::RankState::missing))};
   status.chosen = capture != nullptr && capture->has_rank(rank);
   const auto found = attempt.ranks.find(rank);
@@ -40,15 +41,14 @@ control::RankStatus describe_rank(int rank, const model::Attempt& attempt, const
 
 control::Status describe(const model::Job& job, const agent::Snapshot& snapshot,
                          const std::filesystem::path& output) {
-  control::Status status{
-      .session = job.session.value_or(""),
-      .pid = ::getpid(),
-      .output = output,
-      .command = job.command.value_or(std::vector<std::string>{}),
-      .elapsed = base::to_seconds(base::monotonic_ns() - snapshot.launch_ns),
-      .exit_code = job.exit_code,
-      
-      .notes = job.notes};
+  control::Status status{.session = job.session.value_or(""),
+                         .pid = ::getpid(),
+                         .output = output,
+                         .command = job.command.value_or(std::vector<std::string>{}),
+                         .elapsed = base::to_seconds(base::monotonic_ns() - snapshot.launch_ns),
+                         .exit_code = job.exit_code,
+
+                         .notes = job.notes};
   const model::Roster roster = model::make_roster(snapshot.processes, job.expected_world_size);
   const model::Attempt& attempt = roster.attempts.back();
   if (attempt.world_size > 0) status.world_size = attempt.world_size;
@@ -57,7 +57,8 @@ control::Status describe(const model::Job& job, const agent::Snapshot& snapshot,
     status.capture = capture->id;
     status.capturing = !capture->end_ns;
   }
-  for (int rank = 0; rank < attempt.world_size; ++rank) status.ranks.push_back(describe_rank(rank, attempt, capture));
+  for (int rank = 0; rank < attempt.world_size; ++rank)
+    status.ranks.push_back(describe_rank(rank, attempt, capture));
   return status;
 }
 

@@ -3,6 +3,7 @@
 
 #include "agent/agent.hpp"
 #include "control/messages.hpp"
+#include "model/job.hpp"
 
 namespace trainprof::session {
 

@@ -15,8 +15,12 @@ std::string torch_options(const config::Settings& settings, const std::filesyste
                          {"execution_trace", settings.execution_trace},
                          {"keep_raw", settings.keep_raw},
                          {"is_pp_before_dp", settings.is_pp_before_dp}};
-  for (const auto& [axis, size] : {std::pair{"tp", settings.tp}, {"pp", settings.pp}, {"cp", settings.cp},
-                                   {"ep", settings.ep}, {"dp", settings.dp}, {"vpp", settings.vpp}}) {
+  for (const auto& [axis, size] : {std::pair{"tp", settings.tp},
+                                   {"pp", settings.pp},
+                                   {"cp", settings.cp},
+                                   {"ep", settings.ep},
+                                   {"dp", settings.dp},
+                                   {"vpp", settings.vpp}}) {
     options[axis] = size ? nlohmann::json(*size) : nlohmann::json();
   }
   return options.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);

@@ -66,7 +66,8 @@ struct Progress {
 
   static constexpr Word editing = Word{1} << 63;
   static Progress of(Word word) {
-    return {static_cast<StepNumber>(word & open_end), static_cast<StepNumber>(word >> 32 & open_end)};
+    return {static_cast<StepNumber>(word & open_end),
+            static_cast<StepNumber>(word >> 32 & open_end)};
   }
   Word word() const { return Word{highest} << 32 | untouched; }
 };
@@ -110,7 +111,8 @@ struct Board {
     for (;;) {
       Word word = settled_progress();
       const Progress now = Progress::of(word);
-      const Word next = Progress{std::max(now.untouched, to.untouched), std::max(now.highest, to.highest)}.word();
+      const Word next =
+          Progress{std::max(now.untouched, to.untouched), std::max(now.highest, to.highest)}.word();
       if (next == word || progress.compare_exchange_strong(word, next)) return;
     }
   }
@@ -136,11 +138,13 @@ class BoardEdit {
   // The first step that every rank can still capture whole, or leave out whole. The other backends
   // act when a step begins, so for them a step is touched from then on.
   StepNumber next_whole_step(Backend backend) const {
-    return std::max({backend == Backend::native ? progress.untouched : progress.highest + 1, StepNumber{1}});
+    return std::max(
+        {backend == Backend::native ? progress.untouched : progress.highest + 1, StepNumber{1}});
   }
 
   // Returns 0 if no window may be added.
-  WindowId add(Opener opener, Backend backend, StepNumber first, StepNumber last, std::uint8_t selection = 0) {
+  WindowId add(Opener opener, Backend backend, StepNumber first, StepNumber last,
+               std::uint8_t selection = 0) {
     if (board_.count() == max_windows || board_.is_shut != 0) return 0;
     const WindowId id = board_.count() + 1;
     Window& window = board_.windows[id];
@@ -159,7 +163,8 @@ class BoardEdit {
   void close_after(Window& window, StepNumber last) const {
     window.closed_ns = now_ns();
     window.asked_last = last;
-    window.last_step = std::max({last, window.first_step.load(), next_whole_step(window.backend) - 1, StepNumber{1}});
+    window.last_step = std::max(
+        {last, window.first_step.load(), next_whole_step(window.backend) - 1, StepNumber{1}});
   }
 
   Progress progress;

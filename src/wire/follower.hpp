@@ -19,7 +19,8 @@ class Follower {
         if (id == passed_ + 1) passed_ = id;
         continue;
       }
-      const bool is_for_own_range = joined_ != 0 && window.opener == Opener::rank && window.first_step == at_once;
+      const bool is_for_own_range =
+          joined_ != 0 && window.opener == Opener::rank && window.first_step == at_once;
       if (window.first_step <= step && (!is_for_own_range || id == joined_)) return id;
     }
     const Window& own = board.windows[joined_];
@@ -40,7 +41,8 @@ class Follower {
     const bool has_steps = board.has_steps != 0;
     WindowId id = has_steps ? asked_for(board, step) : with_trigger(board, triggers_);
     if (id == 0 && board.trigger_count < board.max_triggers) {
-      const StepNumber after_last = board.windows[board.count()].is_cut != 0 ? 0 : board.windows[board.count()].last_step + 1;
+      const StepNumber after_last =
+          board.windows[board.count()].is_cut != 0 ? 0 : board.windows[board.count()].last_step + 1;
       const StepNumber first = std::max({step, after_last, edit.next_whole_step(board.backend)});
       id = edit.add(Opener::rank, board.backend, has_steps ? first : at_once, open_end);
       if (id != 0) {
@@ -69,7 +71,8 @@ class Follower {
     }
     // A window that had to begin late keeps its length.
     const StepNumber asked_last = std::max(last_step, window.asked_first.load());
-    const StepNumber lateness = window.first_step - std::min(window.first_step.load(), window.asked_first.load());
+    const StepNumber lateness =
+        window.first_step - std::min(window.first_step.load(), window.asked_first.load());
     edit.close_after(window, std::min(asked_last + lateness, open_end - 1));
     window.asked_last = asked_last;
     return id;
@@ -87,7 +90,8 @@ class Follower {
   // The window that another rank has already opened for this step, if any.
   static WindowId asked_for(const Board& board, StepNumber step) {
     WindowId found = 0;
-    for (WindowId id = board.count(); id > 0 && step <= board.windows[id].asked_last; --id) found = id;
+    for (WindowId id = board.count(); id > 0 && step <= board.windows[id].asked_last; --id)
+      found = id;
     return found;
   }
 

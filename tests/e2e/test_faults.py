@@ -51,6 +51,21 @@ def test_a_rank_killed_under_another_launcher_is_named(trainprof):
     assert (summary["ranks"][0]["state"], summary["ranks"][0]["exit_code"]) == ("failed", 1)
 
 
+def test_a_rank_that_fails_before_it_connects_is_blamed_not_its_victim(trainprof):
+    script = f"if [ $RANK = 1 ]; then exec {RANK} pause:go exit:3; fi; exec {RANK} steps:1:1 pause:x"
+    launcher = [tool("torchrun"), "--standalone", "--nproc-per-node=2", "--no-python"]
+    job = trainprof.start("--", *launcher, "sh", "-c", script)
+    trainprof.paused("x")
+    assert "Rank 1 probably failed before" in trainprof.finish(job)
+    assert findings(trainprof.summary(), "crash")[0]["ranks"] == [1]
+
+
+def test_a_statically_linked_program_runs_unrecorded(trainprof):
+    result = trainprof.run(BUILD / "tests" / "static_rank")
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert "Statically linked programs" in prose(result.stderr)
+
+
 def test_the_outside_nvtx_workload_is_counted_exactly(trainprof):
     source = shared_file("workloads/nvtx_load.cpp")
     cache = (BUILD / "CMakeCache.txt").read_text()
@@ -189,6 +204,7 @@ def test_a_cut_or_lost_file_is_missed_by_an_exact_count(trainprof):
     assert [stored(rank) + rank["dropped"] for rank in report["ranks"]] == [300_020] * 2
     assert min(stored(rank) for rank in report["ranks"]) == 0 < max(map(stored, report["ranks"]))
     assert "process-0.tpr is cut short" in trainprof("report", trainprof.out).stdout
+    assert "recording/process-1.tpr is missing." in report["notes"]
 
 
 def test_without_a_folder_for_its_sockets_the_job_runs_unrecorded(trainprof):

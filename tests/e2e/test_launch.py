@@ -115,6 +115,8 @@ def test_workers_in_their_own_sessions_do_not_outlive_a_killed_launcher(trainpro
     assert not any(map(is_alive, workers + ours))
     assert [rank["steps"]["count"] for rank in trainprof.summary()["ranks"]] == [20, 20]
     assert list(trainprof.runtime.glob("*/*")) == []
+    assert findings(trainprof.summary(), "crash") == []
+    assert "command failed with status 137 (SIGKILL)" in job.stderr.read()
 
 
 def test_a_detached_child_holding_stdout_is_not_waited_for(trainprof):

@@ -67,7 +67,7 @@ def test_a_step_range_can_be_named_with_its_domain(trainprof):
 
 def test_a_step_range_that_never_occurs_is_reported(trainprof):
     result = trainprof.run("--step-range", "stpe", RANK, "steps:3:1")
-    assert 'no range named "stpe" has ended' in prose(result.stderr)
+    assert '"stpe" never ended. Seen instead: "step", "work". Did you mean "step"?' in prose(result.stderr)
 
 
 def test_children_that_inherit_the_rank_are_not_ranks(trainprof):

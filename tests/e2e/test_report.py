@@ -112,6 +112,12 @@ def test_another_programs_summary_is_never_overwritten(trainprof):
     assert (trainprof.out / "summary.json").read_text() == "mine"
 
 
+def test_a_summary_that_the_job_writes_is_kept(trainprof):
+    for script in ("echo mine > run/summary.json", "true"):
+        assert "trainprof-summary.json" in trainprof.run("-f", "sh", "-c", script).stderr
+        assert (trainprof.out / "summary.json").read_text() == "mine\n"
+
+
 def test_a_dry_run_prints_the_settings_and_starts_nothing(trainprof):
     result = trainprof("run", "--dry-run", "--session=s", "--max-detail=1M", "touch", "4")
     lines = result.stdout.splitlines()
@@ -146,7 +152,7 @@ def test_a_stored_run_of_each_format_opens_whole(trainprof, run):
     assert findings(report, "straggler")[0]["ranks"] == [2]
 
 
-@pytest.mark.parametrize("verb", ["run", "demo", "stop", "status", "sessions", "report"])
+@pytest.mark.parametrize("verb", ["run", "demo", "start", "stop", "status", "sessions", "report"])
 def test_the_man_pages_have_every_option(trainprof, verb):
     [page] = [p for p in (ROOT / "man").glob("*.1") if f'.SS "trainprof {verb}' in p.read_text()]
     options = {"capture_output": True, "text": True, "check": True}

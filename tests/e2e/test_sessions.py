@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import RANK, TIMEOUT, count, findings, is_alive, prose
+from harness import RANK, TIMEOUT, count, findings, is_alive, process_state, prose, wait_until
 
 
 def start(trainprof, *script, name="demo", ranks=4):
@@ -39,7 +39,7 @@ def test_stop_keeps_every_event_of_ranks_that_are_blocked_or_stopped(trainprof):
     assert job.returncode == 0
     assert [(r["steps"]["count"], count(r, "work")) for r in summary["ranks"]] == [(8, 5000)] * 4
     assert (capture["first_step"], capture["last_step"], capture["closed_by"]) == (1, 5, "stop")
-    assert capture["ranks"] == [{"rank": r, "events": 5005, "complete": True} for r in range(4)]
+    assert [(rank["events"], rank["complete"]) for rank in capture["ranks"]] == [(5005, True)] * 4
 
 
 def test_what_stop_confirmed_survives_an_immediate_kill(trainprof):
@@ -110,6 +110,16 @@ def test_a_killed_session_is_not_listed_and_its_sockets_are_cleared(trainprof):
     assert list(trainprof.runtime.glob("*/*")) == []
 
 
+def test_a_suspended_session_is_listed_and_says_so(trainprof):
+    job, _ = start(trainprof, ranks=1)
+    job.send_signal(signal.SIGSTOP)
+    wait_until(lambda: process_state(job.pid) == "T", "the session is suspended")
+    listed, stopped = trainprof("sessions", "--json"), trainprof("stop")
+    job.send_signal(signal.SIGCONT)
+    assert json.loads(listed.stdout) == [{"session": "demo", "pid": job.pid, "suspended": True}]
+    assert (stopped.returncode, "is suspended" in stopped.stderr) == (2, True)
+
+
 def test_default_names_do_not_collide(trainprof):
     for _ in range(2):
         assert trainprof("run", "true", env={"SLURM_JOB_ID": "77"}).returncode == 0
@@ -143,12 +153,18 @@ def test_other_users_cannot_reach_a_session(trainprof):
     # Even if the permissions are opened up, the session checks who is asking.
     for path in [control, *control.parents[:3]]:
         path.chmod(0o777)
+    unset = dict.fromkeys(["steps", "duration", "backend"])
+    request = json.dumps({"version": 1, "verb": "stop", "ranks": [], **unset}).encode() + b"\n"
     ask = f"""import os, socket, contextlib
 os.setuid(65534)
 s = socket.socket(socket.AF_UNIX); s.connect({str(control)!r})
-with contextlib.suppress(ConnectionError): s.send(b"1 stop\\n"); print(s.recv(9).decode(), end="")
+with contextlib.suppress(ConnectionError): s.send({request!r}); print(s.recv(9).decode(), end="")
 """
     assert subprocess.check_output([sys.executable, "-c", ask]) == b""
     assert "only you can open" in trainprof("status").stderr
     control.parents[1].chmod(0o700)
     assert json.loads(trainprof("status", "--json").stdout)["capturing"] is True
+    with socket.socket(socket.AF_UNIX) as owner:
+        owner.connect(str(control))
+        owner.send(request)
+        assert json.load(owner.makefile())["capturing"] is False

@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from harness import PROGRAM, RANK, TIMEOUT, findings, process_state, wait_until
@@ -79,6 +80,34 @@ def test_suspending_trainprof_suspends_and_resumes_the_job(trainprof):
     job.send_signal(signal.SIGCONT)
     trainprof.finish(job)
     assert job.returncode == 0
+
+
+@pytest.mark.parametrize("where", ["before trainprof", "in the ranks"])
+def test_a_signal_that_the_job_ignores_does_not_hide_a_later_crash(trainprof, where):
+    ignore = (lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)) if "before" in where else None
+    script = f"trap '' HUP; exec {RANK} steps:1:1 pause:go 1@kill pause:never"
+    job = trainprof.start("--nproc-per-node=2", "sh", "-c", script, preexec_fn=ignore)
+    trainprof.paused("go", 2)
+    job.send_signal(signal.SIGHUP)
+    status = Path(f"/proc/{job.pid}/status")
+    wait_until(lambda: "ShdPnd:\t0000000000000000" in status.read_text(), "the signal is taken")
+    assert "Rank 1" in trainprof.finish(job)
+    assert [rank["signal"] for rank in trainprof.summary()["ranks"]] == [15, 9]
+
+
+def test_control_c_leaves_a_shells_loop(trainprof):
+    loop = f"for i in 1 2; do {PROGRAM} run -f -o run {RANK} pause:$i; done; touch after"
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.chdir(trainprof.folder)
+        os.execvpe("bash", ["bash", "-c", loop], trainprof.env)
+    trainprof.resume("2")
+    trainprof.paused("1")
+    os.write(terminal, b"\x03")
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
+    os.close(terminal)
+    assert trainprof.summary()["job"]["exit_code"] == 130
+    assert not (trainprof.folder / "after").exists()
 
 
 def test_a_terminated_job_is_reported_whole_and_not_as_a_crash(trainprof):

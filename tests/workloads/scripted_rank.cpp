@@ -44,6 +44,17 @@ void steps(long count, long ranges, long sleep_ms) {
   });
 }
 
+// Automatic steps, as framework hooks report them.
+void updates(long count, long optimizers) {
+  repeat(count, [&] {
+    for (long optimizer = 1; optimizer <= optimizers; ++optimizer) {
+      trainprof_phase_begin(TRAINPROF_OPTIMIZER);
+      emit(("optimizer " + std::to_string(optimizer)).c_str(), 1);
+      trainprof_probe->update_end(optimizer);
+    }
+  });
+}
+
 // Makes TAG.RANK, which holds the pid, then makes no call until the test makes TAG.
 void pause_until(const std::string& tag) {
   const std::string ready = tag + "." + rank;
@@ -171,6 +182,10 @@ int main(int argc, char** argv) {
       {"spawn", [&] { in_child([&] { execl(argv[0], argv[0], "ranges:loader:5", nullptr); }); }},
       {"setenv", [&] { setenv(words[1].c_str(), words[2].c_str(), 1); }},
       {"pause", [&] { pause_until(words[1]); }},
+      {"start", trainprof::start_capture},
+      {"stop", trainprof::stop_capture},
+      {"sleep", [&] { usleep(number(1) * 1000); }},
+      {"updates", [&] { updates(number(1), number(2)); }},
       {"scribble", scribble},
       {"manners", check_guest_manners},
       {"kill", [] { std::raise(SIGKILL); }},

@@ -30,12 +30,15 @@ struct SharedRegion {
 
   probe::RingWriter writer(std::uint32_t slot) const {
     region.header().slots_used = layout.slots();
-    return {region, region.slot(slot).ring, layout.thread_ring(slot)};
+    probe::RingWriter ring(region, region.slot(slot).ring, layout.thread_ring(slot));
+    ring.write<1>({first_word(Kind::capture, 0, 1)});
+    return ring;
   }
 
   void drain() {
     recording::PayloadBuilder payload;
-    agent::DrainTarget target{process, payload, &payload, SIZE_MAX, {}};
+    agent::DrainTarget target{process,  payload, [&](model::StreamId) { return &payload; },
+                              SIZE_MAX, {},      [](auto, auto) {}};
     drainer.drain(reader, target);
     REQUIRE(recording::read_events(payload.finish(process, 1), events));
   }

@@ -50,6 +50,13 @@ TEST_CASE_FIXTURE(TwoDeaths, "ranks that were told to end have not crashed") {
 }
 
 TEST_CASE_FIXTURE(TwoDeaths,
+                  "a rank that worked on after a signal and was then killed has crashed") {
+  job.interrupted_ns = 5 * second;
+  late.last_event_ns = 9 * second;
+  CHECK(blamed() == std::vector{0});
+}
+
+TEST_CASE_FIXTURE(TwoDeaths,
                   "an end that the kernel did not explain counts only if the job failed") {
   early.exit = {};
   CHECK(blamed() == std::vector{1});

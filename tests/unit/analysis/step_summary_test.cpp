@@ -11,7 +11,8 @@ namespace {
 constexpr std::int64_t second = 1'000'000'000;
 
 RankResult summarise(StepSource source, const std::vector<model::StepPart>& parts) {
-  StepSummary summary(source, StepSampling(parts.back().number), {});
+  CapturedStepFinder captured({});
+  StepSummary summary(source, StepSampling(parts.back().number), captured);
   for (const model::StepPart& part : parts) summary.add(part);
   RankResult result;
   RankSteps steps;
