@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "config/options.hpp"
 #include "launch/supervisor.hpp"
+#include "nsys/session.hpp"
 #include "session/job_commands.hpp"
 #include "session/plan.hpp"
 #include "session/recorder.hpp"
@@ -37,6 +38,15 @@ launch::Command user_command(const config::Settings& settings) {
   return command;
 }
 
+agent::Collector collector_for(nsys::Session& nsys, const recording::RunPaths& paths) {
+  return {.start =
+              [&nsys, paths](model::StreamId capture) {
+                std::filesystem::create_directory(paths.capture(capture));
+                nsys.start(paths.capture(capture) / (base::host_name() + ".nsys-rep"));
+              },
+          .stop = [&nsys] { return nsys.stop(); }};
+}
+
 launch::Outcome run_recorded(const config::Settings& settings, launch::Command command,
                              agent::CapturePlan plan, Reservation reservation,
                              const launch::SignalGate& signals, const Reporter& reporter) {
@@ -57,12 +67,19 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
     job.notes.push_back(note);
   }
 
+  std::optional<nsys::Session> nsys;
   std::optional<agent::Director> director;
   std::optional<launch::Supervisor> supervisor;
   try {
     std::vector<launch::Command> commands = job_commands(command, settings);
-    director.emplace(std::move(reservation.board), std::move(plan), std::nullopt);
-    supervisor.emplace(commands, signals);
+    std::optional<agent::Collector> collector;
+    if (settings.backend == config::Backend::nsys) {
+      nsys.emplace(settings, signals).attach(commands);
+      collector =
+          collector_for(*nsys, {std::filesystem::absolute(reservation.folder->paths().root)});
+    }
+    director.emplace(std::move(reservation.board), std::move(plan), std::move(collector));
+    supervisor.emplace(commands, signals, nsys ? nsys->keeper() : 0);
   } catch (...) {
     reservation.folder->discard();
     throw;
@@ -83,6 +100,7 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
 int run_session(config::Settings settings, const Reporter& reporter) {
   launch::Command command = user_command(settings);
   agent::CapturePlan plan = capture_plan(settings, expected_world_size(settings));
+  if (settings.backend == config::Backend::nsys) nsys::require_nsys(command.environment);
   const launch::SignalGate signals;
   std::optional<Reservation> reservation = reserve(settings);
   const launch::Outcome outcome =

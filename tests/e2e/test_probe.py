@@ -127,7 +127,7 @@ def test_the_probe_exports_two_symbols_and_needs_only_libc():
     symbols = subprocess.check_output(
         [tool("nm"), "-D", "--defined-only", PROBE], text=True
     ).split()[2::3]
-    assert symbols == ["InitializeInjectionNvtx2", "trainprof_get_api"]
+    assert symbols == ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension", "trainprof_get_api"]
     dynamic = subprocess.check_output([tool("readelf"), "-d", PROBE], text=True)
     needed = [line.split("[")[1] for line in dynamic.splitlines() if "NEEDED" in line]
     assert all(name.startswith(("libc.", "ld-", "libpthread.", "libdl.")) for name in needed)
