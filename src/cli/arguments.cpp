@@ -33,8 +33,7 @@ void declare_start(CLI::App& command, config::StartSettings& start) {
     const auto set_or_refuse = [=](const std::string& text) {
       config::in_context(flag, [&] { set(text); });
     };
-    return command.add_option_function<std::string>(flag, set_or_refuse, help)
-        ->type_name(value_name);
+    return command.add_option(flag)->description(help)->each(set_or_refuse)->type_name(value_name);
   };
   CLI::Option* steps = add("--steps", "N", "Capture this many whole steps", [&](auto text) {
     start.steps = config::parse_integer(text, 1, config::max_step);

@@ -25,6 +25,7 @@ void check_value(const JobFile& job, const Node& node, const BlockKey& declared)
   job.expect(node, Node::Kind::mapping, "indented lines of key: value");
   if (declared.children.empty()) return;
   std::vector<std::string> known;
+  known.reserve(declared.children.size());
   for (const BlockKey& key : declared.children) known.push_back(key.name);
   for (const Node& child : node.children) {
     const auto key = std::ranges::find(declared.children, child.key, &BlockKey::name);

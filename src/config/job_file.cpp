@@ -27,11 +27,10 @@ void JobFile::note(const Node& node, std::string_view rest_of_sentence) {
 void JobFile::expect(const Node& node, Kind kind, std::string_view what) const {
   if (node.kind == kind) return;
   // The value is left out, since it may be a secret.
-  const char* found = node.kind == Kind::scalar ? "a single value"
-                      : node.kind == Kind::list ? "a list"
-                      : node.kind == Kind::mapping
-                          ? "a mapping (text with \": \" needs quotes)"
-                          : "nothing (\"\", \"~\" and \"null\" need quotes)";
+  const char* found = node.kind == Kind::scalar    ? "a single value"
+                      : node.kind == Kind::list    ? "a list"
+                      : node.kind == Kind::mapping ? "a mapping (text with \": \" needs quotes)"
+                                                   : "nothing (empty text, ~ and null need quotes)";
   refuse(node, fmt::format("expected {}, not {}", what, found));
 }
 
@@ -44,6 +43,7 @@ std::vector<std::string> JobFile::texts(const Node& node) const {
   if (node.kind == Kind::scalar) return {node.text};
   expect(node, Kind::list, "a list or a single value");
   std::vector<std::string> entries;
+  entries.reserve(node.children.size());
   for (const Node& entry : node.children) {
     entries.push_back(text({entry.kind, entry.line, node.key, entry.text}));
   }

@@ -209,6 +209,7 @@ std::string origin_of(const Settings& settings, const std::string& key) {
 
 base::NamedValues named_values(const Settings& settings) {
   std::vector<std::string> names;
+  names.reserve(settings.env.size());
   for (const auto& [name, value] : settings.env) names.push_back(name);
   base::NamedValues values{{"env", names}, {"working_dir", to_value(settings.working_dir)}};
   Settings stored = settings;

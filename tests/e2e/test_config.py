@@ -138,6 +138,13 @@ def test_the_working_dir_is_relative_to_the_file(trainprof):
     check(trainprof, ["--config", "jobs/a.yaml"], {"working_dir": expected})
 
 
+def test_a_command_string_runs_in_the_files_folder_and_environment(trainprof):
+    (trainprof.folder / "code").mkdir()
+    text = "command: echo $WORD | tr a-z A-Z > said; exit 3\nenv: {WORD: yes}\nworking_dir: code"
+    assert trainprof.run(job(trainprof, text)).returncode == 3
+    assert (trainprof.folder / "code" / "said").read_text() == "YES\n"
+
+
 def test_a_dry_run_loads_again_with_the_same_settings(trainprof):
     config = job(trainprof, 'env: {A: "x: \\"y\\"\\n", B: 010, C: ""}\nworking_dir: .')
     flags = "-o a%%h -p e@d -d 0.1 --capture-range-end repeat-shutdown:3 --ranks 3,0-1 --level 0"
