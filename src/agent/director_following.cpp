@@ -159,7 +159,7 @@ void Director::drive_nsys(Followed& followed, const JobProgress& job) {
   try {
     const std::map<pid_t, std::uint64_t> events = nsys_call_.get();
     for (const RankProgress& rank : job.ranks) {
-      if (const auto found = events.find(rank.pid); found != events.end())
+      if (const auto found = events.find(rank.pid); found != events.end() && found->second > 0)
         capture.saved[rank.rank] = {found->second, true};
     }
     followed.nsys = followed.nsys == Nsys::starting ? Nsys::collecting : Nsys::done;

@@ -15,7 +15,11 @@ bool Capture::has_rank(int rank) const {
 SavedCapture share_of(const Capture& capture, int rank, const Process& process) {
   if (!capture.is_native()) {
     const auto saved = capture.saved.find(rank);
-    return saved == capture.saved.end() ? SavedCapture{} : saved->second;
+    if (saved == capture.saved.end()) return {};
+    // nsys loses what a process had not yet written when a signal ended it.
+    const bool was_cut = capture.backend == "nsys" && process.exit.signal && process.end_ns &&
+                         process.end_ns <= capture.end_ns.value_or(*process.end_ns);
+    return {saved->second.events, saved->second.is_complete && !was_cut};
   }
   const Tally tally = process.tally(capture.id);
   // It ended before the window began, or before it closed on the others.

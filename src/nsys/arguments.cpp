@@ -78,11 +78,9 @@ std::vector<Option> own_options(const config::Settings& settings, const Help& he
                                 std::vector<std::string>& notes) {
   const int level = settings.level.value_or(1);
   std::vector<std::string> trace = settings.trace;
-  if (trace.empty()) {
-    trace = {"nvtx", "cuda"};
-    // Without it, the sizes are in the payloads of NCCL's NVTX ranges.
-    if (level >= 1 && help.launch.find("'nccl'") != std::string::npos) trace.emplace_back("nccl");
-  }
+  // NCCL's NVTX ranges carry each collective's size. `nccl` would turn them off for a plugin that
+  // only recent versions of NCCL load.
+  if (trace.empty()) trace = {"nvtx", "cuda"};
   std::vector<Option> options{{"--trace", fmt::to_string(fmt::join(trace, ","))},
                               {"--sample", settings.sample.value_or("none")}};
   if (settings.nic_metrics) options.push_back({"--nic-metrics", "true"});
@@ -91,6 +89,11 @@ std::vector<Option> own_options(const config::Settings& settings, const Help& he
         {"--pytorch", settings.record_shapes ? "autograd-shapes-nvtx" : "autograd-nvtx"});
   } else if (level >= 2) {
     notes.emplace_back("This nsys cannot record PyTorch operators; --backend torch can.");
+  }
+  if (!settings.ranks.empty() || settings.one_per_stage) {
+    notes.emplace_back(
+        "nsys records every rank of the host; the chosen ranks only set its window. --backend "
+        "native or torch leaves the others out.");
   }
   return options;
 }

@@ -53,8 +53,7 @@ int detach(int socket) {
   for (const int descriptor : base::open_descriptors()) {
     if (descriptor != kept) ::close(descriptor);
   }
-  ::dup2(::open("/dev/null", O_RDWR), STDOUT_FILENO);
-  ::dup2(STDIN_FILENO, STDERR_FILENO);
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) ::open("/dev/null", O_RDWR);
   return kept;
 }
 
@@ -130,8 +129,8 @@ Keeper::Keeper(const config::Settings& settings, const std::string& nsys,
                const launch::Environment& environment) {
   const fs::path folder = make_folder(environment);
   std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0 ||
-      (pid_ = ::fork()) < 0) {
+  pid_ = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? ::fork() : -1;
+  if (pid_ < 0) {
     const std::string reason = base::describe_errno();
     ::rmdir(folder.c_str());
     throw base::Error("cannot start a process for nsys: {}", reason);

@@ -1,4 +1,6 @@
 // NVTX injection: fills in the function table of each library in the process that uses NVTX.
+#include <sys/auxv.h>
+
 #include "probe/events.hpp"
 #include "probe/handles.hpp"
 #include "probe/nvtx_chain.hpp"

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "model/identity.hpp"
+#include "nsys/variables.hpp"
 #include "session/torch_options.hpp"
 #include "wire/hello.hpp"
 
@@ -66,15 +67,7 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
   environment["TRAINPROF_TORCH"] =
       torch_options(settings, fs::absolute(reservation.folder->paths().root));
 
-  std::string& nvtx_tool = environment["NVTX_INJECTION64_PATH"];
-  if (fs::exists(nvtx_tool, ignored) && fs::path(nvtx_tool).filename() != probe.filename()) {
-    notes.push_back(
-        fmt::format("NVTX ranges are not recorded: NVTX serves one tool, and "
-                    "NVTX_INJECTION64_PATH already names {}.",
-                    nvtx_tool));
-  } else {
-    nvtx_tool = probe;
-  }
+  nsys::put_probe_first(environment, probe);
 
   // An empty entry would add the working directory to the job's path.
   std::string& python_path = environment["PYTHONPATH"];

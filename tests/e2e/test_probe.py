@@ -123,11 +123,15 @@ def test_the_probe_keeps_errno_and_holds_no_descriptor(trainprof):
     assert record(trainprof, "manners")["marks"] == {"first": 1}
 
 
-def test_the_probe_exports_two_symbols_and_needs_only_libc():
+def test_the_probe_exports_three_symbols_and_needs_only_libc():
     symbols = subprocess.check_output(
         [tool("nm"), "-D", "--defined-only", PROBE], text=True
     ).split()[2::3]
-    assert symbols == ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension", "trainprof_get_api"]
+    assert symbols == [
+        "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
+        "trainprof_get_api",
+    ]
     dynamic = subprocess.check_output([tool("readelf"), "-d", PROBE], text=True)
     needed = [line.split("[")[1] for line in dynamic.splitlines() if "NEEDED" in line]
     assert all(name.startswith(("libc.", "ld-", "libpthread.", "libdl.")) for name in needed)
@@ -147,11 +151,11 @@ def test_a_rank_with_no_room_for_shared_memory_runs_and_is_explained(trainprof):
     assert "raise ulimit -f" in trainprof.summary()["notes"][0]
 
 
-def test_an_outer_nsys_keeps_its_nvtx_ranges(trainprof):
+def test_an_outer_nsys_and_trainprof_both_get_the_nvtx_ranges(trainprof):
     nsys = [tool("nsys"), "profile", "-s", "none", "--cpuctxsw=none", "-t", "nvtx", "--stats=true"]
     command = [*nsys, PROGRAM, "run", "-o", trainprof.out, RANK, "ranges:kept:3", "timers:2"]
     output = subprocess.check_output(command, cwd=trainprof.folder, env=trainprof.env, text=True)
     summary = trainprof.summary()
     assert "kept" in output
-    assert "NVTX ranges are not recorded" in summary["notes"][0]
+    assert count(summary["ranks"][0], "kept") == 3
     assert counts(summary["ranks"][0]["timers"]) == {"timer": 2}

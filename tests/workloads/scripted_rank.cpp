@@ -102,8 +102,8 @@ void every_nvtx_form() {
   nvtxRangePushEx(named(NVTX_MESSAGE_TYPE_UNICODE, {.unicode = L"extended"}));
   nvtxRangePop();
   nvtxRangePop();
-  nvtxRangePop();  // one too many
-  emit(nullptr, 1);
+  nvtxRangePop();                                                              // one too many
+  emit(std::getenv("TRAINPROF_NEXT_NVTX_TOOL") == nullptr ? nullptr : "", 1);  // null crashes nsys
 
   // Domains have separate stacks: red's range ends first although blue's began later.
   nvtxDomainRangePushEx(red, ascii("shared"));
