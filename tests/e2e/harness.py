@@ -15,7 +15,7 @@ PROGRAM = BUILD / "bin" / "trainprof"
 WORKLOADS = ROOT / "tests" / "workloads"
 RANK = BUILD / "tests" / "scripted_rank"
 SHARED = ROOT.parent / "shared"
-TIMEOUT = 300
+TIMEOUT = float(os.environ.get("TRAINPROF_TEST_TIMEOUT", "300"))
 
 
 def tool(name):
