@@ -26,7 +26,7 @@ apt_get() {
 
 # apt_prepare WHAT: refreshes the package lists, once, in order to install WHAT.
 apt_prepare() {
-  ((EUID == 0)) || have sudo || die "there is no sudo; have root install: $1"
+  ((EUID == 0)) || have sudo || die "there is no sudo; have root install these, then try again: $1"
   [[ -z ${apt_is_fresh:-} ]] || return 0
   # One broken third-party source fails the update, and need not stop us.
   apt_get update || note "apt-get update failed; going on with the lists as they are"
@@ -161,7 +161,10 @@ build() {
 
 # Builds everything, and puts PyTorch's python, torchrun and pytest, and nsys, on PATH.
 prepare_tests() {
-  apt_install binutils man-db tmux util-linux
+  [[ $TOOLS != *[[:space:]]* ]] ||
+    die "conda-forge's torchrun cannot run from '$TOOLS'; set TRAINPROF_TOOLS to a path without spaces"
+  # nsys writes no .nsys-rep without libdw; elfutils brings it under each release's name for it.
+  apt_install binutils elfutils man-db tmux util-linux
   build ON
   conda_install torch python=3.12 pytorch-cpu=2.13 numpy pytest
   conda_install nsys --no-deps nsight-compute=2026.1
