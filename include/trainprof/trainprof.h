@@ -1,7 +1,8 @@
 /* The C API of trainprof. Header only: under `trainprof run` it loads the probe when the program
  * starts; anywhere else every call does nothing. Link with -ldl before glibc 2.34.
  *
- * Every function may be called from any thread, never blocks, and keeps errno. Names are copied.
+ * Every function may be called from any thread, and keeps errno. None blocks, except to let nsys
+ * start a capture. Names are copied.
  */
 #ifndef TRAINPROF_TRAINPROF_H
 #define TRAINPROF_TRAINPROF_H
