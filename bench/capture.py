@@ -106,6 +106,26 @@ def compare(
         print(f"| {what} | {figures} | 1/{target} |", flush=True)
 
 
+def range_cost(*options: str) -> float:
+    return printed(run([*OURS, *options, LOAD, "3000000"]), "ns_per_range")[0]
+
+
+def windows(rounds: int) -> None:
+    """The range "batch" is a step of 1,000 ranges."""
+    steps = ["--step-range", "batch"]
+    cases = {
+        "inside a window": steps,
+        "before a window": [*steps, "--steps", "1000000"],
+        "after a window": [*steps, "--steps", "1"],
+        "waiting for an NVTX trigger": ["--nvtx-capture", "never"],
+    }
+    results = [{case: range_cost(*cases[case]) for case in cases} for _ in range(4 * rounds)]
+    print("| an NVTX range | cost | of inside |\n|---|---|---|")
+    costs = {case: statistics.median(result[case] for result in results) for case in cases}
+    for case, cost in costs.items():
+        print(f"| {case} | {cost:.1f} ns | 1/{costs['inside a window'] / cost:.1f} |", flush=True)
+
+
 def sustained_rate(ranks: int, seconds: int) -> None:
     count = seconds * 1_000_000
     output = run([*OURS, "--nproc-per-node", str(ranks), LOAD, str(count), "1000000"])
@@ -135,6 +155,8 @@ def main() -> None:
         compare(one_range, rounds, {"ns": ("an NVTX range", 5), "bytes": ("on disk, a range", 2)})
         compare(wrapping_true, rounds, {"ms": ("wrapping `true`", 20)})
         compare(stopping_four_ranks, rounds, {"ms": ("stopping 4 ranks", 5)})
+        print()
+        windows(rounds)
         print()
         sustained_rate(ranks=4, seconds=20)
         for steps in (500_000, 5_000_000):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import time
@@ -14,6 +15,7 @@ BUILD = Path(os.environ.get("TRAINPROF_BUILD", ROOT / "build")).resolve()
 PROGRAM = BUILD / "bin" / "trainprof"
 WORKLOADS = ROOT / "tests" / "workloads"
 RANK = BUILD / "tests" / "scripted_rank"
+SH_RANK = shlex.quote(str(RANK))
 SHARED = ROOT.parent / "shared"
 TIMEOUT = float(os.environ.get("TRAINPROF_TEST_TIMEOUT", "300"))
 

@@ -10,6 +10,7 @@ from harness import (
     BUILD,
     PROGRAM,
     RANK,
+    SH_RANK,
     TIMEOUT,
     children,
     count,
@@ -44,7 +45,7 @@ def test_a_killed_rank_keeps_every_range_that_it_closed_and_is_named(trainprof):
 
 
 def test_a_rank_killed_under_another_launcher_is_named(trainprof):
-    script = f"RANK=1 {RANK} steps:3:10 kill; RANK=0 {RANK} steps:3:10 exit:1"
+    script = f"RANK=1 {SH_RANK} steps:3:10 kill; RANK=0 {SH_RANK} steps:3:10 exit:1"
     assert trainprof.run("sh", "-c", script).returncode == 1
     summary = trainprof.summary()
     assert findings(summary, "crash")[0]["ranks"] == [1]
@@ -52,7 +53,7 @@ def test_a_rank_killed_under_another_launcher_is_named(trainprof):
 
 
 def test_a_rank_that_fails_before_it_connects_is_blamed_not_its_victim(trainprof):
-    script = f"if [ $RANK = 1 ]; then exec {RANK} pause:go exit:3; fi; exec {RANK} steps:1:1 pause:x"
+    script = f"if [ $RANK = 1 ]; then exec {SH_RANK} pause:go exit:3; fi; exec {SH_RANK} steps:1:1 pause:x"
     launcher = [tool("torchrun"), "--standalone", "--nproc-per-node=2", "--no-python"]
     job = trainprof.start("--", *launcher, "sh", "-c", script)
     trainprof.paused("x")
@@ -73,14 +74,16 @@ def test_the_outside_nvtx_workload_is_counted_exactly(trainprof):
     program = trainprof.folder / "nvtx_load"
     compiler = [tool("c++"), "-std=c++17", "-pthread", "-I", headers]
     subprocess.run([*compiler, source, "-o", program, "-ldl"], check=True)
-    load = "--steps 10 --ranges 5000 --threads 4 --kill-rank 1 --kill-after 6".split()
-    assert trainprof.run(*STEPS, "--nproc-per-node", 2, program, *load).returncode == 137
+    load = "--steps 10 --ranges 5000 --threads 4 --kill-rank 1 --kill-after 6"
+    assert trainprof.run(*STEPS, "--nproc-per-node", 2, program, *load.split()).returncode == 137
     killed = trainprof.summary()["ranks"][1]
     assert (count(killed, "work"), killed["steps"]["count"], killed["dropped"]) == (120_000, 6, 0)
 
 
 def test_the_job_outlives_a_killed_trainprof_and_the_recording_opens(trainprof):
-    script = f"{RANK} steps:5:100 pause:go steps:5:1000000 && {RANK} steps:1:1 && echo done $RANK"
+    script = (
+        f"{SH_RANK} steps:5:100 pause:go steps:5:1000000 && {SH_RANK} steps:1:1 && echo done $RANK"
+    )
     job = trainprof.start(*STEPS, "--session=s", "--nproc-per-node=2", "sh", "-c", script)
     trainprof.paused("go", 2)
     ours = children(job.pid)
@@ -185,7 +188,7 @@ def test_detail_stops_at_its_limit_and_telemetry_goes_on(trainprof):
 
 
 def test_a_rank_that_never_connects_is_listed_as_missing(trainprof):
-    script = f'if [ "$RANK" = 2 ]; then exec env -i {RANK} steps:1:1; fi; {RANK} steps:1:1'
+    script = f'if [ "$RANK" = 2 ]; then exec env -i {SH_RANK} steps:1:1; fi; {SH_RANK} steps:1:1'
     result = trainprof.run("--nproc-per-node", 4, "sh", "-c", script)
     summary = trainprof.summary()
     missing = summary["ranks"][2]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import PROGRAM, RANK, TIMEOUT, children, findings, is_alive, prose, wait_until
+from harness import PROGRAM, RANK, SH_RANK, TIMEOUT, children, findings, is_alive, prose, wait_until
 
 
 def test_arguments_arrive_untouched(trainprof):
@@ -98,7 +98,7 @@ def test_one_ranks_failure_ends_the_others_and_gives_the_status(trainprof):
 
 
 def test_a_leftover_that_ignores_sigterm_is_killed(trainprof):
-    script = f"(trap '' TERM; exec {RANK} pause:never) & {RANK} pause:go exit:4"
+    script = f"(trap '' TERM; exec {SH_RANK} pause:never) & {SH_RANK} pause:go exit:4"
     job = trainprof.start("--", "sh", "-c", script)
     [stubborn] = trainprof.paused("never")
     trainprof.finish(job)
@@ -106,7 +106,7 @@ def test_a_leftover_that_ignores_sigterm_is_killed(trainprof):
 
 
 def test_workers_in_their_own_sessions_do_not_outlive_a_killed_launcher(trainprof):
-    script = f"for r in 0 1; do RANK=$r setsid {RANK} steps:20:5 pause:never & done; wait"
+    script = f"for r in 0 1; do RANK=$r setsid {SH_RANK} steps:20:5 pause:never & done; wait"
     job = trainprof.start("--step-range", "step", "--", "sh", "-c", script)
     workers = trainprof.paused("never", 2)
     ours = children(job.pid)
@@ -120,7 +120,7 @@ def test_workers_in_their_own_sessions_do_not_outlive_a_killed_launcher(trainpro
 
 
 def test_a_detached_child_holding_stdout_is_not_waited_for(trainprof):
-    job = trainprof.start("--", "sh", "-c", f"setsid {RANK} pause:go &")
+    job = trainprof.start("--", "sh", "-c", f"setsid {SH_RANK} pause:go &")
     [daemon] = trainprof.paused("go")
     assert job.wait(TIMEOUT) == 0
     assert is_alive(daemon)

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import RANK, TIMEOUT, children, is_alive, prose, tool, wait_until
+from harness import RANK, SH_RANK, TIMEOUT, children, is_alive, prose, tool, wait_until
 
 NSYS = ["--backend", "nsys"]
 REPORT = socket.gethostname() + ".nsys-rep"
@@ -114,7 +114,7 @@ def test_a_killed_rank_does_not_cost_the_others_their_report(trainprof):
 
 
 def test_a_rank_that_is_absent_from_the_report_is_named(trainprof):
-    script = f'[ $RANK = 1 ] && unset TRAINPROF_NEXT_NVTX_TOOL; exec "{RANK}" steps:2:1'
+    script = f'[ $RANK = 1 ] && unset TRAINPROF_NEXT_NVTX_TOOL; exec "{SH_RANK}" steps:2:1'
     result = trainprof.run(*NSYS, "--nproc-per-node=3", "sh", "-c", script)
     assert completeness(trainprof) == [[True, False, True]]
     assert "report has nothing of rank 1." in prose(result.stderr)

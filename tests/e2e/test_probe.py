@@ -4,7 +4,7 @@ import resource
 import subprocess
 
 import pytest
-from harness import BUILD, PROGRAM, RANK, count, findings, prose, tool
+from harness import BUILD, PROGRAM, RANK, SH_RANK, count, findings, prose, tool
 
 PROBE = BUILD / "lib" / "trainprof" / "libtrainprof_probe.so"
 C_RANK = BUILD / "tests" / "c_api_rank"
@@ -67,7 +67,9 @@ def test_a_step_range_can_be_named_with_its_domain(trainprof):
 
 def test_a_step_range_that_never_occurs_is_reported(trainprof):
     result = trainprof.run("--step-range", "stpe", RANK, "steps:3:1")
-    assert '"stpe" never ended. Seen instead: "step", "work". Did you mean "step"?' in prose(result.stderr)
+    assert '"stpe" never ended. Seen instead: "step", "work". Did you mean "step"?' in prose(
+        result.stderr
+    )
 
 
 def test_children_that_inherit_the_rank_are_not_ranks(trainprof):
@@ -108,8 +110,8 @@ def test_launcher_variables_are_read_even_when_set_after_start(trainprof, variab
 
 
 def test_restarts_are_kept_apart(trainprof):
-    again = f"TORCHELASTIC_RESTART_COUNT=1 {RANK} steps:8:1"
-    script = f"{RANK} steps:3:1 1@kill; {again}"
+    again = f"TORCHELASTIC_RESTART_COUNT=1 {SH_RANK} steps:8:1"
+    script = f"{SH_RANK} steps:3:1 1@kill; {again}"
     result = trainprof.run("--step-range=step", "--nproc-per-node=2", "sh", "-c", script)
     summary = trainprof.summary()
     [earlier] = summary["other_attempts"]
@@ -146,7 +148,7 @@ def test_the_probe_fits_itself_to_resource_limits(trainprof, limit, size):
 
 
 def test_a_rank_with_no_room_for_shared_memory_runs_and_is_explained(trainprof):
-    result = trainprof.run("sh", "-c", f"ulimit -f 1; exec {RANK} steps:1:1")
+    result = trainprof.run("sh", "-c", f"ulimit -f 1; exec {SH_RANK} steps:1:1")
     assert result.returncode == 0
     assert "raise ulimit -f" in trainprof.summary()["notes"][0]
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import PROGRAM, RANK, TIMEOUT, findings, process_state, wait_until
+from harness import PROGRAM, RANK, SH_RANK, TIMEOUT, findings, process_state, wait_until
 
 # Logs every delivery. SIGRTMAX is read last of all, so its line shows that no other is on its way.
 LISTENER = """
@@ -85,7 +85,7 @@ def test_suspending_trainprof_suspends_and_resumes_the_job(trainprof):
 @pytest.mark.parametrize("where", ["before trainprof", "in the ranks"])
 def test_a_signal_that_the_job_ignores_does_not_hide_a_later_crash(trainprof, where):
     ignore = (lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)) if "before" in where else None
-    script = f"trap '' HUP; exec {RANK} steps:1:1 pause:go 1@kill pause:never"
+    script = f"trap '' HUP; exec {SH_RANK} steps:1:1 pause:go 1@kill pause:never"
     job = trainprof.start("--nproc-per-node=2", "sh", "-c", script, preexec_fn=ignore)
     trainprof.paused("go", 2)
     job.send_signal(signal.SIGHUP)
@@ -96,7 +96,7 @@ def test_a_signal_that_the_job_ignores_does_not_hide_a_later_crash(trainprof, wh
 
 
 def test_control_c_leaves_a_shells_loop(trainprof):
-    loop = f"for i in 1 2; do {PROGRAM} run -f -o run {RANK} pause:$i; done; touch after"
+    loop = f"for i in 1 2; do '{PROGRAM}' run -f -o run {SH_RANK} pause:$i; done; touch after"
     pid, terminal = pty.fork()
     if pid == 0:
         os.chdir(trainprof.folder)

@@ -45,7 +45,9 @@ def test_a_window_holds_both_optimizers_of_its_own_steps(trainprof):
 def test_a_call_in_one_rank_gives_the_same_steps_to_a_rank_that_is_behind(trainprof):
     calls = ["0@steps:4:10", "0@start", "0@steps:2:10", "0@stop", "0@steps:2:10"]
     calls += ["0@start", "0@steps:1:10", "0@stop", "0@steps:3:10"]
-    job = trainprof.start(*STEPS, *MANUAL, "--nproc-per-node=2", RANK, *calls, "pause:go", "1@steps:12:10")
+    job = trainprof.start(
+        *STEPS, *MANUAL, "--nproc-per-node=2", RANK, *calls, "pause:go", "1@steps:12:10"
+    )
     trainprof.paused("go", 2)
     trainprof.finish(job)
     summary = trainprof.summary()
@@ -104,7 +106,12 @@ def test_a_trigger_within_a_step_is_recorded_and_that_step_marked(trainprof):
 
 @pytest.mark.parametrize(("end", "captures"), [("stop-shutdown", 1), ("repeat-shutdown:2", 2)])
 def test_shutdown_waits_for_the_slowest_rank_and_then_ends_the_job(trainprof, end, captures):
-    script = ["steps:1:10", "1@sleep:300", *["push:profile", "steps:1:10", "pop"] * 2, "pause:never"]
+    script = [
+        "steps:1:10",
+        "1@sleep:300",
+        *["push:profile", "steps:1:10", "pop"] * 2,
+        "pause:never",
+    ]
     options = [*STEPS, "--nvtx-capture=profile", "--capture-range-end", end, "--nproc-per-node=2"]
     assert trainprof.run(*options, RANK, *script).returncode == 143
     summary = trainprof.summary()
@@ -132,7 +139,10 @@ def test_start_takes_whole_steps_and_ranks_of_its_own(trainprof):
     script = ["steps:3:10", "1@steps:2:10", "pause:go", "steps:9:10"]
     job = trainprof.start(*STEPS, *MANUAL, "--nproc-per-node=3", RANK, *script)
     trainprof.paused("go", 3)
-    for options, message in [("--ranks=3", "beyond the world size"), ("--backend=nsys", "when the job starts")]:
+    for options, message in [
+        ("--ranks=3", "beyond the world size"),
+        ("--backend=nsys", "when the job starts"),
+    ]:
         refused = trainprof("start", options)
         assert (refused.returncode, message in refused.stderr) == (2, True)
     assert trainprof("start", "--steps", 4, "--ranks", "0-1").returncode == 0
@@ -211,7 +221,9 @@ def test_chosen_ranks_capture_and_all_keep_their_telemetry(trainprof, options, c
     summary = record(trainprof, [*STEPS, *options.split()], "steps:4:10", "timers:2", ranks=8)
     assert work(summary) == [40 if rank in chosen else 0 for rank in range(8)]
     assert [rank["rank"] for rank in summary["captures"][0]["ranks"]] == chosen
-    assert {(r["steps"]["count"], r["timers"]["timer"]["count"]) for r in summary["ranks"]} == {(4, 2)}
+    assert {(r["steps"]["count"], r["timers"]["timer"]["count"]) for r in summary["ranks"]} == {
+        (4, 2)
+    }
 
 
 def test_a_rank_beyond_the_world_size_is_an_error(trainprof):
@@ -259,7 +271,9 @@ for step in range(1, 13):
     optimizer.step()
 torch.distributed.destroy_process_group()
 """)
-    job = trainprof.start(*MANUAL, "--", tool("torchrun"), "--standalone", "--nproc-per-node=2", "train.py")
+    job = trainprof.start(
+        *MANUAL, "--", tool("torchrun"), "--standalone", "--nproc-per-node=2", "train.py"
+    )
     assert job.communicate(timeout=TIMEOUT) and job.returncode == 0
     [capture] = trainprof.summary()["captures"]
     first, second = ({**rank, "rank": None} for rank in capture["ranks"])
