@@ -174,5 +174,9 @@ prepare_tests() {
     mkdir -p "$TOOLS/nsys/path"
     [[ -L $TOOLS/nsys/path/nsys ]] || ln -s "${nsys[0]}" "$TOOLS/nsys/path/nsys"
   fi
+  # Holistic Trace Analysis, with what it imports: the requirements that it lists include JupyterLab.
+  pypi_install hta --no-deps HolisticTraceAnalysis==0.5.0 networkx numpy packaging pandas==2.3.3 \
+    plotly==5.24.1 psutil python-dateutil pytz PyYAML six tenacity tzdata
+  export TRAINPROF_HTA_PYTHON=$TOOLS/hta/bin/python
   export PATH=$TOOLS/torch/bin:$TOOLS/nsys/path:$PATH
 }

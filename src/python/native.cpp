@@ -8,7 +8,12 @@
 #include <cstdint>
 #include <utility>
 
+#include "sigterm.hpp"
+#include "step_watch.hpp"
+
 namespace {
+
+namespace python = trainprof::python;
 
 // Null outside a run, and while paused.
 const trainprof_api* probe;
@@ -47,6 +52,7 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
   const bool is_forward = phase == TRAINPROF_FORWARD;
   if (!api || (is_forward && thread.in_forward)) return PyObject_Call(function, args, kwargs);
 
+  if (!python::enter_phase(*api, phase)) return nullptr;
   const bool was_waiting = set_waiting(false);
   const bool was_in_forward = std::exchange(thread.in_forward, is_forward);
   api->phase_begin(phase);
@@ -59,7 +65,9 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
   }
   thread.in_forward = was_in_forward;
   set_waiting(was_waiting);
-  return result;
+  if (python::leave_phase(*api, phase, result != nullptr)) return result;
+  Py_DecRef(result);
+  return nullptr;
 }
 
 PyObject* begin_wait(PyObject* /*module*/, PyObject* /*unused*/) {
@@ -76,7 +84,20 @@ PyObject* step(PyObject* /*module*/, PyObject* arguments) {
   long long tokens = 0;
   if (!PyArg_ParseTuple(arguments, "L", &tokens)) return nullptr;
   if (tokens < 0) return PyErr_Format(PyExc_ValueError, "tokens is negative: %lld", tokens);
-  if (probe) probe->step(static_cast<std::uint64_t>(tokens));
+  const trainprof_api* const api = probe;
+  if (!api) return none();
+  if (!python::before_step(*api)) return nullptr;
+  api->step(static_cast<std::uint64_t>(tokens));
+  return python::after_step(*api) ? none() : nullptr;
+}
+
+PyObject* start_capture(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (probe) probe->start_capture();
+  return none();
+}
+
+PyObject* stop_capture(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (probe) probe->stop_capture();
   return none();
 }
 
@@ -149,6 +170,8 @@ PyMethodDef methods[] = {
     {"begin_wait", begin_wait, METH_NOARGS, nullptr},
     {"end_wait", end_wait, METH_NOARGS, nullptr},
     {"step", step, METH_VARARGS, nullptr},
+    {"start_capture", start_capture, METH_NOARGS, nullptr},
+    {"stop_capture", stop_capture, METH_NOARGS, nullptr},
     {"timer_begin", timer_begin, METH_O, nullptr},
     {"timer_end", timer_end, METH_VARARGS, nullptr},
     {"counter", counter, METH_VARARGS, nullptr},
@@ -167,5 +190,8 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "trainprof._native", nullptr, -
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): CPython's name.
 PyMODINIT_FUNC PyInit__native() {
   probe = trainprof_probe;
-  return PyModule_Create(&definition);
+  PyObject* const module = PyModule_Create(&definition);
+  if (module && python::add_step_watch(module) && python::add_sigterm_guard(module)) return module;
+  Py_DecRef(module);
+  return nullptr;
 }

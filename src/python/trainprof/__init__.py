@@ -1,4 +1,4 @@
-"""Steps, timers and counters for `trainprof run`. Anywhere else, they go nowhere."""
+"""Steps, captures, timers and counters for `trainprof run`. Anywhere else, they go nowhere."""
 
 import sys
 
@@ -6,6 +6,7 @@ import sys
 if sys.version_info < (3, 7):  # noqa: UP036
     raise ImportError("trainprof needs Python 3.9 or later")
 
-from trainprof._api import counter, step, timer
+from trainprof._api import counter, start_capture, step, stop_capture, timer
+from trainprof._torch_profile import torch_profile
 
-__all__ = ["counter", "step", "timer"]
+__all__ = ["counter", "start_capture", "step", "stop_capture", "timer", "torch_profile"]

@@ -25,6 +25,29 @@ _traced_step = _dynamo.Tripwire(step)
 
 
 @never_compiled
+def start_capture() -> None:
+    """Opens a capture of the same whole steps on all chosen ranks. One rank's call is enough."""
+    if _dynamo.is_tracing():
+        _traced_start.value = None
+        return
+    _process.become_rank()
+    native.start_capture()
+
+
+@never_compiled
+def stop_capture() -> None:
+    """Closes the capture, after the same step on all ranks."""
+    if _dynamo.is_tracing():
+        _traced_stop.value = None
+        return
+    native.stop_capture()
+
+
+_traced_start = _dynamo.Tripwire(never_compiled(lambda _: start_capture()))
+_traced_stop = _dynamo.Tripwire(never_compiled(lambda _: stop_capture()))
+
+
+@never_compiled
 def counter(name: str, value: SupportsFloat) -> None:
     """Records one value of a counter."""
     if not _dynamo.is_tracing():

@@ -39,6 +39,20 @@ def never_compiled(function: Function) -> Function:
     return function
 
 
+@never_compiled
+def call_uncompiled(function: Callable[..., object], *args: object) -> None:
+    """Calls `function` with dynamo off, also for all that it calls."""
+    if _skip_code is None:
+        function(*args)
+        return
+    set_eval_frame = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+    previous = set_eval_frame(None)
+    try:
+        function(*args)
+    finally:
+        set_eval_frame(previous)
+
+
 class Tripwire:
     """Lets traced code have `callback(value)` called each time that its graph has run.
 

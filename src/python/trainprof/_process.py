@@ -19,6 +19,7 @@ _is_rank = False
 _failed_hooks: set[str] = set()
 # Held back until this is known to be a rank: a launcher imports PyTorch too.
 _untold_failures: list[str] = []
+_told: set[str] = set()
 
 
 def _is_importing_parent_script() -> bool:
@@ -65,11 +66,18 @@ def hook_failed(what: str, error: Exception) -> None:
 
 def _tell_failures() -> None:
     while _untold_failures:
-        text = _untold_failures.pop(0)
-        # The job's stderr may be None, closed or full.
-        with contextlib.suppress(AttributeError, OSError, ValueError):
-            sys.stderr.write(f"trainprof: {text}\n")
-        native.note(text)
+        tell(_untold_failures.pop(0))
+
+
+def tell(text: str) -> None:
+    """Puts a sentence on standard error and in the report's notes, once."""
+    if text in _told:
+        return
+    _told.add(text)
+    # The job's stderr may be None, closed or full, or in use by the code that a signal interrupted.
+    with contextlib.suppress(AttributeError, OSError, RuntimeError, ValueError):
+        sys.stderr.write(f"trainprof: {text}\n")
+    native.note(text)
 
 
 def _watch_process() -> None:
