@@ -24,7 +24,7 @@ struct Connection {
   std::int64_t start_ns;  // when the probe was loaded, or the process forked
 };
 
-extern Connection connection;
+extern constinit Connection connection;
 
 using wire::now_ns;
 

@@ -6,7 +6,7 @@
 namespace trainprof::probe {
 
 // The board's revision (32 bits), the step's low bits (16) and the answer for both (16).
-extern std::atomic<wire::Word> gate;
+extern constinit std::atomic<wire::Word> gate;
 
 wire::WindowId refresh_gate();
 

@@ -15,8 +15,8 @@ struct Name {
 };
 
 // By first byte: whether a name could be one of those two, and so matters outside a capture.
-extern std::array<bool, 256> may_be_watched;
-extern bool is_any_range_watched;
+extern constinit std::array<bool, 256> may_be_watched;
+extern constinit bool is_any_range_watched;
 
 inline std::string_view bounded(const char* text) {
   return {text, strnlen(text, wire::max_name_bytes)};

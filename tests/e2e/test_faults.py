@@ -53,7 +53,7 @@ def test_a_rank_killed_under_another_launcher_is_named(trainprof):
 
 
 def test_a_rank_that_fails_before_it_connects_is_blamed_not_its_victim(trainprof):
-    script = f"if [ $RANK = 1 ]; then exec {SH_RANK} pause:go exit:3; fi; exec {SH_RANK} steps:1:1 pause:x"
+    script = f"[ $RANK = 1 ] && exec {SH_RANK} pause:go exit:3; exec {SH_RANK} steps:1:1 pause:x"
     launcher = [tool("torchrun"), "--standalone", "--nproc-per-node=2", "--no-python"]
     job = trainprof.start("--", *launcher, "sh", "-c", script)
     trainprof.paused("x")
@@ -81,9 +81,8 @@ def test_the_outside_nvtx_workload_is_counted_exactly(trainprof):
 
 
 def test_the_job_outlives_a_killed_trainprof_and_the_recording_opens(trainprof):
-    script = (
-        f"{SH_RANK} steps:5:100 pause:go steps:5:1000000 && {SH_RANK} steps:1:1 && echo done $RANK"
-    )
+    script = f"{SH_RANK} steps:5:100 pause:go steps:5:1000000"
+    script += f" && {SH_RANK} steps:1:1 && echo done $RANK"
     job = trainprof.start(*STEPS, "--session=s", "--nproc-per-node=2", "sh", "-c", script)
     trainprof.paused("go", 2)
     ours = children(job.pid)
