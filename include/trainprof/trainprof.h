@@ -7,11 +7,10 @@
 #ifndef TRAINPROF_TRAINPROF_H
 #define TRAINPROF_TRAINPROF_H
 
-/* NOLINTBEGIN(modernize-*): this file is C. */
+/* NOLINTBEGIN(modernize-*,performance-enum-size): this file is C. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 
 #ifdef __cplusplus
@@ -81,8 +80,8 @@ __attribute__((constructor(101))) static void trainprof_load_probe(void) {
   const char* path = may_load ? getenv("TRAINPROF_PROBE") : NULL;
   void* library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
   void* symbol = library ? dlsym(library, "trainprof_get_api") : NULL;
-  const trainprof_api* (*get_api)(int version);
-  memcpy(&get_api, &symbol, sizeof get_api); /* ISO C has no cast to a function pointer. */
+  typedef const trainprof_api* (*getter)(int version);
+  getter get_api = __extension__(getter) symbol; /* POSIX allows this cast; ISO C does not. */
   if (get_api) trainprof_probe = get_api(TRAINPROF_API_VERSION);
 }
 
@@ -144,6 +143,6 @@ static inline void trainprof_set_rank(int rank, int world_size) {
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*) */
+/* NOLINTEND(modernize-*,performance-enum-size) */
 
 #endif

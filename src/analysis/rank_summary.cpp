@@ -35,6 +35,23 @@ struct Sink final : model::EventSink {
   std::set<std::string> thread_names;
 };
 
+// torch.profiler slows a rank down, and saving takes part of the next step. Where only some ranks
+// have it, those steps would make stragglers of them.
+void forget_profiled_steps(RankSummary& summary, std::span<const model::Capture> captures,
+                           StepSampling sampling) {
+  for (std::size_t index = 0; index < captures.size(); ++index) {
+    const model::Capture& capture = captures[index];
+    const std::optional<StepSpan>& steps = summary.captured_steps[index].ended;
+    if (capture.backend != "torch" || !capture.ranks || !capture.has_rank(summary.result.rank) ||
+        !steps)
+      continue;
+    for (std::size_t row = 0; row < sampling.rows && sampling.step_at(row) <= steps->last + 1;
+         ++row) {
+      if (sampling.step_at(row) >= steps->first) summary.steps.rows[row] = {};
+    }
+  }
+}
+
 }  // namespace
 
 RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,
@@ -65,6 +82,7 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   } while (sink.named.finish_pass(summary.result));
   sink.steps.finish(summary.result, summary.steps);
   summary.captured_steps = captured.finish(process);
+  forget_profiled_steps(summary, run.job.captures, sampling);
   summary.result.thread_names = std::move(sink.thread_names);
 
   if (sink.named.has_pooled_names()) {
