@@ -80,8 +80,9 @@ __attribute__((constructor(101))) static void trainprof_load_probe(void) {
   const char* path = may_load ? getenv("TRAINPROF_PROBE") : NULL;
   void* library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
   void* symbol = library ? dlsym(library, "trainprof_get_api") : NULL;
-  typedef const trainprof_api* (*getter)(int version);
-  getter get_api = __extension__(getter) symbol; /* POSIX allows this cast; ISO C does not. */
+  typedef const trainprof_api* (*trainprof_getter)(int version);
+  trainprof_getter get_api =
+      __extension__(trainprof_getter) symbol; /* POSIX allows this cast; ISO C does not. */
   if (get_api) trainprof_probe = get_api(TRAINPROF_API_VERSION);
 }
 

@@ -56,7 +56,7 @@ void Agent::work() {
     enforce_limits();
     if (!has_ended_job_ && director_.wants_shutdown()) {
       has_ended_job_ = true;
-      report("The last capture is complete, so the job is ended, as --capture-range-end asks.");
+      report("The last capture has closed, so the job is ended, as --capture-range-end asks.");
       options_.end_job();
     }
 
@@ -69,7 +69,10 @@ void Agent::work() {
 }
 
 std::uint64_t Agent::collect() {
-  for (Arrival& arrival : arrivals_.take()) {
+  std::vector<Arrival> arrivals = arrivals_.take();
+  // Whether a newcomer is a restart depends on who has ended.
+  if (!arrivals.empty()) processes_.drain();
+  for (Arrival& arrival : arrivals) {
     const pid_t pid = arrival.pid;
     try {
       processes_.admit(std::move(arrival));
@@ -78,6 +81,7 @@ std::uint64_t Agent::collect() {
     }
   }
   const std::uint64_t words = processes_.drain();
+  director_.seal();
   director_.tick(processes_.progress());
   for (std::string& note : director_.take_notes()) report(std::move(note));
   if (network_) network_->follow(director_.open_capture());
@@ -108,7 +112,6 @@ void Agent::close_capture(const std::string& closed_by) {
   director_.tick(processes_.progress());
   director_.stop(closed_by);
   collect();
-  director_.seal();
 }
 
 void Agent::report(std::string note) {

@@ -66,7 +66,9 @@ model::StreamId Director::open(Opener opener, const StartRequest& request) {
   if (id == 0) return 0;
   board_->windows[id].is_wanted = 1;
   adopt_new_windows();
-  if (request.steps || request.duration_ns) followed_.at(id - 1).duration_ns = request.duration_ns;
+  // The duration of a run that opens a capture by itself is for that capture.
+  if (request.steps || request.duration_ns || (opener == Opener::start && plan_.delay_ns))
+    followed_.at(id - 1).duration_ns = request.duration_ns;
   return id;
 }
 
@@ -74,7 +76,12 @@ model::StreamId Director::start(const StartRequest& request) {
   adopt_new_windows();
   for (const Followed& followed : followed_) {
     const bool is_due = followed.has_begun || followed.capture.opened_by != "steps";
-    if (!is_due || followed.is_settled) continue;
+    if (followed.is_settled) continue;
+    if (!is_due) {
+      throw base::Error(
+          "capture {} is planned from step {}; start works once the windows of --steps have passed",
+          followed.capture.id, followed.capture.first_step.value_or(0));
+    }
     throw base::Error(
         "capture {} is still open, and one backend records at a time; end it with: trainprof stop",
         followed.capture.id);
@@ -124,9 +131,6 @@ void Director::stop(Followed& followed, const std::string& closed_by, bool must_
   window.is_cut = 1;
   window.asked_last = std::min(window.asked_last.load(), edit.progress.highest);
   followed.capture.end_ns = wire::now_ns();
-  followed.capture.last_step.reset();
-  if (window.last_step != wire::at_once && window.last_step <= edit.progress.highest)
-    followed.capture.last_step = window.last_step;
 }
 
 void Director::seal() {
@@ -145,6 +149,7 @@ void Director::note_restart() {
     window.trigger = 0;
   }
   wire::BoardEdit(*board_).progress = {};
+  seal();
 }
 
 void Director::note_saved(int rank, model::StreamId id, model::SavedCapture saved) {

@@ -38,8 +38,9 @@ class Director {
   // Returns the capture's number. Throws an Error that says why not.
   model::StreamId start(const StartRequest& request);
 
-  // Ends what is open. Call `seal` once the rings have been drained after it.
+  // Ends what is open.
   void stop(const std::string& closed_by);
+  // After the rings have been drained: nothing more is stored for what had been ended before.
   void seal();
   void forbid_more() { board_->is_shut = 1; }
 
@@ -105,6 +106,7 @@ class Director {
   bool awaits_delay_ = false;
   std::optional<int> world_size_;
   bool has_checked_ranks_ = false;
+  bool has_noted_move_ = false;
 
   std::vector<model::RankChoice> selections_;
   std::vector<Followed> followed_;  // window k is at k - 1

@@ -44,6 +44,13 @@ void Director::adopt_new_windows() {
         window.asked_first < window.first_step) {
       followed.capture.lead_in_step = window.asked_first;
     }
+    followed.capture.last_step = as_step(window.last_step);
+    if (window.asked_first < window.first_step && !std::exchange(has_noted_move_, true)) {
+      notes_.push_back(
+          fmt::format("Capture {} was asked for in step {}, and has whole steps from {} on: the "
+                      "first that every rank could still give whole.",
+                      followed.capture.id, window.asked_first.load(), window.first_step.load()));
+    }
     followed_.push_back(std::move(followed));
     if (followed_.size() == wire::max_windows) {
       notes_.push_back(fmt::format("A session makes at most {} captures; later ones do not open.",
@@ -186,9 +193,12 @@ void Director::settle(Followed& followed, const JobProgress& job) {
   followed.is_settled = has_changed_ = true;
   if (followed.backend == Backend::native || !followed.has_begun || absent.empty()) return;
   notes_.push_back(
-      fmt::format("Capture {}: {} has nothing of rank{} {}.", followed.capture.id,
+      fmt::format("Capture {}: {} has nothing of rank{} {}. {}", followed.capture.id,
                   followed.backend == Backend::torch ? "torch.profiler" : "nsys's report",
-                  absent.size() == 1 ? "" : "s", base::format_ranks(absent)));
+                  absent.size() == 1 ? "" : "s", base::format_ranks(absent),
+                  followed.backend == Backend::torch
+                      ? "It takes a PyTorch rank that reaches the window's end."
+                      : "nsys sees a process only through its NVTX and CUDA calls."));
 }
 
 void Director::finish(const JobProgress& job, const std::set<std::string>& seen_ranges) {

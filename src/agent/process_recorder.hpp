@@ -15,7 +15,9 @@ class ProcessRecorder {
   ProcessRecorder(Arrival arrival, std::uint32_t number, const model::Variables& inherited,
                   BlockStore& store, Director& director);
 
-  // Takes what is in the rings, and returns how many words that was.
+  void read_header();
+
+  // Also takes what is in the rings, and returns how many words that was.
   std::uint64_t drain();
 
   // Stores whatever has changed since the last call.
@@ -39,7 +41,6 @@ class ProcessRecorder {
   const model::Process& process() const { return process_; }
 
  private:
-  void read_header();
   recording::PayloadBuilder* detail_for(model::StreamId capture);
   void flush_detail();
 

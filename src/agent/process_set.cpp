@@ -25,6 +25,9 @@ model::Process outline(const model::Process& process) {
 void ProcessSet::admit(Arrival arrival) {
   ProcessRecorder& recorder = recorders_.emplace_back(std::move(arrival), arrival_count_++,
                                                       environment_, store_, director_);
+  // Before its events: after a restart, old windows' step numbers mean other steps.
+  recorder.read_header();
+  find_ranks();
   recorder.drain();
   recorder.flush();
   may_have_new_ranks_ = true;

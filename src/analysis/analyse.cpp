@@ -60,10 +60,22 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   return analysed;
 }
 
+// The main attempt, unless the capture was over before that began.
+std::size_t attempt_of(const model::Capture& capture, const model::Roster& roster) {
+  const std::int64_t time_ns =
+      capture.closed_by == "restart" ? capture.begin_ns : capture.end_ns.value_or(INT64_MAX);
+  const auto had_begun = [&](const auto& rank) { return rank.second->start_ns <= time_ns; };
+  const auto main = static_cast<std::size_t>(&roster.main_attempt() - roster.attempts.data());
+  for (std::size_t index = main + 1; index-- > 0;) {
+    if (std::ranges::any_of(roster.attempts[index].ranks, had_begun)) return index;
+  }
+  return capture.closed_by == "restart" ? 0 : main;
+}
+
 CaptureResult describe_capture(const model::RecordedJob& run, std::size_t index,
                                const model::Attempt& attempt, const AnalysedAttempt& analysed) {
   const model::Capture& capture = run.job.captures[index];
-  CaptureResult result{.capture = capture};
+  CaptureResult result{.capture = capture, .attempt = analysed.result.number};
   for (int rank = 0; rank < attempt.world_size; ++rank) {
     if (!capture.has_rank(rank)) continue;
     CaptureResult::Rank& entry = result.ranks.emplace_back(CaptureResult::Rank{rank, {}, false});
@@ -129,17 +141,23 @@ Result analyse(const model::RecordedJob& run) {
   Result result{.job = run.job, .is_live = run.is_live, .notes = run.job.notes};
   const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
   const model::Attempt& main = roster.main_attempt();
-  for (std::size_t index = 0; index < roster.attempts.size(); ++index) {
-    AnalysedAttempt analysed = analyse_attempt(run, roster, index);
+  std::vector<AnalysedAttempt> attempts;
+  attempts.reserve(roster.attempts.size());
+  for (std::size_t index = 0; index < roster.attempts.size(); ++index)
+    attempts.push_back(analyse_attempt(run, roster, index));
+  for (std::size_t index = 0; index < run.job.captures.size(); ++index) {
+    const std::size_t attempt = attempt_of(run.job.captures[index], roster);
+    result.captures.push_back(
+        describe_capture(run, index, roster.attempts[attempt], attempts[attempt]));
+  }
+  for (std::size_t index = 0; index < attempts.size(); ++index) {
     if (&roster.attempts[index] != &main) {
-      result.other_attempts.push_back(std::move(analysed.result));
+      result.other_attempts.push_back(std::move(attempts[index].result));
       continue;
     }
-    result.main = std::move(analysed.result);
-    result.notes.insert(result.notes.end(), analysed.notes.begin(), analysed.notes.end());
-    for (std::size_t i = 0; i < run.job.captures.size(); ++i) {
-      result.captures.push_back(describe_capture(run, i, main, analysed));
-    }
+    result.main = std::move(attempts[index].result);
+    result.notes.insert(result.notes.end(), attempts[index].notes.begin(),
+                        attempts[index].notes.end());
   }
   for (const int rank : main.missing_ranks()) result.main.ranks.push_back({.rank = rank});
   std::ranges::sort(result.main.ranks, {}, &RankResult::rank);

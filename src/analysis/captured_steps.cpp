@@ -36,11 +36,13 @@ std::vector<CapturedSteps> CapturedStepFinder::finish(const model::Process& proc
   for (std::size_t place = first_unpassed_; place < by_time_.size() && process.last_step > 0;
        ++place) {
     const model::Capture& capture = captures_[by_time_[place]];
-    // What follows a job's last step is no step, unless the window was meant to cover one there.
+    // What follows a job's last step is no step, unless the rank failed in the middle of the
+    // window.
     const bool was_alive_at_end =
         capture.closed_by != "exit" && capture.end_ns <= process.end_ns.value_or(INT64_MAX);
     if (capture.end_ns && unended >= capture.first_step.value_or(0) &&
-        (capture.last_step ? unended <= capture.last_step : was_alive_at_end) &&
+        unended <= capture.last_step.value_or(UINT64_MAX) &&
+        (was_alive_at_end || (capture.last_step && process.exit.is_failure())) &&
         last_end_ns_ <= capture.end_ns) {
       found_[by_time_[place]].partial.insert(unended);
     }

@@ -31,6 +31,7 @@ bool was_told_to_end(const model::Job& job, const model::Process& process, std::
   // The agent may see a death only after we have reacted to it.
   if (job.ending_ns && time_ns >= *job.ending_ns + (is_hard_death ? signal_lag_ns : 0)) return true;
   if (!job.interrupted_ns || time_ns + signal_lag_ns < *job.interrupted_ns) return false;
+  if (is_hard_death && time_ns < *job.interrupted_ns) return false;
   const bool has_worked_on = process.last_event_ns > *job.interrupted_ns + signal_lag_ns;
   return !(is_hard_death && has_worked_on);
 }

@@ -61,6 +61,7 @@ struct CaptureResult {
     CapturedSteps steps;
   };
   model::Capture capture;
+  int attempt = 1;
   CapturedSteps steps;      // of any rank
   std::vector<Rank> ranks;  // those chosen
 };

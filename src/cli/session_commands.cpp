@@ -28,7 +28,7 @@ std::string describe_stopped(const RankStatus& rank) {
   if (!rank.events) return fmt::format("rank {}: incomplete, nothing of it was saved", rank.rank);
   std::string text =
       fmt::format("rank {}: {} on disk", rank.rank, base::counted(*rank.events, "event"));
-  if (rank.step) text += fmt::format(", at step {}", *rank.step);
+  if (rank.step) text += fmt::format(", now at step {}", *rank.step);
   if (rank.state != "running") text += fmt::format(", {}", rank.state);
   if (rank.complete) return text + ", complete";
   if (rank.dropped == 0) return text + ", incomplete";
@@ -54,6 +54,11 @@ int start(const Invocation& call) {
                          request.steps      ? " for " + base::counted(*request.steps, "whole step")
                          : request.duration ? " for " + base::format_seconds(*request.duration)
                                             : "; trainprof stop ends it"));
+  if (request.steps && std::ranges::none_of(status.ranks, [](const RankStatus& rank) {
+        return rank.step.has_value();
+      })) {
+    print_line("No rank has made a step yet. A job without steps needs --duration, or stop.");
+  }
   return 0;
 }
 

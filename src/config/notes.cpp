@@ -62,7 +62,8 @@ void note_window(Settings& settings) {
         "capture with trainprof's start_capture() in a rank, or with: trainprof start");
   }
   const bool is_scheduled = !settings.steps.empty() || settings.delay || settings.duration;
-  if (settings.capture_range_end && settings.capture_range == CaptureRange::none && is_scheduled) {
+  if (settings.capture_range_end && !settings.capture_range_end->shuts_down &&
+      settings.capture_range == CaptureRange::none && is_scheduled) {
     settings.notes.emplace_back(
         "--capture-range-end applies to ranges that a rank opens, not to the windows of --steps, "
         "--delay or --duration.");

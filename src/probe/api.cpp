@@ -26,7 +26,12 @@ void set_rank(int rank, int world_size) {
 }
 
 // With --nvtx-capture, the range alone is the trigger.
-bool takes_calls() { return connected() && connection.board->trigger_range[0] == 0; }
+bool takes_calls() {
+  if (!connected()) return false;
+  if (connection.board->trigger_range[0] == 0) return true;
+  record_note("start_capture() and stop_capture() are ignored under --nvtx-capture.");
+  return false;
+}
 
 void start_capture() {
   if (takes_calls()) begin_trigger(Trigger::call);

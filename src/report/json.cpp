@@ -54,6 +54,7 @@ void write_capture(JsonWriter& json, const CaptureResult& result) {
   const model::Capture& capture = result.capture;
   json.object([&] {
     json.key("id").value(capture.id);
+    json.key("attempt").value(result.attempt);
     json.key("backend").value(capture.backend);
     json.key("opened_by").value(capture.opened_by);
     json.key("closed_by").value(capture.end_ns ? std::optional(capture.closed_by) : std::nullopt);

@@ -35,7 +35,10 @@ agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<
                           .step_range = settings.step_range.value_or(""),
                           .duration_ns = to_ns(settings.duration)};
   if (const auto misfit = world_size ? plan.ranks.misfit(*world_size) : std::nullopt) {
-    throw base::Error("{}; change --ranks, or the layout of --one-per-stage", *misfit);
+    throw base::Error("{}; change {}", *misfit,
+                      settings.ranks.empty()   ? "the layout"
+                      : settings.one_per_stage ? "--ranks or the layout"
+                                               : "--ranks");
   }
   for (const auto& [first, last] : settings.steps) plan.steps.emplace_back(first, last);
   if (settings.capture_range == CaptureRange::none && plan.steps.empty())

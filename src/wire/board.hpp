@@ -135,11 +135,11 @@ class BoardEdit {
   BoardEdit(const BoardEdit&) = delete;
   BoardEdit& operator=(const BoardEdit&) = delete;
 
-  // The first step that every rank can still capture whole, or leave out whole. The other backends
-  // act when a step begins, so for them a step is touched from then on.
+  // The first step that every rank can still capture whole, or leave out whole. torch.profiler is
+  // switched when a step begins, so for it a step is touched from then on.
   StepNumber next_whole_step(Backend backend) const {
     return std::max(
-        {backend == Backend::native ? progress.untouched : progress.highest + 1, StepNumber{1}});
+        {backend == Backend::torch ? progress.highest + 1 : progress.untouched, StepNumber{1}});
   }
 
   // Returns 0 if no window may be added.

@@ -55,7 +55,8 @@ class Follower {
 
   // `last_step` is the last that this process has touched, or passed. Returns the window.
   WindowId end(Board& board, StepNumber last_step, bool is_range) {
-    if (board.ignores_range_end != 0) return joined_;
+    if (board.ignores_range_end != 0)
+      return board.windows[joined_].is_cut != 0 ? 0 : joined_.load();
     const BoardEdit edit(board);
     if (is_range && depth_ == 0) return 0;
     // Any rank may close what another opened.

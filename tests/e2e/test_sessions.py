@@ -23,7 +23,7 @@ def test_stop_keeps_every_event_of_ranks_that_are_blocked_or_stopped(trainprof):
     os.kill(pids[1], signal.SIGSTOP)
     result = trainprof("stop", "--session", "demo")
     assert result.returncode == 0
-    lines = [f"rank {rank}: 5,005 events on disk, at step 5, complete" for rank in range(4)]
+    lines = [f"rank {rank}: 5,005 events on disk, now at step 5, complete" for rank in range(4)]
     assert result.stdout.splitlines()[:4] == lines
     assert "still running" in prose(result.stdout)
 

@@ -5,7 +5,7 @@ import json
 import socket
 
 import pytest
-from harness import RANK, TIMEOUT, count, findings, prose, tool, wait_until
+from harness import RANK, SH_RANK, TIMEOUT, count, findings, prose, tool, wait_until
 
 STEPS = ["--step-range", "step"]
 MANUAL = ["--capture-range", "manual"]
@@ -197,6 +197,41 @@ def test_a_window_that_the_job_cuts_short_says_so(trainprof):
     summary = record(trainprof, [*STEPS, "--steps", "9-12"], "steps:10:5")
     assert (windows(summary), work(summary)) == ([(1, 9, 10)], [10, 10])
     assert summary["notes"] == ["Capture 1 was to cover steps 9-12, but the job made 10 steps."]
+
+
+@pytest.mark.parametrize("window", [["--steps", "2-3"], ["--nvtx-capture", "step"]])
+def test_a_finished_capture_stays_with_its_attempt_and_takes_nothing_of_the_next(trainprof, window):
+    script = f"{SH_RANK} steps:7:10 pause:go; {SH_RANK} steps:20:10"
+    job = trainprof.start(*STEPS, *window, "--nproc-per-node=3", "sh", "-c", script)
+    trainprof.paused("go", 3)
+    trainprof("status")
+    trainprof.finish(job)
+    summary = trainprof.summary()
+    [capture] = summary["captures"]
+    steps = 2 if "--steps" in window else 1
+    assert (capture["attempt"], summary["job"]["attempt"], work(summary)) == (1, 2, [0] * 3)
+    assert [rank["events"] for rank in capture["ranks"]] == [11 * steps] * 3
+
+
+def test_ranks_that_all_die_within_a_window_are_incomplete_and_their_step_partial(trainprof):
+    trainprof.run(*STEPS, "--steps=3-9", RANK, "steps:4:5", "ranges:work:1", "kill")
+    [rank] = trainprof.summary()["captures"][0]["ranks"]
+    assert (rank["last_step"], rank["partial_steps"], rank["complete"]) == (4, [5], False)
+
+
+def test_a_shutdown_does_not_hide_the_crash_that_let_the_window_close(trainprof):
+    script = f"{SH_RANK} steps:3:1 1@kill steps:5:1 pause:never; true"
+    options = ["--steps=3-5", "--capture-range-end=stop-shutdown", "--nproc-per-node=2"]
+    result = trainprof.run(*STEPS, *options, "sh", "-c", script)
+    assert findings(trainprof.summary(), "crash")[0]["ranks"] == [1]
+    assert "applies to ranges" not in result.stderr
+
+
+def test_start_waits_its_turn_behind_planned_windows(trainprof):
+    job = trainprof.start(*STEPS, "--steps=5-6", RANK, "steps:2:1", "pause:go")
+    trainprof.paused("go")
+    assert "planned from step 5" in trainprof("start").stderr
+    trainprof.finish(job)
 
 
 def test_a_rank_that_dies_within_a_window_is_incomplete(trainprof):
