@@ -113,7 +113,9 @@ void start_names() {
 
 Name intern(const char* text, const char* domain) {
   if (text == nullptr) text = "";
-  CachedName& cached = cache[reinterpret_cast<std::uintptr_t>(text) * 0x9E3779B97F4A7C15U >> 58];
+  CachedName* entry = &cache[reinterpret_cast<std::uintptr_t>(text) * 0x9E3779B97F4A7C15U >> 58];
+  asm("" : "+r"(entry));  // as in own_ring
+  CachedName& cached = *entry;
   if (cached.stored_text != nullptr && cached.domain == domain &&
       std::strcmp(cached.stored_text, text) == 0) {
     return cached.name;

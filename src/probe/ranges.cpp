@@ -39,22 +39,28 @@ bool is_worth_naming(ThreadRing& ring, const char* text) {
          ring.unnamed_ranges % 251 == 0;
 }
 
-[[gnu::noinline]] void begin_watched(wire::OpenRange& range, Name name) {
+// False if the range is not watched after all.
+[[gnu::noinline]] bool begin_watched(wire::OpenRange& range, const char* text, const char* domain) {
+  const Name name = intern(text, domain);
+  if (!name.ends_step && !name.is_trigger) return false;
   if (name.is_trigger) begin_trigger(Trigger::range);
   recording_capture();
   range = {now_ns(), range.domain, name.id, name.ends_step, name.is_trigger};
   if (name.ends_step) begin_step_range(range.begin_ns);
+  return true;
 }
 
-void open_range(ThreadRing& ring, wire::OpenRange& range, const char* text, const char* domain) {
-  range = {.domain = key_of(domain)};
-  if (is_worth_naming(ring, text)) {
-    const Name name = intern(text, domain);
-    if (name.ends_step || name.is_trigger) return begin_watched(range, name);
-  }
-  if (recording_capture() == 0) return;
+[[gnu::noinline]] void begin_captured(wire::OpenRange& range, const char* text,
+                                      const char* domain) {
   range.name = intern(text, domain).id;
   range.begin_ns = now_ns();
+}
+
+[[gnu::always_inline]] inline void open_range(ThreadRing& ring, wire::OpenRange& range,
+                                              const char* text, const char* domain) {
+  range = {.domain = key_of(domain)};
+  if (is_worth_naming(ring, text) && begin_watched(range, text, domain)) return;
+  if (recording_capture() != 0) begin_captured(range, text, domain);
 }
 
 void write_range(ThreadRing& ring, wire::WindowId capture, const wire::OpenRange& range,
@@ -92,7 +98,7 @@ void close_range(ThreadRing& ring, const wire::OpenRange& range) {
 
 int push_range(const char* text, const char* domain) {
   if (!connected()) return untracked;
-  ThreadRing& ring = thread_ring;
+  ThreadRing& ring = own_ring();
   if (ring.untracked_depth > 0 || !has_slot(ring) ||
       ring.slot->depth.load(std::memory_order_relaxed) == wire::max_open_ranges) {
     ++ring.untracked_depth;
@@ -106,7 +112,7 @@ int push_range(const char* text, const char* domain) {
 
 int pop_range(const char* domain) {
   if (!connected()) return untracked;
-  ThreadRing& ring = thread_ring;
+  ThreadRing& ring = own_ring();
   if (ring.untracked_depth > 0) {
     --ring.untracked_depth;
     count_dropped_detail(recording_capture());

@@ -19,6 +19,14 @@ struct ThreadRing {
 
 extern constinit thread_local ThreadRing thread_ring;
 
+// Finding a thread's storage is a call in a loaded library, which GCC repeats at each use unless
+// the address is hidden from it.
+inline ThreadRing& own_ring() {
+  ThreadRing* ring = &thread_ring;
+  asm("" : "+r"(ring));
+  return *ring;
+}
+
 // False when every slot is taken.
 bool claim_slot(ThreadRing& ring);
 
