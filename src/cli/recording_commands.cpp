@@ -53,7 +53,7 @@ session::Reporter reporting_to(int fd) {
 recording::RunPaths run_at(const fs::path& path) {
   const fs::path named = path.has_filename() ? path : path.parent_path();
   std::error_code ignored;
-  const recording::RunPaths parent{named.has_parent_path() ? named.parent_path() : "."};
+  recording::RunPaths parent{named.has_parent_path() ? named.parent_path() : "."};
   for (const fs::path& part : {parent.manifest(), parent.summary(), parent.recording()}) {
     if (named.filename() == part.filename() && fs::exists(named, ignored) &&
         fs::exists(parent.manifest(), ignored))
@@ -79,7 +79,7 @@ int demo(config::Settings settings) {
     throw base::Error("demo runs a job of its own; for yours, use: trainprof run -- COMMAND");
   settings.command = {session::library_folder() / "demo-job"};
   settings.nproc_per_node = 4;
-  std::cout << "Training a small model on 4 ranks, one of which has a fault." << std::endl;
+  std::cout << "Training a small model on 4 ranks, one of which has a fault.\n" << std::flush;
   return session::run_session(std::move(settings), reporting_to(STDOUT_FILENO));
 }
 

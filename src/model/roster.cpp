@@ -1,7 +1,6 @@
 #include "model/roster.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/clock.hpp"
 
@@ -56,10 +55,10 @@ std::vector<int> Attempt::missing_ranks() const {
 
 const Attempt& Roster::main_attempt() const {
   const auto has_steps = [](const auto& rank) { return rank.second->last_step > 0; };
-  for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
-    if (std::ranges::any_of(attempt->ranks, has_steps)) return *attempt;
-  }
-  return attempts.back();
+  const auto found = std::find_if(attempts.rbegin(), attempts.rend(), [&](const Attempt& attempt) {
+    return std::ranges::any_of(attempt.ranks, has_steps);
+  });
+  return found == attempts.rend() ? attempts.back() : *found;
 }
 
 Roster make_roster(std::span<const Process> processes, std::optional<int> expected_world_size) {

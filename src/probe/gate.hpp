@@ -19,7 +19,7 @@ inline wire::WindowId recording_capture() {
 }
 
 wire::StepNumber current_step();
-void enter_step(std::uint64_t step);
+void enter_step(std::uint64_t number);
 
 // A trigger is start_capture() or the range of --nvtx-capture. Ending one returns the capture that
 // the range itself belongs to.

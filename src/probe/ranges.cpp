@@ -35,8 +35,9 @@ std::uint32_t key_of(const char* domain) {
 // comes, the report can say which did.
 bool is_worth_naming(ThreadRing& ring, const char* text) {
   if (!is_any_range_watched || text == nullptr) return false;
-  return may_be_watched[static_cast<unsigned char>(*text)] || ++ring.unnamed_ranges < 1000 ||
-         ring.unnamed_ranges % 251 == 0;
+  if (may_be_watched[static_cast<unsigned char>(*text)]) return true;
+  const std::uint32_t count = ++ring.unnamed_ranges;
+  return count < 1000 || count % 251 == 0;
 }
 
 // False if the range is not watched after all.
