@@ -35,5 +35,6 @@ set_target_properties(trainprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINA
 
 add_executable(trainprof_demo_job ${PROJECT_SOURCE_DIR}/examples/demo_job.cpp)
 target_link_libraries(trainprof_demo_job PRIVATE trainprof_api)
+target_compile_options(trainprof_demo_job PRIVATE -O2)  # or its arithmetic would drown its fault
 set_target_properties(trainprof_demo_job PROPERTIES OUTPUT_NAME demo-job
                                                     RUNTIME_OUTPUT_DIRECTORY ${TRAINPROF_LIB_DIR})

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <tuple>
 
 #include "base/clock.hpp"
 #include "base/text.hpp"

@@ -2,6 +2,8 @@
 // values kept for exact quantiles outgrow the budget, some names wait for another pass.
 #pragma once
 
+#include <tuple>
+
 #include "analysis/result.hpp"
 
 namespace trainprof::analysis {

@@ -2,6 +2,8 @@
 
 #include <sys/signalfd.h>
 
+#include <tuple>
+
 #include "base/error.hpp"
 
 namespace trainprof::launch {

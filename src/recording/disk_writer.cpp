@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <ostream>
+#include <tuple>
 
 #include "base/files.hpp"
 #include "recording/block.hpp"

@@ -1,6 +1,7 @@
 #include "recording/run_reader.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "base/files.hpp"

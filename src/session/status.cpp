@@ -1,6 +1,7 @@
 #include "session/status.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/clock.hpp"
 #include "model/roster.hpp"
