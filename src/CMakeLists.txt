@@ -10,7 +10,8 @@ target_compile_definitions(trainprof_base PUBLIC TRAINPROF_VERSION="${PROJECT_VE
 
 trainprof_module(model USES base)
 trainprof_module(recording USES model LIBRARIES Zstd::Zstd nlohmann_json::nlohmann_json)
-trainprof_module(agent USES recording wire)
+trainprof_module(nvml USES model LIBRARIES ${CMAKE_DL_LIBS})
+trainprof_module(agent USES nvml recording wire LIBRARIES Boost::headers)
 trainprof_module(analysis USES model)
 trainprof_module(report USES analysis LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(control USES base LIBRARIES nlohmann_json::nlohmann_json)
@@ -27,7 +28,12 @@ endif()
 
 trainprof_module(nsys USES config launch wire LIBRARIES SQLite::SQLite3)
 trainprof_module(session LIBRARIES nlohmann_json::nlohmann_json USES agent config control launch nsys)
-trainprof_module(cli USES session report LIBRARIES CLI11::CLI11)
+trainprof_module(importers USES recording nsys
+                 LIBRARIES simdjson::simdjson Isal::Isal SQLite::SQLite3 Zstd::Zstd)
+trainprof_module(telemetry USES analysis LIBRARIES nlohmann_json::nlohmann_json)
+trainprof_module(exporters USES analysis LIBRARIES Protozero::Protozero ZLIB::ZLIB SQLite::SQLite3)
+trainprof_module(doctor USES session report LIBRARIES ${CMAKE_DL_LIBS})
+trainprof_module(cli USES doctor exporters importers report session telemetry LIBRARIES CLI11::CLI11)
 
 add_executable(trainprof main.cpp)
 target_link_libraries(trainprof PRIVATE trainprof_cli)

@@ -20,3 +20,8 @@ target_link_options(static_rank PRIVATE -static)
 
 add_executable(range_load ${PROJECT_SOURCE_DIR}/bench/range_load.cpp)
 target_link_libraries(range_load PRIVATE NVTX3::NVTX3)
+
+file(GLOB more_programs CONFIGURE_DEPENDS *.cmake)
+foreach(file IN LISTS more_programs)
+  include(${file})
+endforeach()

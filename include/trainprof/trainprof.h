@@ -31,8 +31,14 @@ typedef struct trainprof_timer {
   int64_t begin_ns;
 } trainprof_timer;
 
+typedef struct trainprof_cuda_timer {
+  const char* name;
+  void* stream;
+  uint64_t ticket;
+} trainprof_cuda_timer;
+
 /* What the probe exports. Entries are only ever appended, and TRAINPROF_API_VERSION then grows. */
-#define TRAINPROF_API_VERSION 1
+#define TRAINPROF_API_VERSION 2
 typedef struct trainprof_api {
   void (*step)(uint64_t tokens);
   void (*phase_begin)(int phase);
@@ -68,6 +74,25 @@ typedef struct trainprof_api {
   /* As in the report; negative if unknown. Known once torch_capture has returned a capture. */
   int (*rank)(void);
   int (*world_size)(void);
+
+  /* Version 2. */
+
+  void (*use_stream)(void* stream);
+  uint64_t (*cuda_timer_start)(void* stream);
+  void (*cuda_timer_stop)(const char* name, void* stream, uint64_t ticket);
+
+  /* For framework hooks again. */
+
+  /* A CUDA timer that the caller has read itself, and had started at `begin_ns`. */
+  void (*cuda_timed)(const char* name, int64_t begin_ns, int64_t duration_ns);
+  /* A value of one of the gauges of docs/recording-format.md. */
+  void (*reading)(int gauge, double value);
+  /* Something that holds for the whole rank, such as its layout. A key's latest value counts. */
+  void (*fact)(const char* key, const char* value);
+  /* Adds to the tokens of the step under way, unless its own call names them. */
+  void (*input_tokens)(uint64_t tokens);
+  /* Another profiler is about to use CUPTI. Returns once trainprof has let go of it, for good. */
+  void (*yield_cupti)(const char* to_whom);
 } trainprof_api;
 
 /* Null unless the program runs under trainprof. Weak, so that a binary's files share one. */
@@ -121,6 +146,22 @@ static inline trainprof_timer trainprof_timer_start(const char* name) {
 
 static inline void trainprof_timer_stop(trainprof_timer timer) {
   if (trainprof_probe) trainprof_probe->timer(timer.name, timer.begin_ns);
+}
+
+/* Measures the GPU's time between two places in a cudaStream_t, without waiting for it. */
+static inline trainprof_cuda_timer trainprof_cuda_timer_start(const char* name, void* stream) {
+  trainprof_cuda_timer timer = {name, stream,
+                                trainprof_probe ? trainprof_probe->cuda_timer_start(stream) : 0};
+  return timer;
+}
+
+static inline void trainprof_cuda_timer_stop(trainprof_cuda_timer timer) {
+  if (trainprof_probe) trainprof_probe->cuda_timer_stop(timer.name, timer.stream, timer.ticket);
+}
+
+/* From now on, steps and phases are timed on this cudaStream_t, which must outlive them. */
+static inline void trainprof_use_stream(void* stream) {
+  if (trainprof_probe) trainprof_probe->use_stream(stream);
 }
 
 static inline void trainprof_counter(const char* name, double value) {

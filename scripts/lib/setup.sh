@@ -141,7 +141,8 @@ install_nvtx() {
 # configure ON|OFF: with or without the tests.
 configure() {
   local packages=(g++ cmake ninja-build python3-dev libcli11-dev libfmt-dev libyaml-cpp-dev
-    libsqlite3-dev libzstd-dev nlohmann-json3-dev)
+    libisal-dev libprotozero-dev libsimdjson-dev libsqlite3-dev libzstd-dev nlohmann-json3-dev
+    zlib1g-dev)
   [[ $1 == OFF ]] || packages+=(doctest-dev)
   apt_install "${packages[@]}"
   install_boost
@@ -159,12 +160,22 @@ build() {
   cmake --build "$BUILD" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >&2
 }
 
+# Each file in tools/ installs what one group of tests needs, and exports where that is.
+install_test_tools() {
+  local file
+  for file in "$ROOT"/scripts/lib/tools/*.sh; do
+    # shellcheck source=/dev/null
+    [[ ! -f $file ]] || source "$file"
+  done
+}
+
 # Builds everything, and puts PyTorch's python, torchrun and pytest, and nsys, on PATH.
 prepare_tests() {
   [[ $TOOLS != *[[:space:]]* ]] ||
     die "conda-forge's torchrun cannot run from '$TOOLS'; set TRAINPROF_TOOLS to a path without spaces"
   # nsys writes no .nsys-rep without libdw; elfutils brings it under each release's name for it.
   apt_install binutils elfutils man-db tmux util-linux
+  install_test_tools
   build ON
   conda_install torch python=3.12 pytorch-cpu=2.13 numpy pytest
   conda_install nsys --no-deps nsight-compute=2026.1

@@ -10,6 +10,8 @@ namespace trainprof::agent {
 
 struct CapturePlan {
   wire::Backend backend = wire::Backend::native;
+  int level = 1;
+  bool follows_cuda_profiler = false;
   model::RankChoice ranks;
   std::optional<int> world_size;
 

@@ -23,6 +23,8 @@ Director::Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
   plan_.step_range.copy(board_->step_range.data(), wire::max_name_bytes);
   plan_.trigger_range.copy(board_->trigger_range.data(), wire::max_name_bytes);
   board_->backend = plan_.backend;
+  board_->level = static_cast<std::uint8_t>(plan_.level);
+  board_->follows_cuda_profiler = plan_.follows_cuda_profiler ? 1 : 0;
   board_->ignores_range_end = plan_.ignores_range_end ? 1 : 0;
   board_->max_triggers = static_cast<std::uint16_t>(
       std::min<std::uint32_t>(plan_.max_triggers.value_or(UINT32_MAX), wire::max_windows));

@@ -127,11 +127,13 @@ void ProcessRecorder::flush() {
   flush_detail();
   const std::uint64_t dropped = process_.tally(model::telemetry_stream).dropped;
   if (telemetry_.size() == 0 && process_.identity == flushed_identity_ &&
-      process_.notes.size() == flushed_notes_ && dropped == flushed_dropped_telemetry_) {
+      process_.notes.size() == flushed_notes_ && process_.facts == flushed_facts_ &&
+      dropped == flushed_dropped_telemetry_) {
     return;
   }
   store_.store(telemetry_, process_, model::telemetry_stream);
   flushed_identity_ = process_.identity;
+  flushed_facts_ = process_.facts;
   flushed_notes_ = process_.notes.size();
   flushed_dropped_telemetry_ = dropped;
 }
@@ -152,6 +154,10 @@ void ProcessRecorder::add_names(std::set<std::string>& names, std::size_t limit)
     if (!name) return;
     names.insert(name->text);
   }
+}
+
+void ProcessRecorder::add_reading(const model::Reading& reading) {
+  telemetry_.add_reading(reading);
 }
 
 void ProcessRecorder::mark_ended(std::int64_t now_ns, model::ExitStatus exit) {

@@ -30,6 +30,9 @@ class ProcessRecorder {
   // Some of the names that it has used.
   void add_names(std::set<std::string>& names, std::size_t limit) const;
 
+  // One that the agent took of the process's GPU.
+  void add_reading(const model::Reading& reading);
+
   const ProcessWatch& watch() const { return watch_; }
   void mark_ended(std::int64_t now_ns, model::ExitStatus exit);
 
@@ -57,6 +60,7 @@ class ProcessRecorder {
   // What the file has been told.
   std::optional<model::Identity> flushed_identity_;
   std::size_t flushed_notes_ = 0;
+  model::Facts flushed_facts_;
   std::uint64_t flushed_dropped_telemetry_ = 0;
   bool has_unflushed_drops_ = false;
 

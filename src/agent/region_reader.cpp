@@ -34,7 +34,7 @@ std::uint32_t RegionReader::slots_used() const {
 std::optional<std::string> RegionReader::text_of(wire::NameId id) const {
   if (id >= region_.layout.names() || id > header().names_used.load()) return std::nullopt;
   const wire::NameEntry entry = region_.name(id);
-  if (entry.length > wire::max_name_bytes ||
+  if (entry.length > wire::max_kernel_name_bytes ||
       std::uint64_t{entry.offset} + entry.length > region_.layout.name_bytes()) {
     return std::nullopt;
   }

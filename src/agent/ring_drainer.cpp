@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "agent/gpu_records.hpp"
+
 namespace trainprof::agent {
 namespace {
 
@@ -11,8 +13,7 @@ using wire::Kind;
 using wire::Word;
 
 constexpr std::size_t max_notes = 8;
-
-bool is_time(Word word) { return word <= static_cast<Word>(recording::ByteReader::max_ns); }
+constexpr std::size_t max_facts = 64;
 
 }  // namespace
 
@@ -139,8 +140,34 @@ class RingDrainer::Decoder {
         if (found) add_note(found->text);
         return found.has_value();
       }
+      case Kind::cuda_timer:
+        return add_span(&target_.telemetry, cursor, model::SpanKind::cuda_timer, name, record[1],
+                        record[2]);
+      case Kind::reading:
+        if (!is_time(record[1])) return false;
+        if (name >= model::gauge_count) return true;  // the caller's number, not the probe's
+        target_.telemetry.add_reading({static_cast<model::Gauge>(name),
+                                       static_cast<std::int64_t>(record[1]),
+                                       std::bit_cast<double>(record[2])});
+        return added(target_.telemetry, static_cast<std::int64_t>(record[1]));
+      case Kind::fact:
+        return add_fact(name, static_cast<wire::NameId>(value));
+      case Kind::gpu:
+        return detail_ == nullptr ||
+               (add_gpu_record(reader_, record, cursor.thread, *detail_) && added(*detail_, 0));
     }
     return false;
+  }
+
+  bool add_fact(wire::NameId key_id, wire::NameId value_id) {
+    const auto key = reader_.name(key_id);
+    const auto value = reader_.name(value_id);
+    if (!key || !value) return false;
+    model::Facts& facts = target_.process.facts;
+    const bool has_room = facts.size() < max_facts || facts.contains(key->text);
+    if (has_room && key_id != wire::no_name && value_id != wire::no_name)
+      facts[key->text] = value->text;
+    return true;
   }
 
   bool add_range(Cursor& cursor, wire::NameId name, Word begin_ns, Word end_ns) {
@@ -157,13 +184,14 @@ class RingDrainer::Decoder {
     const model::Span span{kind, name, static_cast<std::int64_t>(begin_ns),
                            static_cast<std::int64_t>(end_ns)};
     payload->add_span(cursor.thread, span);
-    return added(*payload, span.end_ns);
+    return added(*payload, kind == model::SpanKind::cuda_timer ? span.begin_ns : span.end_ns);
   }
 
   bool add_step(const Word* record) {
     const Word source = record[0] & 0xFF;
-    const Word has_phases = record[0] >> 8;
-    if (source > static_cast<Word>(wire::StepSource::api) || has_phases > 1) return false;
+    constexpr Word flags = 0x0101;
+    if (source > static_cast<Word>(wire::StepSource::api) || (record[0] >> 8 & ~flags) != 0)
+      return false;
     wire::Step step{};
     std::memcpy(&step, record, sizeof step);
     const auto is_duration = [](std::int64_t ns) { return is_time(static_cast<Word>(ns)); };
@@ -171,11 +199,19 @@ class RingDrainer::Decoder {
         step.begin_ns > step.end_ns || !std::ranges::all_of(step.phase_ns, is_duration)) {
       return false;
     }
-    target_.process.step_source = static_cast<model::StepSource>(source);
-    target_.process.last_step = step.number;
-    target_.telemetry.add_step({target_.process.step_source, step.has_phases, step.number,
-                                step.begin_ns, step.end_ns, step.tokens, step.phase_ns});
-    return added(target_.telemetry, step.end_ns);
+    const model::StepPart part{static_cast<model::StepSource>(source),
+                               step.has_phases,
+                               step.number,
+                               step.begin_ns,
+                               step.end_ns,
+                               step.tokens,
+                               step.phase_ns,
+                               step.is_on_device};
+    target_.telemetry.add_step(part);
+    if (part.is_on_device) return added(target_.telemetry, 0);
+    target_.process.step_source = part.source;
+    target_.process.last_step = part.number;
+    return added(target_.telemetry, part.end_ns);
   }
 
   bool define(recording::PayloadBuilder& payload, wire::NameId name) {

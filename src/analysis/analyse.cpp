@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/crash.hpp"
+#include "analysis/gpu_across.hpp"
 #include "analysis/missing_rank.hpp"
 #include "analysis/rank_summary.hpp"
 #include "analysis/straggler.hpp"
@@ -48,6 +49,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
                                          base::format_ranks(ranks), note));
   }
 
+  compare_gpus(analysed.result);
   std::vector<Finding>& findings = analysed.result.findings;
   if (auto crash = find_crash(run.job, attempt, index + 1 == roster.attempts.size()))
     findings.push_back(*crash);

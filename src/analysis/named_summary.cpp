@@ -22,6 +22,7 @@ void NamedSummary::define(model::NameId id, std::string_view text, std::string_v
 void NamedSummary::add(std::span<const model::Span> spans) {
   for (const model::Span& span : spans) {
     if (span.kind == model::SpanKind::phase) continue;  // steps have their totals
+    if (span.kind == model::SpanKind::operation) continue;
     Name& name = name_at(span.name);
     const double seconds = base::to_seconds(span.end_ns - span.begin_ns);
     const Kind kind = span.kind == model::SpanKind::range  ? range

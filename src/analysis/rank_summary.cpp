@@ -28,10 +28,14 @@ struct Sink final : model::EventSink {
     named.add(spans);
   }
   void on_counter(const model::CounterSample& sample) override { named.add(sample); }
+  void on_reading(const model::Reading& reading) override {
+    if (is_first_pass) readings.add(reading);
+  }
 
   bool is_first_pass = true;
   StepSummary steps;
   NamedSummary named;
+  ReadingSummary readings;
   std::set<std::string> thread_names;
 };
 
@@ -83,6 +87,8 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   sink.steps.finish(summary.result, summary.steps);
   summary.captured_steps = captured.finish(process);
   forget_profiled_steps(summary, run.job.captures, sampling);
+  summary.result.facts = process.facts;
+  summary.result.readings = sink.readings.finish();
   summary.result.thread_names = std::move(sink.thread_names);
 
   if (sink.named.has_pooled_names()) {

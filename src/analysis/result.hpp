@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "analysis/gpu_result.hpp"
+#include "analysis/readings.hpp"
 #include "analysis/statistics.hpp"
 #include "model/job.hpp"
 
@@ -27,11 +29,17 @@ struct RankResult {
 
   std::optional<Stats> steps;
   std::array<std::optional<Stats>, model::phase_names.size()> phases;
+  std::uint64_t steps_timed_on_gpu = 0;
   std::optional<double> tokens_per_second;
+
+  model::Facts facts;
+  GpuResult gpu;
+  Readings readings;
 
   NamedStats ranges;                          // of all domains, by name
   std::map<std::string, NamedStats> domains;  // those of each named domain again
   NamedStats timers;
+  NamedStats cuda_timers;
   NamedStats counters;
   std::map<std::string, std::uint64_t> marks;
   std::set<std::string> thread_names;
@@ -73,6 +81,7 @@ struct AttemptResult {
   std::vector<Finding> findings;  // crashes and missing ranks, then the most costly first
   // What the search for a straggler concluded, if it found none.
   std::optional<std::string> no_straggler;
+  GpuAcross gpu;
 };
 
 struct OtherProcess {

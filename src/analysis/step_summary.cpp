@@ -9,7 +9,7 @@ StepSummary::StepSummary(model::StepSource source, StepSampling sampling,
     : source_(source), sampling_(sampling), captured_(captured), rows_(sampling.rows) {}
 
 void StepSummary::add(const model::StepPart& part) {
-  if (part.source != source_) return;
+  if (part.source != source_ || part.is_on_device) return;
   has_phases_ = has_phases_ || part.has_phases;
   if (!open_ || open_->number != part.number) {
     close_step();

@@ -27,28 +27,30 @@ void describe(CLI::App& app, const config::Option& option) {
       ->group(option.group);
 }
 
-void declare_start(CLI::App& command, config::StartSettings& start) {
-  const auto add = [&](const std::string& flag, const char* value_name, const char* help,
-                       const std::function<void(std::string_view)>& set) {
-    const auto set_or_refuse = [=](const std::string& text) {
-      config::in_context(flag, [&] { set(text); });
-    };
-    return command.add_option(flag)->description(help)->each(set_or_refuse)->type_name(value_name);
+CLI::Option* add_parsed(CLI::App& command, const std::string& flag, const char* value_name,
+                        const char* help, const std::function<void(std::string_view)>& set) {
+  const auto set_or_refuse = [=](const std::string& text) {
+    config::in_context(flag, [&] { set(text); });
   };
-  CLI::Option* steps = add("--steps", "N", "Capture this many whole steps", [&](auto text) {
-    start.steps = config::parse_integer(text, 1, config::max_step);
-  });
-  add("--duration", "TIME", "Capture for this long", [&](auto text) {
+  return command.add_option(flag)->description(help)->each(set_or_refuse)->type_name(value_name);
+}
+
+void declare_start(CLI::App& command, config::StartSettings& start) {
+  CLI::Option* steps = add_parsed(
+      command, "--steps", "N", "Capture this many whole steps",
+      [&](auto text) { start.steps = config::parse_integer(text, 1, config::max_step); });
+  add_parsed(command, "--duration", "TIME", "Capture for this long", [&](auto text) {
     start.duration = config::parse_seconds(text);
     if (start.duration == 0) config::refuse_value(text, "a time above 0");
   })->excludes(steps);
-  add("--ranks", "LIST", "Who captures, such as 0,4-7 (as the session was told)", [&](auto text) {
-    start.ranks = config::parse_ranks(text);
-    // An empty list would mean the session's choice here.
-    if (start.ranks.empty()) config::refuse_value(text, "rank numbers, such as 0,4-7");
-  });
-  add("--backend", "NAME", "native, torch or nsys (the session's)",
-      [&](auto text) { start.backend = config::parse_backend(text); });
+  add_parsed(command, "--ranks", "LIST", "Who captures, such as 0,4-7 (as the session was told)",
+             [&](auto text) {
+               start.ranks = config::parse_ranks(text);
+               // An empty list would mean the session's choice here.
+               if (start.ranks.empty()) config::refuse_value(text, "rank numbers, such as 0,4-7");
+             });
+  add_parsed(command, "--backend", "NAME", "native, torch or nsys (the session's)",
+             [&](auto text) { start.backend = config::parse_backend(text); });
 }
 
 void declare(CLI::App& app, Invocation& call) {
@@ -90,9 +92,29 @@ void declare(CLI::App& app, Invocation& call) {
   sessions->add_subcommand("list", "The same")->fallthrough();
   json_flag(sessions);
 
-  CLI::App* report = verb(Verb::report, "report", "Summarise a run, finished or not");
-  report->add_option("run", call.path, "The run's folder")->type_name("DIR");
+  const auto paths_argument = [&](CLI::App* command) {
+    command->add_option("path", call.paths, "A run, a trace, or a folder of those")
+        ->type_name("PATH");
+  };
+  CLI::App* report = verb(Verb::report, "report", "Summarise a run, traces or telemetry files");
+  paths_argument(report);
   json_flag(report);
+  report->add_option("--csv", call.csv, "Also write the table of ranks")->type_name("FILE");
+  report->add_option("--select", call.select, "Narrow the cross-rank tree, as timers.forward.mean")
+      ->type_name("KEYS")
+      ->allow_extra_args(false);
+
+  CLI::App* timeline = verb(Verb::export_timeline, "export", "Write one timeline of all ranks");
+  paths_argument(timeline);
+  timeline->add_option("-o,--output", call.output, ".pftrace, .json, .json.gz or .sqlite")
+      ->type_name("FILE");
+  add_parsed(*timeline, "--ranks", "LIST", "Only these ranks, such as 0,4-7",
+             [&](auto text) { call.ranks = config::parse_ranks(text); });
+  add_parsed(*timeline, "--steps", "A-B[,C-D]", "Only these steps",
+             [&](auto text) { call.steps = config::parse_steps(text); });
+
+  json_flag(
+      verb(Verb::doctor, "doctor", "Say what works on this machine, and how to mend the rest"));
 
   verb(Verb::print_text, "schema", "Print the JSON schema of job files, for editors")
       ->parse_complete_callback([&call] { call.text = config::job_schema(); });

@@ -9,7 +9,18 @@
 
 namespace trainprof::cli {
 
-enum class Verb : std::uint8_t { run, demo, start, stop, status, sessions, report, print_text };
+enum class Verb : std::uint8_t {
+  run,
+  demo,
+  start,
+  stop,
+  status,
+  sessions,
+  report,
+  export_timeline,
+  doctor,
+  print_text
+};
 
 struct Invocation {
   Verb verb = Verb::print_text;
@@ -17,7 +28,12 @@ struct Invocation {
   config::Settings settings;
   config::StartSettings start;
   std::optional<std::string> session;
-  std::string path;
+  std::vector<std::string> paths;
+  std::optional<std::string> csv;
+  std::vector<std::string> select;  // paths into the cross-rank tree
+  std::string output;               // of export, with the next two; empty lists mean all
+  config::RankList ranks;
+  config::StepWindows steps;
   bool kill = false;
   bool json = false;
 };

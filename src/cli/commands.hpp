@@ -8,6 +8,8 @@ namespace trainprof::cli {
 int run(config::Settings settings);
 int demo(config::Settings settings);
 int report(const Invocation& call);
+int export_timeline(const Invocation& call);
+int doctor(const Invocation& call);
 
 int start(const Invocation& call);
 int stop(const Invocation& call);

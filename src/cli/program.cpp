@@ -36,6 +36,10 @@ int dispatch(const Invocation& call) {
       return sessions(call);
     case Verb::report:
       return report(call);
+    case Verb::export_timeline:
+      return export_timeline(call);
+    case Verb::doctor:
+      return doctor(call);
     case Verb::print_text:
       std::cout << call.text;
   }

@@ -1,4 +1,4 @@
-// The verbs that make or read a run.
+// The verbs that make a run.
 #include <sys/stat.h>
 
 #include <iostream>
@@ -9,7 +9,6 @@
 #include "cli/commands.hpp"
 #include "config/resolve.hpp"
 #include "config/yaml.hpp"
-#include "recording/run_reader.hpp"
 #include "report/json.hpp"
 #include "report/terminal.hpp"
 #include "session/job_commands.hpp"
@@ -49,19 +48,6 @@ session::Reporter reporting_to(int fd) {
   };
 }
 
-// People also name the run by a file or folder within it.
-recording::RunPaths run_at(const fs::path& path) {
-  const fs::path named = path.has_filename() ? path : path.parent_path();
-  std::error_code ignored;
-  recording::RunPaths parent{named.has_parent_path() ? named.parent_path() : "."};
-  for (const fs::path& part : {parent.manifest(), parent.summary(), parent.recording()}) {
-    if (named.filename() == part.filename() && fs::exists(named, ignored) &&
-        fs::exists(parent.manifest(), ignored))
-      return parent;
-  }
-  return {path};
-}
-
 }  // namespace
 
 int run(config::Settings settings) {
@@ -81,18 +67,6 @@ int demo(config::Settings settings) {
   settings.nproc_per_node = 4;
   std::cout << "Training a small model on 4 ranks, one of which has a fault.\n" << std::flush;
   return session::run_session(std::move(settings), reporting_to(STDOUT_FILENO));
-}
-
-int report(const Invocation& call) {
-  if (call.path.empty()) throw base::Error("name the run: trainprof report trainprof-runs/SESSION");
-  const recording::RunPaths paths = run_at(call.path);
-  const analysis::Result result = analysis::analyse(recording::open_run(paths));
-  if (call.json) {
-    report::write_json(std::cout, result);
-  } else {
-    std::cout << report::terminal_summary(result, if_present(paths.summary()));
-  }
-  return 0;
 }
 
 }  // namespace trainprof::cli

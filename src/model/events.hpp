@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "model/gpu_events.hpp"
+
 namespace trainprof::model {
 
 enum Phase : std::uint8_t { data, forward, backward, optimizer, comm_wait, other };
@@ -25,18 +27,24 @@ struct StepPart {
   std::int64_t end_ns = 0;
   std::uint64_t tokens = 0;                           // 0 if unknown
   std::array<std::int64_t, Phase::other> phase_ns{};  // `other` is the rest
+  // A part that was timed on the GPU's stream too comes again, later, with those times.
+  bool is_on_device = false;
 
   bool operator==(const StepPart&) const = default;
 };
 
-// Numbered within a process.
-using NameId = std::uint16_t;
+// Events belong to a stream: the telemetry, or the capture of that number.
+using StreamId = std::uint32_t;
+inline constexpr StreamId telemetry_stream = 0;
+
 inline constexpr std::size_t name_id_count = 65536;
 
 // What stands for the names that did not fit a process's table, or a report.
 inline constexpr std::string_view pooled_name = "(other names)";
 
-enum class SpanKind : std::uint8_t { range, mark, timer, phase };
+// A CUDA timer begins when the host started it, and lasts as long as the GPU took. An operation is
+// a framework's operator or a Python function, which only imported traces have.
+enum class SpanKind : std::uint8_t { range, mark, timer, phase, cuda_timer, operation };
 
 struct Span {
   SpanKind kind;
@@ -62,6 +70,13 @@ class EventSink {
   virtual void on_step(const StepPart& part) = 0;
   virtual void on_spans(std::uint32_t thread, std::span<const Span> spans) = 0;
   virtual void on_counter(const CounterSample& sample) = 0;
+
+  // What follows belongs to this stream. Streams take turns.
+  virtual void on_stream(StreamId /*stream*/) {}
+  virtual void on_gpu_events(std::span<const GpuEvent> /*events*/) {}
+  virtual void on_launches(std::span<const Launch> /*launches*/) {}
+  virtual void on_collective(const Collective& /*collective*/) {}
+  virtual void on_reading(const Reading& /*reading*/) {}
 };
 
 }  // namespace trainprof::model

@@ -12,9 +12,10 @@
 
 namespace trainprof::model {
 
-// Events belong to a stream: the telemetry, or the capture of that number.
-using StreamId = std::uint32_t;
-inline constexpr StreamId telemetry_stream = 0;
+// What a process has said of itself, such as "gpu.name". A key's latest value holds.
+using Facts = std::map<std::string, std::string, std::less<>>;
+inline constexpr std::string_view gpu_name_fact = "gpu.name";
+inline constexpr std::string_view gpu_uuid_fact = "gpu.uuid";  // as NVML writes it: GPU-8f6e...
 
 struct Tally {
   std::uint64_t dropped = 0;   // in the process, for want of room
@@ -59,6 +60,7 @@ struct Process {
   std::map<StreamId, Tally> tallies;
   std::vector<std::string> open_ranges;  // when it ended, outermost first
   std::vector<std::string> notes;
+  Facts facts;
 
   Tally tally(StreamId stream) const;
   Tally total() const;

@@ -67,6 +67,14 @@ constexpr trainprof_api api{
     .capture_saved = record_saved_capture,
     .rank = [] { return once_identified(&wire::Header::rank); },
     .world_size = [] { return once_identified(&wire::Header::world_size); },
+    .use_stream = [](void* /*stream*/) {},
+    .cuda_timer_start = [](void* /*stream*/) { return std::uint64_t{0}; },
+    .cuda_timer_stop = [](const char* /*name*/, void* /*stream*/, std::uint64_t /*ticket*/) {},
+    .cuda_timed = record_cuda_timer,
+    .reading = record_reading,
+    .fact = record_fact,
+    .input_tokens = add_input_tokens,
+    .yield_cupti = [](const char* /*to_whom*/) {},
 };
 
 // Two writers would corrupt a ring. Only the forking thread exists in the child.

@@ -34,6 +34,32 @@ void record_counter(const char* text, double value) {
                       std::bit_cast<Word>(value)});
 }
 
+void record_cuda_timer(const char* text, std::int64_t begin_ns, std::int64_t duration_ns) {
+  if (!connected()) return;
+  const std::int64_t now = now_ns();
+  begin_ns = std::clamp<std::int64_t>(begin_ns, 0, now);
+  write_telemetry<3>({first_word(Kind::cuda_timer, intern(text).id), static_cast<Word>(begin_ns),
+                      static_cast<Word>(begin_ns + std::clamp<std::int64_t>(duration_ns, 0, now))});
+}
+
+void record_reading(int gauge, double value) {
+  if (!connected()) return;
+  write_telemetry<3>({first_word(Kind::reading, static_cast<wire::NameId>(gauge)),
+                      static_cast<Word>(now_ns()), std::bit_cast<Word>(value)});
+}
+
+void record_fact(const char* key, const char* value) {
+  if (connected()) write_telemetry<1>({first_word(Kind::fact, intern(key).id, intern(value).id)});
+}
+
+void record_collective(std::uint8_t kind, const char* group, const wire::Collective& collective) {
+  const wire::WindowId capture = connected() ? recording_capture() : 0;
+  if (capture == 0 || connection.board->level == 0) return;
+  const wire::NameId name = group == nullptr ? wire::no_name : intern(group).id;
+  write_detail(thread_ring, capture,
+               wire::gpu_record(wire::GpuForm::collective, name, kind, collective));
+}
+
 void record_note(const char* text) {
   if (connected()) write_telemetry<1>({first_word(Kind::note, intern(text).id)});
 }

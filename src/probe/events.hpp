@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "wire/records.hpp"
+
 namespace trainprof::probe {
 
 // Both return the range's depth on its thread, from 0, or a negative number if it is not tracked.
@@ -17,6 +19,11 @@ void end_range(std::uint64_t id);
 void record_mark(const char* text, const char* domain);
 void record_timer(const char* text, std::int64_t begin_ns);
 void record_counter(const char* text, double value);
+void record_cuda_timer(const char* text, std::int64_t begin_ns, std::int64_t duration_ns);
+void record_reading(int gauge, double value);
+void record_fact(const char* key, const char* value);
+// `kind` is a model::CollectiveKind, and `group` may be null. Only stored during a capture.
+void record_collective(std::uint8_t kind, const char* group, const wire::Collective& collective);
 // Needs a connected process.
 void record_phase(const char* text, std::int64_t begin_ns, std::int64_t end_ns);
 void record_saved_capture(int capture, std::int64_t events, int is_complete);

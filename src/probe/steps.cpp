@@ -21,6 +21,7 @@ constexpr std::size_t source_count = 3;
 struct Sequence {
   std::uint64_t number;
   std::int64_t next_begin_ns;  // 0 before the first step
+  std::uint64_t input_tokens;  // the running total at the last step
 };
 
 // One thread at a time writes steps; `busy` guards all of this.
@@ -36,6 +37,7 @@ std::atomic_flag busy;
 
 std::atomic<std::int64_t> first_work_ns;
 std::atomic<bool> has_phases;
+std::atomic<std::uint64_t> input_tokens;
 
 constinit thread_local std::array<PhaseTotals, source_count> totals_at_last_step{};
 constinit thread_local bool loaded_data = false;
@@ -64,6 +66,9 @@ void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64
   if (sequence.next_begin_ns == 0) sequence.next_begin_ns = connection.start_ns;
   now_ns = std::max(now_ns, sequence.next_begin_ns);
   if (is_new) ++sequence.number;
+  const std::uint64_t total_tokens = input_tokens.load();
+  if (tokens == 0) tokens = total_tokens - sequence.input_tokens;
+  sequence.input_tokens = total_tokens;
 
   wire::Step step{.source = source,
                   .has_phases = has_phases.load(),
@@ -118,6 +123,8 @@ void note_phase(Phase phase, std::int64_t now_ns) {
   });
 }
 
+void add_input_tokens(std::uint64_t tokens) { input_tokens += tokens; }
+
 void begin_step_range(std::int64_t now_ns) {
   exclusively([&] {
     constexpr auto index = static_cast<std::size_t>(StepSource::range);
@@ -154,6 +161,7 @@ void forget_steps() {
   busy.clear();
   first_work_ns.store(0);
   has_phases.store(false);
+  input_tokens.store(0);
   totals_at_last_step = {};
   phase_clock = {};
 }

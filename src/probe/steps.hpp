@@ -13,6 +13,8 @@ extern constinit thread_local PhaseClock phase_clock;
 // Tells that a phase begins; the first one begins step 1.
 void note_phase(Phase phase, std::int64_t now_ns);
 
+void add_input_tokens(std::uint64_t tokens);
+
 void begin_step_range(std::int64_t now_ns);
 void end_step(wire::StepSource source, std::int64_t now_ns, std::uint64_t tokens);
 

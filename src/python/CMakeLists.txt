@@ -4,7 +4,8 @@ find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
 
 set(python_dir ${CMAKE_BINARY_DIR}/lib/trainprof/python)
 
-add_library(trainprof_python_native MODULE native.cpp sigterm.cpp step_watch.cpp)
+file(GLOB native_sources CONFIGURE_DEPENDS *.cpp)
+add_library(trainprof_python_native MODULE ${native_sources})
 target_link_libraries(trainprof_python_native PRIVATE trainprof_api Python3::Module pthread rt)
 target_compile_definitions(trainprof_python_native PRIVATE Py_LIMITED_API=0x03090000)
 # Without these, loading it would pick the libstdc++ that PyTorch then has to live with.

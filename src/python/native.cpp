@@ -1,34 +1,27 @@
 // trainprof._native: the probe's calls for Python, described in trainprof/_native.pyi.
 // A phase begins and ends within one C call, so no exception, not even KeyboardInterrupt, can
 // unbalance it. The GIL is held throughout, and guards what is not thread-local.
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-#include <trainprof/trainprof.h>
-
 #include <cstdint>
 #include <utility>
 
+#include "forward_watch.hpp"
+#include "module.hpp"
 #include "sigterm.hpp"
 #include "step_watch.hpp"
+#include "timers.hpp"
 
 namespace {
 
 namespace python = trainprof::python;
 
-// Null outside a run, and while paused.
-const trainprof_api* probe;
+using python::none;
+using python::probe;
 
 struct ThreadState {
   bool in_forward;  // the innermost open phase is forward
   bool is_waiting;  // the innermost open phase is one from begin_wait()
 };
 constinit thread_local ThreadState thread{};
-
-// Py_RETURN_NONE in the headers of 3.12 assumes that None is immortal, which it is not before.
-PyObject* none() {
-  Py_IncRef(Py_None);
-  return Py_None;
-}
 
 // Returns whether the thread was waiting.
 bool set_waiting(bool is_waiting) {
@@ -52,6 +45,8 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
   const bool is_forward = phase == TRAINPROF_FORWARD;
   if (!api || (is_forward && thread.in_forward)) return PyObject_Call(function, args, kwargs);
 
+  if (is_forward && python::is_outside_phases() && !python::before_forward(args, kwargs))
+    return nullptr;
   if (!python::enter_phase(*api, phase)) return nullptr;
   const bool was_waiting = set_waiting(false);
   const bool was_in_forward = std::exchange(thread.in_forward, is_forward);
@@ -101,36 +96,19 @@ PyObject* stop_capture(PyObject* /*module*/, PyObject* /*unused*/) {
   return none();
 }
 
-PyObject* timer_begin(PyObject* /*module*/, PyObject* open) {
-  if (!probe) return none();
-  PyObject* const entry =
-      Py_BuildValue("kL", PyThread_get_thread_ident(), static_cast<long long>(probe->now_ns()));
-  const bool is_added = entry && PyList_Append(open, entry) == 0;
-  Py_DecRef(entry);
-  return is_added ? none() : nullptr;
-}
-
-// Takes this thread's newest entry. A generator that has changed threads has none: the oldest then.
-PyObject* timer_end(PyObject* /*module*/, PyObject* arguments) {
-  const char* name = nullptr;
-  PyObject* open = nullptr;
-  if (!PyArg_ParseTuple(arguments, "sO!", &name, &PyList_Type, &open)) return nullptr;
-  for (Py_ssize_t index = PyList_Size(open) - 1; index >= 0; --index) {
-    unsigned long owner = 0;
-    long long begin_ns = 0;
-    if (!PyArg_ParseTuple(PyList_GetItem(open, index), "kL", &owner, &begin_ns)) return nullptr;
-    if (index > 0 && owner != PyThread_get_thread_ident()) continue;
-    if (probe) probe->timer(name, begin_ns);
-    return PySequence_DelItem(open, index) == 0 ? none() : nullptr;
-  }
+PyObject* fact(PyObject* /*module*/, PyObject* arguments) {
+  const char* key = nullptr;
+  const char* value = nullptr;
+  if (!PyArg_ParseTuple(arguments, "ss", &key, &value)) return nullptr;
+  if (probe) probe->fact(key, value);
   return none();
 }
 
-PyObject* counter(PyObject* /*module*/, PyObject* arguments) {
-  const char* name = nullptr;
+PyObject* reading(PyObject* /*module*/, PyObject* arguments) {
+  int gauge = 0;
   double value = 0;
-  if (!PyArg_ParseTuple(arguments, "sd:counter", &name, &value)) return nullptr;
-  if (probe) probe->counter(name, value);
+  if (!PyArg_ParseTuple(arguments, "id", &gauge, &value)) return nullptr;
+  if (probe) probe->reading(gauge, value);
   return none();
 }
 
@@ -172,9 +150,8 @@ PyMethodDef methods[] = {
     {"step", step, METH_VARARGS, nullptr},
     {"start_capture", start_capture, METH_NOARGS, nullptr},
     {"stop_capture", stop_capture, METH_NOARGS, nullptr},
-    {"timer_begin", timer_begin, METH_O, nullptr},
-    {"timer_end", timer_end, METH_VARARGS, nullptr},
-    {"counter", counter, METH_VARARGS, nullptr},
+    {"fact", fact, METH_VARARGS, nullptr},
+    {"reading", reading, METH_VARARGS, nullptr},
     {"set_rank", set_rank, METH_VARARGS, nullptr},
     {"note", note, METH_VARARGS, nullptr},
     {"leaving", leaving, METH_NOARGS, nullptr},
@@ -191,7 +168,9 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "trainprof._native", nullptr, -
 PyMODINIT_FUNC PyInit__native() {
   probe = trainprof_probe;
   PyObject* const module = PyModule_Create(&definition);
-  if (module && python::add_step_watch(module) && python::add_sigterm_guard(module)) return module;
+  if (module && python::add_step_watch(module) && python::add_forward_watch(module) &&
+      python::add_timers(module) && python::add_sigterm_guard(module))
+    return module;
   Py_DecRef(module);
   return nullptr;
 }

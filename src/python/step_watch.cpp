@@ -42,7 +42,7 @@ bool ask(const trainprof_api& api, bool is_late = false) {
   return result != nullptr;
 }
 
-bool is_between_phases() { return watch.callback && depth == 0 && backward_passes == 0; }
+bool is_between_phases() { return watch.callback && is_outside_phases(); }
 
 PyObject* watch_steps(PyObject* /*module*/, PyObject* arguments) {
   PyObject* callback = nullptr;
@@ -122,6 +122,8 @@ bool leave_phase(const trainprof_api& api, int phase, bool has_returned) {
   if (!has_returned || !is_between_phases() || !is_trainer() || watch.asked_step == 0) return true;
   return ask(api);
 }
+
+bool is_outside_phases() { return depth == 0 && backward_passes == 0; }
 
 bool before_step(const trainprof_api& api) {
   if (!is_between_phases()) return true;

@@ -13,6 +13,8 @@ namespace trainprof::python {
 bool enter_phase(const trainprof_api& api, int phase);
 bool leave_phase(const trainprof_api& api, int phase, bool has_returned);
 
+bool is_outside_phases();
+
 // Around an explicit step.
 bool before_step(const trainprof_api& api);
 bool after_step(const trainprof_api& api);

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "model/process.hpp"
-#include "recording/bytes.hpp"
+#include "recording/gpu_sections.hpp"
 
 namespace trainprof::recording {
 
@@ -17,13 +17,19 @@ class PayloadBuilder {
   void add_thread_name(std::uint32_t thread, std::string_view name);
   void add_step(const model::StepPart& part);
   void add_counter(const model::CounterSample& sample);
+  // Ranges, marks, timers and phases.
   void add_spans(std::uint32_t thread, std::span<const model::Span> spans);
-  void add_span(std::uint32_t thread, const model::Span& span) { add_spans(thread, {&span, 1}); }
+  void add_span(std::uint32_t thread, const model::Span& span);
+  void add_reading(const model::Reading& reading);
+  void add_gpu_event(const model::GpuEvent& event);
+  void add_launch(const model::Launch& launch);
+  void add_collective(const model::Collective& collective);
 
   std::uint64_t event_count() const { return event_count_; }
   std::size_t size() const {
-    return names_.size() + thread_names_.size() + steps_.size() + counters_.size() +
-           span_sections_.size() + span_names_.size() + span_gaps_.size() + span_durations_.size();
+    return names_.size() + thread_names_.size() + steps_[0].bytes.size() + steps_[1].bytes.size() +
+           counters_.size() + gpu_.size() + span_sections_.size() + span_names_.size() +
+           span_gaps_.size() + span_durations_.size();
   }
 
   // Returns the payload and starts a new one.
@@ -36,9 +42,13 @@ class PayloadBuilder {
   std::uint64_t event_count_ = 0;
   std::string names_;
   std::string thread_names_;
-  std::string steps_;
+  struct Steps {
+    std::string bytes;
+    std::int64_t last_end_ns = 0;
+  };
+  std::array<Steps, 2> steps_;  // the host's, then the device's
+  GpuSections gpu_;
   std::string counters_;
-  std::int64_t last_step_end_ns_ = 0;
   std::int64_t last_counter_ns_ = 0;
 
   // Spans are kept in columns, which compress far better than rows.

@@ -19,15 +19,42 @@ void PayloadBuilder::add_thread_name(std::uint32_t thread, std::string_view name
 }
 
 void PayloadBuilder::add_step(const model::StepPart& part) {
-  put_number(steps_, static_cast<std::uint64_t>(part.source) << 1 | (part.has_phases ? 1U : 0U));
-  put_number(steps_, part.number);
-  put_signed(steps_, part.begin_ns - last_step_end_ns_);
-  put_number(steps_, static_cast<std::uint64_t>(part.end_ns - part.begin_ns));
-  put_number(steps_, part.tokens);
+  auto& [out, last_end_ns] = steps_[part.is_on_device ? 1 : 0];
+  put_number(out, static_cast<std::uint64_t>(part.source) << 1 | (part.has_phases ? 1U : 0U));
+  put_number(out, part.number);
+  put_signed(out, part.begin_ns - last_end_ns);
+  put_number(out, static_cast<std::uint64_t>(part.end_ns - part.begin_ns));
+  put_number(out, part.tokens);
   if (part.has_phases) {
-    for (const std::int64_t ns : part.phase_ns) put_number(steps_, static_cast<std::uint64_t>(ns));
+    for (const std::int64_t ns : part.phase_ns) put_number(out, static_cast<std::uint64_t>(ns));
   }
-  last_step_end_ns_ = part.end_ns;
+  last_end_ns = part.end_ns;
+  ++event_count_;
+}
+
+void PayloadBuilder::add_span(std::uint32_t thread, const model::Span& span) {
+  if (span.kind != model::SpanKind::cuda_timer) return add_spans(thread, {&span, 1});
+  gpu_.add_cuda_timer(thread, span);
+  ++event_count_;
+}
+
+void PayloadBuilder::add_reading(const model::Reading& reading) {
+  gpu_.add(reading);
+  ++event_count_;
+}
+
+void PayloadBuilder::add_gpu_event(const model::GpuEvent& event) {
+  gpu_.add(event);
+  ++event_count_;
+}
+
+void PayloadBuilder::add_launch(const model::Launch& launch) {
+  gpu_.add(launch);
+  ++event_count_;
+}
+
+void PayloadBuilder::add_collective(const model::Collective& collective) {
+  gpu_.add(collective);
   ++event_count_;
 }
 
@@ -85,9 +112,11 @@ std::string PayloadBuilder::finish(const model::Process& process, model::StreamI
   put_section(payload, Section::stream, heading);
   put_section(payload, Section::names, names_);
   put_section(payload, Section::thread_names, thread_names_);
-  put_section(payload, Section::steps, steps_);
+  put_section(payload, Section::steps, steps_[0].bytes);
+  put_section(payload, Section::device_steps, steps_[1].bytes);
   put_section(payload, Section::counters, counters_);
   payload += span_sections_;
+  gpu_.append_to(payload);
   *this = {};
   return payload;
 }

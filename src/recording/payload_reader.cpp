@@ -35,10 +35,11 @@ void read_thread_name(ByteReader& in, model::EventSink& sink) {
   if (!in.has_failed()) sink.on_thread_name(thread, name);
 }
 
-void read_steps(ByteReader& in, model::EventSink& sink) {
+void read_steps(ByteReader& in, bool is_on_device, model::EventSink& sink) {
   for (std::int64_t last_end_ns = 0; in.has_more();) {
     const std::uint64_t flags = in.number(5);
     model::StepPart part{static_cast<model::StepSource>(flags >> 1), (flags & 1) != 0, in.number()};
+    part.is_on_device = is_on_device;
     part.begin_ns = in.time_after(last_end_ns);
     last_end_ns = part.end_ns = part.begin_ns + in.nanoseconds();
     part.tokens = in.number();
@@ -94,7 +95,7 @@ std::optional<PayloadHeading> read_heading(std::string_view payload) {
     } else if (tag == Section::stream) {
       heading.stream = static_cast<model::StreamId>(body.number(UINT32_MAX));
       heading.event_count = body.number();
-    } else if (tag > Section::spans) {
+    } else if (tag > last_section) {
       ++heading.unknown_sections;
     }
   });
@@ -106,9 +107,13 @@ bool read_events(std::string_view payload, model::EventSink& sink) {
   return for_each_section(payload, [&](Section tag, ByteReader& body) {
     while (tag == Section::names && body.has_more()) read_name(body, sink);
     while (tag == Section::thread_names && body.has_more()) read_thread_name(body, sink);
-    if (tag == Section::steps) read_steps(body, sink);
+    if (tag == Section::stream)
+      sink.on_stream(static_cast<model::StreamId>(body.number(UINT32_MAX)));
+    if (tag == Section::steps || tag == Section::device_steps)
+      read_steps(body, tag == Section::device_steps, sink);
     if (tag == Section::counters) read_counters(body, sink);
     if (tag == Section::spans) read_spans(body, sink);
+    read_gpu_section(tag, body, sink);
   });
 }
 

@@ -5,19 +5,6 @@
 namespace trainprof::recording {
 namespace {
 
-// 0 for none, or else one more than the value.
-template <typename Number>
-void put_optional(std::string& out, const std::optional<Number>& value) {
-  put_number(out, value ? static_cast<std::uint64_t>(*value) + 1 : 0);
-}
-
-template <typename Number>
-std::optional<Number> get_optional(ByteReader& in, Number max) {
-  const std::uint64_t number = in.number(static_cast<std::uint64_t>(max) + 1);
-  if (number == 0) return std::nullopt;
-  return static_cast<Number>(number - 1);
-}
-
 void put_texts(std::string& out, const std::vector<std::string>& texts) {
   put_number(out, texts.size());
   for (const std::string& text : texts) put_text(out, text);
@@ -67,6 +54,11 @@ std::string encode_process(const model::Process& process, model::StreamId stream
   }
   put_texts(out, process.open_ranges);
   put_texts(out, process.notes);
+  put_number(out, process.facts.size());
+  for (const auto& [key, value] : process.facts) {
+    put_text(out, key);
+    put_text(out, value);
+  }
   return out;
 }
 
@@ -105,6 +97,10 @@ model::Process decode_process(ByteReader& in) {
   }
   process.open_ranges = get_texts(in);
   process.notes = get_texts(in);
+  for (std::uint64_t left = in.has_more() ? in.number(1024) : 0; left > 0; --left) {
+    const std::string_view key = in.text();
+    process.facts.emplace(key, in.text());
+  }
   return process;
 }
 

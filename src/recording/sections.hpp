@@ -14,13 +14,33 @@ enum class Section : std::uint8_t {
   thread_names,
   steps,
   counters,
-  spans
+  spans,
+  device_steps,
+  cuda_timers,
+  readings,
+  gpu_events,
+  launches,
+  collectives
 };
+inline constexpr Section last_section = Section::collectives;
 
 inline void put_section(std::string& out, Section tag, std::string_view body) {
   if (body.empty()) return;
   put_number(out, static_cast<std::uint64_t>(tag));
   put_text(out, body);
+}
+
+// 0 for none, or else one more than the value.
+template <typename Number>
+void put_optional(std::string& out, const std::optional<Number>& value) {
+  put_number(out, value ? static_cast<std::uint64_t>(*value) + 1 : 0);
+}
+
+template <typename Number>
+std::optional<Number> get_optional(ByteReader& in, Number max) {
+  const std::uint64_t number = in.number(static_cast<std::uint64_t>(max) + 1);
+  if (number == 0) return std::nullopt;
+  return static_cast<Number>(number - 1);
 }
 
 // Until a process is final, only the tally of `stream` is written: the other streams' latest events

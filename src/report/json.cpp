@@ -1,5 +1,7 @@
 #include "report/json.hpp"
 
+#include "report/gpu_json.hpp"
+#include "report/layout_json.hpp"
 #include "report/ranks_json.hpp"
 
 namespace trainprof::report {
@@ -116,10 +118,8 @@ void write_json(std::ostream& out, const Result& result) {
     json.key("captures").array(result.captures, [&](const CaptureResult& each) {
       write_capture(json, each);
     });
-    json.key("throughput").object([&] {
-      json.key("tokens_per_second").value(result.tokens_per_second);
-      for (const char* unmeasured : {"flops_per_second", "mfu", "hfu"}) json.key(unmeasured).null();
-    });
+    write_gpu_across(json, result.main);
+    write_layout_and_throughput(json, result);
     write_others(json, result);
   });
 }

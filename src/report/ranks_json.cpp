@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "report/gpu_json.hpp"
+#include "report/layout_json.hpp"
+
 namespace trainprof::report {
 namespace {
 
@@ -112,9 +115,6 @@ void write_unmeasured(JsonWriter& json) {
   json.key("cuda_timers").object([] {});
   json.key("gpu_memory").values(none);
   json.key("gpu_temperature").object([] {});
-  json.key("coordinates").null();
-  json.key("gpu").null();
-  json.key("kernels").values(none);
 }
 
 }  // namespace
@@ -145,6 +145,9 @@ void write_rank(JsonWriter& json, const RankResult& rank) {
     json.key("thread_names").values(rank.thread_names);
     json.key("open_ranges").values(rank.open_ranges);
     write_unmeasured(json);
+    json.key("steps_timed_on_gpu").value(rank.steps_timed_on_gpu);
+    write_coordinates(json, rank);
+    write_gpu(json, rank);
   });
 }
 

@@ -7,7 +7,9 @@
 
 #include "analysis/missing_rank.hpp"
 #include "base/text.hpp"
+#include "report/reading_lines.hpp"
 #include "report/terminal_tables.hpp"
+#include "report/throughput_lines.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -107,6 +109,8 @@ std::string terminal_summary(const analysis::Result& result,
                              const std::optional<std::string>& location) {
   std::vector<std::string> paragraphs = answers(result);
   paragraphs.push_back(step_table(result.main));
+  paragraphs.push_back(throughput_lines(result));
+  paragraphs.push_back(reading_lines(result.main));
   paragraphs.push_back(longest_ranges(result.main));
   paragraphs.push_back(closing_lines(result, location));
   std::erase(paragraphs, "");

@@ -28,12 +28,15 @@ model::RankChoice rank_choice(const config::Settings& settings) {
 
 agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<int> world_size) {
   using config::CaptureRange;
-  agent::CapturePlan plan{.backend = static_cast<wire::Backend>(settings.backend),
-                          .ranks = rank_choice(settings),
-                          .world_size = world_size,
-                          .trigger_range = settings.nvtx_capture.value_or(""),
-                          .step_range = settings.step_range.value_or(""),
-                          .duration_ns = to_ns(settings.duration)};
+  agent::CapturePlan plan{
+      .backend = static_cast<wire::Backend>(settings.backend),
+      .level = settings.level.value_or(1),
+      .follows_cuda_profiler = settings.capture_range == CaptureRange::cuda_profiler_api,
+      .ranks = rank_choice(settings),
+      .world_size = world_size,
+      .trigger_range = settings.nvtx_capture.value_or(""),
+      .step_range = settings.step_range.value_or(""),
+      .duration_ns = to_ns(settings.duration)};
   if (const auto misfit = world_size ? plan.ranks.misfit(*world_size) : std::nullopt) {
     throw base::Error("{}; change {}", *misfit,
                       settings.ranks.empty()   ? "the layout"

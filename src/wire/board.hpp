@@ -77,6 +77,8 @@ struct Board {
   RangePattern step_range;
   RangePattern trigger_range;
   Backend backend;
+  std::uint8_t level;
+  std::uint8_t follows_cuda_profiler;  // cudaProfilerStart and cudaProfilerStop are triggers
   std::uint8_t ignores_range_end;
   std::uint16_t max_triggers;
 

@@ -8,7 +8,7 @@
 namespace trainprof::wire {
 
 // Covers this whole folder. Both sides must have the same one.
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 inline constexpr const char* next_nvtx_tool_variable = "TRAINPROF_NEXT_NVTX_TOOL";
 inline constexpr const char* socket_variable = "TRAINPROF_SOCKET";

@@ -19,6 +19,7 @@ using NameId = std::uint16_t;
 // Stands for every name that did not fit the table; as a domain, for the default one.
 inline constexpr NameId no_name = 0;
 inline constexpr std::size_t max_name_bytes = 1024;
+inline constexpr std::size_t max_kernel_name_bytes = 32768;  // a cut one cannot be demangled
 inline constexpr std::size_t max_open_ranges = 512;
 
 // Counts of words since the start; they never wrap.

@@ -7,9 +7,12 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-__all__ = ["BACKWARD", "COMM_WAIT", "DATA", "FORWARD", "OPTIMIZER", "load_error", "native"]
+__all__ = ["load_error", "native"]
 
 DATA, FORWARD, BACKWARD, OPTIMIZER, COMM_WAIT = range(5)  # trainprof_phase
+
+# The gauges that a rank reads; see docs/recording-format.md.
+STEP_ALLOCATED, STEP_RESERVED, LOGGED_ALLOCATED, LOGGED_RESERVED, LOGGED_TEMPERATURE = range(5)
 
 load_error: str | None = None
 

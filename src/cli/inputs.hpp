@@ -1,0 +1,16 @@
+// Turns the PATH arguments of `report` and `export` into one job.
+#pragma once
+
+#include "model/job.hpp"
+
+namespace trainprof::cli {
+
+struct Inputs {
+  model::RecordedJob run;
+  std::optional<std::string> summary_file;  // if it is a run that has one
+};
+
+// Throws Error.
+Inputs open_inputs(const std::vector<std::string>& paths);
+
+}  // namespace trainprof::cli

@@ -1,0 +1,11 @@
+// The layout and model options of `report` and `export`, which override what a job recorded.
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "model/job.hpp"
+
+namespace trainprof::cli {
+
+inline void apply_job_options(const Invocation& /*call*/, model::RecordedJob& /*run*/) {}
+
+}  // namespace trainprof::cli

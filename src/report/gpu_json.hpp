@@ -1,0 +1,16 @@
+// The keys of the JSON report that tell of GPU activity.
+#pragma once
+
+#include "analysis/result.hpp"
+#include "report/json_writer.hpp"
+
+namespace trainprof::report {
+
+inline void write_gpu(JsonWriter& json, const analysis::RankResult& /*rank*/) {
+  json.key("gpu").null();
+  json.key("kernels").values(std::array<int, 0>{});
+}
+// Keys at the report's top level.
+inline void write_gpu_across(JsonWriter& /*json*/, const analysis::AttemptResult& /*attempt*/) {}
+
+}  // namespace trainprof::report
