@@ -1,0 +1,17 @@
+"""Finds NVIDIA's real libraries, which load without a GPU."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+def library(name):
+    """The path of, say, libcupti.so.13; skips the test without it."""
+    roots = os.environ.get("NVIDIA_TEST_ROOTS", "").split(":")
+    roots += [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    for root in filter(None, roots):
+        for folder in ("lib", "lib64", "extras/CUPTI/lib64"):
+            if (path := Path(root, folder, name)).exists():
+                return path
+    return pytest.skip(f"{name} is not installed")
