@@ -1,9 +1,52 @@
-// What analysis finds in GPU activity.
+// What analysis finds in GPU activity. docs/gpu-analysis.md defines each figure.
 #pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace trainprof::analysis {
 
-struct GpuResult {};  // of one rank
-struct GpuAcross {};
+// Of a rank, or of one of its steps. Kinds of work overlap, so they can add up to more than `busy`.
+struct GpuTimes {
+  std::uint64_t events = 0;
+  std::int64_t busy_ns = 0;
+  std::int64_t idle_ns = 0;
+  std::int64_t compute_ns = 0;
+  std::int64_t comm_ns = 0;
+  std::int64_t memory_ns = 0;
+  std::int64_t exposed_comm_ns = 0;
+  std::int64_t exposed_memory_ns = 0;  // covered by neither compute nor communication
+  // The idle time that ended with work whose launch is known, and the part of it before the launch.
+  std::int64_t explained_idle_ns = 0;
+  std::int64_t host_wait_ns = 0;
+
+  std::int64_t span_ns() const { return busy_ns + idle_ns; }
+  bool operator==(const GpuTimes&) const = default;
+};
+
+struct KernelTotal {
+  std::string name;
+  std::uint64_t count = 0;
+  std::int64_t total_ns = 0;
+  bool is_comm = false;
+};
+
+// In gpu_detail.hpp, which few files need.
+struct GpuDetail;
+struct CollectivesAcross;
+
+// Of one rank. Without GPU activity it is empty throughout.
+struct GpuResult {
+  std::optional<GpuTimes> times;
+  std::vector<KernelTotal> kernels;  // longest first
+  std::shared_ptr<GpuDetail> detail;
+};
+
+struct GpuAcross {
+  std::shared_ptr<const CollectivesAcross> collectives;  // if any rank has some
+};
 
 }  // namespace trainprof::analysis

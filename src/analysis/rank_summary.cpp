@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/gpu_summary.hpp"
 #include "analysis/named_summary.hpp"
 #include "analysis/step_summary.hpp"
 #include "base/clock.hpp"
@@ -17,6 +18,7 @@ struct Sink final : model::EventSink {
 
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
     named.define(id, text, domain);
+    gpu.define(id, text);
   }
   void on_thread_name(std::uint32_t /*thread*/, std::string_view name) override {
     if (thread_names.size() < max_thread_names) thread_names.emplace(name);
@@ -31,7 +33,13 @@ struct Sink final : model::EventSink {
   void on_reading(const model::Reading& reading) override {
     if (is_first_pass) readings.add(reading);
   }
+  void on_stream(model::StreamId id) override { stream = id; }
+  void on_gpu_events(std::span<const model::GpuEvent> events) override {
+    if (is_first_pass) gpu.add(stream, events);
+  }
 
+  model::StreamId stream = model::telemetry_stream;
+  GpuSummary gpu;
   bool is_first_pass = true;
   StepSummary steps;
   NamedSummary named;
@@ -87,6 +95,7 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   sink.steps.finish(summary.result, summary.steps);
   summary.captured_steps = captured.finish(process);
   forget_profiled_steps(summary, run.job.captures, sampling);
+  summary.result.gpu = sink.gpu.finish();
   summary.result.facts = process.facts;
   summary.result.readings = sink.readings.finish();
   summary.result.thread_names = std::move(sink.thread_names);

@@ -6,11 +6,9 @@
 
 namespace trainprof::report {
 
-inline void write_gpu(JsonWriter& json, const analysis::RankResult& /*rank*/) {
-  json.key("gpu").null();
-  json.key("kernels").values(std::array<int, 0>{});
-}
+void write_gpu(JsonWriter& json, const analysis::RankResult& rank);
+
 // Keys at the report's top level.
-inline void write_gpu_across(JsonWriter& /*json*/, const analysis::AttemptResult& /*attempt*/) {}
+void write_gpu_across(JsonWriter& json, const analysis::AttemptResult& attempt);
 
 }  // namespace trainprof::report

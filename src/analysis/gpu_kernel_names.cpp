@@ -1,0 +1,56 @@
+#include "analysis/gpu_kernel_names.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+namespace trainprof::analysis {
+namespace {
+
+using enum model::CollectiveKind;
+
+struct Spelling {
+  std::string_view letters;
+  model::CollectiveKind kind;
+  bool needs_library;  // compute kernels use this word too
+};
+
+// A longer word comes before those that it contains.
+constexpr std::array<Spelling, 8> spellings{{{"reducescatter", reduce_scatter, false},
+                                             {"allreduce", all_reduce, false},
+                                             {"allgather", all_gather, false},
+                                             {"alltoall", all_to_all, false},
+                                             {"all2all", all_to_all, false},
+                                             {"sendrecv", send_recv, true},
+                                             {"broadcast", broadcast, true},
+                                             {"reduce", reduce, true}}};
+
+constexpr std::array<std::string_view, 3> libraries{"nccl", "rccl", "msccl"};
+
+// The "all" of "small_reduce" is no collective's.
+bool spells(std::string_view letters, std::string_view word) {
+  for (std::size_t at = letters.find(word); at != letters.npos; at = letters.find(word, at + 1)) {
+    if (!word.starts_with("all") || !letters.substr(0, at).ends_with("sm")) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<model::CollectiveKind> collective_in_name(std::string_view kernel) {
+  // Template and function arguments name types, which say nothing of the work.
+  std::string letters(kernel.substr(0, kernel.find_first_of("(<")));
+  for (char& letter : letters) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  const bool is_of_library = std::ranges::any_of(
+      libraries, [&](std::string_view library) { return letters.find(library) != letters.npos; });
+  std::erase_if(letters, [](char letter) { return letter == '_' || letter == '-'; });
+  for (const Spelling& spelling : spellings) {
+    if ((is_of_library || !spelling.needs_library) && spells(letters, spelling.letters))
+      return spelling.kind;
+  }
+  return is_of_library ? std::optional(unknown) : std::nullopt;
+}
+
+}  // namespace trainprof::analysis

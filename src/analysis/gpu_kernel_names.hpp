@@ -1,0 +1,14 @@
+// What a kernel's name says of it.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "model/gpu_events.hpp"
+
+namespace trainprof::analysis {
+
+// Nothing for a kernel that computes; `unknown` for one that communicates without saying how.
+std::optional<model::CollectiveKind> collective_in_name(std::string_view kernel);
+
+}  // namespace trainprof::analysis
