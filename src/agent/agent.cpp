@@ -69,6 +69,7 @@ void Agent::work() {
 }
 
 std::uint64_t Agent::collect() {
+  record_health(health_.take());
   std::vector<Arrival> arrivals = arrivals_.take();
   // Whether a newcomer is a restart depends on who has ended.
   if (!arrivals.empty()) processes_.drain();
@@ -85,7 +86,13 @@ std::uint64_t Agent::collect() {
   director_.tick(processes_.progress());
   for (std::string& note : director_.take_notes()) report(std::move(note));
   if (network_) network_->follow(director_.open_capture());
+  health_.follow(processes_.gpu_users());
   return words;
+}
+
+void Agent::record_health(nvml::News news) {
+  processes_.add_readings(news);
+  for (std::string& note : news.notes) report(std::move(note));
 }
 
 void Agent::enforce_limits() {
@@ -184,6 +191,7 @@ Snapshot Agent::finish(const std::map<pid_t, model::ExitStatus>& reaped) {
   thread_.join();
   const std::lock_guard lock(mutex_);
   collect();
+  record_health(health_.take_last());
   processes_.finish();
 
   // A failure of the last writes is known only once they have been tried.

@@ -49,6 +49,7 @@ class Agent {
   void work();
   // These need `mutex_`.
   std::uint64_t collect();
+  void record_health(nvml::News news);
   void enforce_limits();
   void close_capture(const std::string& closed_by);
   void report(std::string note);
@@ -66,6 +67,7 @@ class Agent {
   BlockStore store_;
   Arrivals arrivals_;
   ProcessSet processes_;
+  nvml::Sampler health_;
   std::vector<std::string> notes_;
   bool has_reported_disk_ = false;
   bool has_reported_size_ = false;

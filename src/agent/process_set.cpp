@@ -20,6 +20,11 @@ model::Process outline(const model::Process& process) {
           .last_step = process.last_step};
 }
 
+const std::string* gpu_of(const model::Process& process) {
+  const auto found = process.facts.find(model::gpu_uuid_fact);
+  return found == process.facts.end() ? nullptr : &found->second;
+}
+
 }  // namespace
 
 void ProcessSet::admit(Arrival arrival) {
@@ -96,6 +101,24 @@ JobProgress ProcessSet::progress() {
   for (const auto& [rank, number] : numbers_by_rank_)
     job.ranks.emplace_back(progress_[number]).rank = rank;
   return job;
+}
+
+nvml::GpuUsers ProcessSet::gpu_users() const {
+  nvml::GpuUsers users;
+  for (const ProcessRecorder& recorder : recorders_) {
+    if (const auto* uuid = gpu_of(recorder.process())) users[recorder.process().number] = *uuid;
+  }
+  return users;
+}
+
+void ProcessSet::add_readings(const nvml::News& news) {
+  if (news.readings.empty()) return;
+  for (ProcessRecorder& recorder : recorders_) {
+    const std::string* uuid = gpu_of(recorder.process());
+    const auto found = uuid ? news.readings.find(*uuid) : news.readings.end();
+    if (found == news.readings.end()) continue;
+    for (const model::Reading& reading : found->second) recorder.add_reading(reading);
+  }
 }
 
 void ProcessSet::add_poll_entries(std::vector<pollfd>& entries) const {

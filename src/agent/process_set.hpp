@@ -4,6 +4,7 @@
 #include <list>
 
 #include "agent/process_recorder.hpp"
+#include "nvml/sampler.hpp"
 
 namespace trainprof::agent {
 
@@ -27,6 +28,10 @@ class ProcessSet {
 
   // Of those that are ranks. Tells the director when they have started again.
   JobProgress progress();
+
+  // Of those that are still being recorded.
+  nvml::GpuUsers gpu_users() const;
+  void add_readings(const nvml::News& news);
 
   void add_poll_entries(std::vector<pollfd>& entries) const;
   std::vector<model::Process> describe() const;

@@ -1,0 +1,175 @@
+#include "nvml/sampler.hpp"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "base/processes.hpp"
+#include "base/text.hpp"
+#include "nvml/gpu.hpp"
+
+namespace trainprof::nvml {
+namespace {
+
+constexpr std::chrono::milliseconds period(1000);
+// Starting NVML takes seconds on a node whose GPUs are not in persistence mode.
+constexpr std::int64_t patience_seconds = 20;
+
+std::string shown(const std::string& uuid) { return base::shortened(base::printable(uuid), 60); }
+
+// Does all the calling, and remembers what is not worth trying again.
+class Reader {
+ public:
+  News read(const std::string& uuid) {
+    News news;
+    if (const std::optional<Gpu> gpu = find(uuid, news.notes)) {
+      Sample sample = read_gauges(*library_, *gpu);
+      news.readings[uuid] = std::move(sample.readings);
+      for (const auto& [status, fields] : sample.unread) {
+        // What a kind of GPU lacks is said once for the node; a fault names its GPU.
+        const bool is_general = status == api::not_supported || status == api::no_permission ||
+                                status == api::function_not_found;
+        news.notes.push_back(fmt::format(
+            "NVML could not read the {} of {} on {}: {}.", fmt::join(fields, ", "),
+            is_general ? "a GPU" : shown(uuid), base::host_name(), library_->describe(status)));
+      }
+    }
+    return news;
+  }
+
+ private:
+  std::optional<Gpu> find(const std::string& uuid, std::vector<std::string>& notes) {
+    const auto [entry, is_new] = gpus_.try_emplace(uuid);
+    if (!is_new) return entry->second;
+    try {
+      if (gpus_.size() == 1) library_.emplace();
+      if (library_) entry->second = find_gpu(*library_, uuid);
+    } catch (const base::Error& error) {
+      notes.push_back(
+          fmt::format("GPU health is not recorded on {}, since NVML {}: {}. See trainprof doctor.",
+                      base::host_name(), library_ ? "cannot find " + shown(uuid) : "does not start",
+                      base::printable(error.what())));
+    }
+    return entry->second;
+  }
+
+  std::optional<Library> library_;
+  std::map<std::string, std::optional<Gpu>> gpus_;
+};
+
+// With a thread inside NVML, the library's destructors could crash, or wait for its locks.
+void skip_destructors_at_exit() {
+  ::on_exit(
+      [](int status, void*) {
+        std::fflush(nullptr);
+        ::_exit(status);
+      },
+      nullptr);
+}
+
+}  // namespace
+
+struct Sampler::Shared {
+  void note(std::string text) {
+    if (said.insert(text).second) news.notes.push_back(std::move(text));
+  }
+
+  std::mutex mutex;
+  std::condition_variable wake;
+  GpuUsers users;
+  bool has_new_user = false;
+  bool is_over = false;
+  std::optional<std::int64_t> busy_since_ns;
+  std::set<std::string> unanswered;  // UUIDs whose first read has not ended
+  std::set<std::string> answered;
+  std::set<std::string> said;
+  News news;
+};
+
+Sampler::Sampler() : shared_(std::make_shared<Shared>()) {}
+
+Sampler::~Sampler() {
+  if (!thread_.joinable()) return;
+  std::unique_lock lock(shared_->mutex);
+  shared_->is_over = true;
+  shared_->wake.notify_one();
+  if (shared_->busy_since_ns) {
+    thread_.detach();
+    skip_destructors_at_exit();
+    return;
+  }
+  lock.unlock();
+  thread_.join();
+}
+
+void Sampler::follow(GpuUsers users) {
+  const std::lock_guard lock(shared_->mutex);
+  const bool has_new_user = !std::ranges::includes(shared_->users, users);
+  shared_->users = std::move(users);
+  if (!has_new_user) return;
+  for (const auto& [number, uuid] : shared_->users) {
+    if (!shared_->answered.contains(uuid)) shared_->unanswered.insert(uuid);
+  }
+  shared_->has_new_user = true;
+  shared_->wake.notify_one();
+  if (!thread_.joinable()) thread_ = std::thread([shared = shared_] { work(*shared); });
+}
+
+void Sampler::work(Shared& shared) {
+  Reader reader;
+  std::unique_lock lock(shared.mutex);
+  while (!shared.is_over) {
+    shared.has_new_user = false;
+    const auto next = std::chrono::steady_clock::now() + period;
+    std::set<std::string> uuids = shared.unanswered;
+    for (const auto& [number, uuid] : shared.users) uuids.insert(uuid);
+    for (const std::string& uuid : uuids) {
+      shared.busy_since_ns = base::monotonic_ns();
+      lock.unlock();
+      News news = reader.read(uuid);
+      lock.lock();
+      shared.busy_since_ns.reset();
+      if (shared.is_over) return;
+      shared.unanswered.erase(uuid);
+      shared.answered.insert(uuid);
+      std::ranges::copy(news.readings[uuid], std::back_inserter(shared.news.readings[uuid]));
+      for (std::string& note : news.notes) shared.note(std::move(note));
+    }
+    // A slow driver still gets a rest.
+    shared.wake.wait_until(lock, std::max(next, std::chrono::steady_clock::now() + period / 2),
+                           [&] { return shared.is_over || shared.has_new_user; });
+  }
+}
+
+News Sampler::take() {
+  const std::lock_guard lock(shared_->mutex);
+  if (const auto since_ns = shared_->busy_since_ns;
+      since_ns && base::monotonic_ns() - *since_ns > patience_seconds * base::ns_per_second) {
+    shared_->note(
+        fmt::format("NVML has not answered for {} s on {}, so GPU health has a gap. A GPU or its "
+                    "driver may have failed; see nvidia-smi and dmesg.",
+                    patience_seconds, base::host_name()));
+  }
+  return std::exchange(shared_->news, {});
+}
+
+News Sampler::take_last() {
+  News news = take();
+  const std::lock_guard lock(shared_->mutex);
+  if (!shared_->unanswered.empty()) {
+    news.notes.push_back(fmt::format("The job ended before NVML gave the health of {} on {}.",
+                                     base::counted(shared_->unanswered.size(), "GPU"),
+                                     base::host_name()));
+  }
+  return news;
+}
+
+}  // namespace trainprof::nvml

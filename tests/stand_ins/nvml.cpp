@@ -1,0 +1,247 @@
+// A stand-in for libnvidia-ml and the GPUs behind it, compiled against NVIDIA's nvml.h.
+//
+// It has GPU-0 and GPU-1, and MIG-2, which is a part of GPU-3. STAND_IN_NVML spoils functions by
+// name, as in "nvmlDeviceGetPowerUsage=3 nvmlInit_v2=hang": a status to return, hang or crash.
+// Each call is appended to the file STAND_IN_NVML_LOG. OLD_DRIVER leaves out the newer functions.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "nvml/api.hpp"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+struct nvmlDevice_st {
+  const char* uuid;
+  unsigned number;
+  bool is_mig;
+  bool has_mig;
+};
+
+namespace {
+
+namespace api = trainprof::nvml::api;
+
+// Our type for each of NVIDIA's.
+template <typename Type>
+struct Ours : std::conditional<std::is_enum_v<Type>, unsigned, Type> {
+  static_assert(!std::is_enum_v<Type> || sizeof(Type) == sizeof(unsigned));
+};
+template <typename Type>
+struct Ours<Type*> : std::add_pointer<typename Ours<Type>::type> {};
+template <>
+struct Ours<nvmlDevice_t> : std::type_identity<api::Device> {};
+template <>
+struct Ours<nvmlTemperature_t> : std::type_identity<api::Temperature> {};
+template <>
+struct Ours<nvmlUtilization_t> : std::type_identity<api::Utilization> {};
+template <>
+struct Ours<nvmlMemory_t> : std::type_identity<api::Memory> {};
+template <>
+struct Ours<nvmlMemory_v2_t> : std::type_identity<api::Memory2> {};
+
+template <typename... Arguments>
+api::Function<typename Ours<Arguments>::type...> declared_as(nvmlReturn_t (*)(Arguments...));
+
+#define SAME_FUNCTION(ours, theirs)                                                         \
+  static_assert(std::is_same_v<decltype(api::ours), const decltype(declared_as(theirs))> && \
+                std::string_view(api::ours.symbol) == #theirs)
+SAME_FUNCTION(init, nvmlInit_v2);
+SAME_FUNCTION(driver_version, nvmlSystemGetDriverVersion);
+SAME_FUNCTION(count, nvmlDeviceGetCount_v2);
+SAME_FUNCTION(by_index, nvmlDeviceGetHandleByIndex_v2);
+SAME_FUNCTION(by_uuid, nvmlDeviceGetHandleByUUID);
+SAME_FUNCTION(parent, nvmlDeviceGetDeviceHandleFromMigDeviceHandle);
+SAME_FUNCTION(is_mig, nvmlDeviceIsMigDeviceHandle);
+SAME_FUNCTION(name, nvmlDeviceGetName);
+SAME_FUNCTION(uuid, nvmlDeviceGetUUID);
+SAME_FUNCTION(milliwatts, nvmlDeviceGetPowerUsage);
+SAME_FUNCTION(megahertz, nvmlDeviceGetClockInfo);
+SAME_FUNCTION(utilization, nvmlDeviceGetUtilizationRates);
+SAME_FUNCTION(temperature, nvmlDeviceGetTemperatureV);
+SAME_FUNCTION(old_temperature, nvmlDeviceGetTemperature);
+SAME_FUNCTION(memory, nvmlDeviceGetMemoryInfo_v2);
+SAME_FUNCTION(old_memory, nvmlDeviceGetMemoryInfo);
+SAME_FUNCTION(reasons, nvmlDeviceGetCurrentClocksEventReasons);
+SAME_FUNCTION(old_reasons, nvmlDeviceGetCurrentClocksThrottleReasons);
+static_assert(std::is_same_v<decltype(nvmlErrorString), const char*(nvmlReturn_t)>);
+
+#define SAME_FIELD(theirs, their_field, our_field)                                          \
+  static_assert(sizeof(theirs) == sizeof(Ours<theirs>::type) &&                             \
+                offsetof(theirs, their_field) == offsetof(Ours<theirs>::type, our_field) && \
+                sizeof(theirs::their_field) == sizeof(Ours<theirs>::type::our_field))
+SAME_FIELD(nvmlTemperature_t, version, version);
+SAME_FIELD(nvmlTemperature_t, sensorType, sensor);
+SAME_FIELD(nvmlTemperature_t, temperature, celsius);
+SAME_FIELD(nvmlUtilization_t, gpu, gpu_percent);
+SAME_FIELD(nvmlMemory_t, used, used);
+SAME_FIELD(nvmlMemory_v2_t, version, version);
+SAME_FIELD(nvmlMemory_v2_t, used, used);
+
+static_assert(api::Temperature{}.version == nvmlTemperature_v1);
+static_assert(api::Memory2{}.version == nvmlMemory_v2);
+static_assert(api::success == NVML_SUCCESS && api::not_supported == NVML_ERROR_NOT_SUPPORTED &&
+              api::no_permission == NVML_ERROR_NO_PERMISSION &&
+              api::driver_not_loaded == NVML_ERROR_DRIVER_NOT_LOADED &&
+              api::function_not_found == NVML_ERROR_FUNCTION_NOT_FOUND &&
+              api::driver_mismatch == NVML_ERROR_LIB_RM_VERSION_MISMATCH &&
+              api::version_mismatch == NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
+static_assert(api::die_sensor == NVML_TEMPERATURE_GPU && api::sm_clock == NVML_CLOCK_SM &&
+              api::memory_clock == NVML_CLOCK_MEM);
+static_assert(api::text_bytes >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
+static_assert(api::text_bytes >= NVML_DEVICE_UUID_V2_BUFFER_SIZE);
+static_assert(api::text_bytes >= NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE);
+
+constexpr unsigned long long gibibyte = 1ULL << 30;
+constexpr unsigned board_count = 3;
+std::array<nvmlDevice_st, board_count + 1> devices{{{"GPU-0", 0, false, false},
+                                                    {"GPU-1", 1, false, false},
+                                                    {"GPU-3", 3, false, true},
+                                                    {"MIG-2", 2, true, false}}};
+std::atomic<bool> is_initialized;
+std::atomic<bool> is_hanging;
+
+// As a real library's would, if it took a lock that the hanging call holds.
+__attribute__((destructor)) void unload() {
+  while (is_hanging) ::pause();
+}
+
+nvmlReturn_t enter(const std::string& function) {
+  const char* variable = std::getenv("STAND_IN_NVML");
+  const std::string faults = variable ? variable : "";
+  const std::size_t at = faults.find(function + "=");
+  const std::string fault = at == std::string::npos ? "0" : faults.substr(at + function.size() + 1);
+  if (fault.starts_with("hang")) is_hanging = true;
+  if (const char* log = std::getenv("STAND_IN_NVML_LOG"))
+    std::ofstream(log, std::ios::app) << function << '\n';
+  while (fault.starts_with("hang")) ::pause();
+  if (fault.starts_with("crash")) std::abort();
+  if (!is_initialized && function != "nvmlInit_v2") return NVML_ERROR_UNINITIALIZED;
+  return static_cast<nvmlReturn_t>(std::stoi(fault));
+}
+
+template <typename Value>
+nvmlReturn_t answer(const char* function, Value* into, std::type_identity_t<Value> value,
+                    nvmlReturn_t refusal = NVML_SUCCESS) {
+  const nvmlReturn_t status = enter(function);
+  if (status == NVML_SUCCESS && refusal == NVML_SUCCESS) *into = value;
+  return status == NVML_SUCCESS ? refusal : status;
+}
+
+nvmlReturn_t answer_text(const char* function, char* into, unsigned size, const char* text) {
+  const nvmlReturn_t status = enter(function);
+  if (status == NVML_SUCCESS) std::snprintf(into, size, "%s", text);
+  return status;
+}
+
+nvmlReturn_t unless(bool is_right, nvmlReturn_t refusal) {
+  return is_right ? NVML_SUCCESS : refusal;
+}
+nvmlReturn_t needs_board(nvmlDevice_t gpu) {
+  return unless(!gpu->is_mig, NVML_ERROR_INVALID_ARGUMENT);
+}
+nvmlReturn_t needs_own_memory(nvmlDevice_t gpu) {
+  return unless(!gpu->has_mig, NVML_ERROR_NO_PERMISSION);
+}
+unsigned long long used(nvmlDevice_t gpu) { return (10 + gpu->number) * gibibyte; }
+unsigned long long reasons(nvmlDevice_t gpu) {
+  return gpu->number == 1 ? nvmlClocksThrottleReasonHwThermalSlowdown : 0;
+}
+
+}  // namespace
+
+nvmlReturn_t nvmlInit_v2() {
+  const nvmlReturn_t status = enter(__func__);
+  is_initialized = status == NVML_SUCCESS;
+  return status;
+}
+
+const char* nvmlErrorString(nvmlReturn_t status) {
+  switch (status) {
+    case NVML_ERROR_NOT_SUPPORTED:
+      return "Not Supported";
+    case NVML_ERROR_NO_PERMISSION:
+      return "Insufficient Permissions";
+    case NVML_ERROR_NOT_FOUND:
+      return "Not Found";
+    case NVML_ERROR_DRIVER_NOT_LOADED:
+      return "Driver Not Loaded";
+    case NVML_ERROR_GPU_IS_LOST:
+      return "GPU is lost";
+    case NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+      return "Driver/library version mismatch";
+    default:
+      return "Unknown Error";
+  }
+}
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned size) {
+  return answer_text(__func__, version, size, "580.1.2");
+}
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) { return answer(__func__, count, board_count); }
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* gpu) {
+  return answer(__func__, gpu, &devices.at(index));
+}
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* gpu) {
+  for (nvmlDevice_st& device : devices) {
+    if (std::string_view(uuid) == device.uuid) return answer(__func__, gpu, &device);
+  }
+  return answer(__func__, gpu, nullptr, NVML_ERROR_NOT_FOUND);
+}
+nvmlReturn_t nvmlDeviceIsMigDeviceHandle(nvmlDevice_t gpu, unsigned* is_mig) {
+  return answer(__func__, is_mig, gpu->is_mig);
+}
+nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t gpu, nvmlDevice_t* board) {
+  return answer(__func__, board, &devices[2], unless(gpu->is_mig, NVML_ERROR_INVALID_ARGUMENT));
+}
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char* name, unsigned size) {
+  return answer_text(__func__, name, size, "Stand-in GPU");
+}
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t gpu, char* uuid, unsigned size) {
+  return answer_text(__func__, uuid, size, gpu->uuid);
+}
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t gpu, unsigned* milliwatts) {
+  return answer(__func__, milliwatts, 300'500 + 1000 * gpu->number, needs_board(gpu));
+}
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t gpu, nvmlClockType_t type, unsigned* megahertz) {
+  const unsigned base = type == NVML_CLOCK_SM ? 1900 : type == NVML_CLOCK_MEM ? 2600 : 0;
+  return answer(__func__, megahertz, base + gpu->number, needs_board(gpu));
+}
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t gpu, nvmlUtilization_t* rates) {
+  return answer(__func__, rates, {75, 20},
+                unless(!gpu->is_mig && !gpu->has_mig, NVML_ERROR_NOT_SUPPORTED));
+}
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t gpu, nvmlTemperatureSensors_t, unsigned* into) {
+  return answer(__func__, into, 60 + gpu->number, needs_board(gpu));
+}
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t gpu, nvmlMemory_t* memory) {
+  return answer(__func__, memory, {80 * gibibyte, 80 * gibibyte - used(gpu), used(gpu)},
+                needs_own_memory(gpu));
+}
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t gpu, unsigned long long* bits) {
+  return answer(__func__, bits, reasons(gpu), needs_board(gpu));
+}
+
+#ifndef OLD_DRIVER
+nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t gpu, nvmlTemperature_t* into) {
+  return answer(__func__, &into->temperature, static_cast<int>(60 + gpu->number), needs_board(gpu));
+}
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t gpu, nvmlMemory_v2_t* memory) {
+  return answer(__func__, &memory->used, used(gpu), needs_own_memory(gpu));
+}
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t gpu, unsigned long long* bits) {
+  return answer(__func__, bits, reasons(gpu), needs_board(gpu));
+}
+#endif
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

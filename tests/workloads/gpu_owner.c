@@ -1,0 +1,14 @@
+/* A rank that says it uses the GPU of argv[1 + RANK], makes a step, and lives until the file "go"
+ * exists. Its exit status is 7. */
+#include <stdlib.h>
+#include <trainprof/trainprof.h>
+#include <unistd.h>
+
+int main(int argc, char** argv) {
+  const char* rank = getenv("RANK");
+  const long own = 1 + (rank ? strtol(rank, NULL, 10) : 0);
+  if (own < argc && trainprof_probe) trainprof_probe->fact("gpu.uuid", argv[own]);
+  trainprof_step(0);
+  while (access("go", F_OK) != 0) usleep(5000);
+  return 7;
+}
