@@ -1,11 +1,33 @@
 #include "forward_watch.hpp"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 namespace trainprof::python {
 namespace {
 
 PyObject* callback;
+
+// Addresses and not references, which would keep a deleted model's memory.
+struct InnerModules {
+  std::array<const void*, 16> addresses;
+  Py_ssize_t count;
+};
+constinit thread_local InnerModules wanted{};
+
+bool is_wanted(PyObject* args) {
+  if (wanted.count == 0 || PyTuple_Size(args) == 0) return false;
+  const auto* const end = wanted.addresses.cbegin() + wanted.count;
+  return std::find(wanted.addresses.cbegin(), end, PyTuple_GetItem(args, 0)) != end;
+}
+
+bool set_wanted(PyObject* ids) {
+  wanted.count = std::clamp<Py_ssize_t>(PyTuple_Size(ids), 0, std::ssize(wanted.addresses));
+  for (Py_ssize_t index = 0; index < wanted.count; ++index)
+    wanted.addresses[index] = PyLong_AsVoidPtr(PyTuple_GetItem(ids, index));
+  return PyErr_Occurred() == nullptr;
+}
 
 PyObject* watch_forward(PyObject* /*module*/, PyObject* function) {
   Py_IncRef(function);
@@ -29,11 +51,13 @@ PyMethodDef methods[] = {
 
 }  // namespace
 
-bool before_forward(PyObject* args, PyObject* kwargs) {
-  if (!callback || callback == Py_None) return true;
-  PyObject* const result = PyObject_CallFunctionObjArgs(callback, args, kwargs, nullptr);
-  Py_DecRef(result);
-  return result != nullptr;
+bool before_forward(PyObject* args, PyObject* kwargs, bool is_inner) {
+  if (!callback || callback == Py_None || (is_inner && !is_wanted(args))) return true;
+  PyObject* const ids =
+      PyObject_CallFunctionObjArgs(callback, args, kwargs, is_inner ? Py_True : Py_False, nullptr);
+  const bool is_fine = ids != nullptr && set_wanted(ids);
+  Py_DecRef(ids);
+  return is_fine;
 }
 
 bool add_forward_watch(PyObject* module) { return PyModule_AddFunctions(module, methods) == 0; }

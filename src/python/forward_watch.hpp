@@ -1,4 +1,5 @@
-// Shows a Python callback the outermost module of a forward pass, and its inputs.
+// Shows a Python callback each outermost module call, and those of its inner modules that the
+// callback asks for. Any other inner call costs a few comparisons.
 #pragma once
 
 #include "module.hpp"
@@ -6,7 +7,7 @@
 namespace trainprof::python {
 
 // `args` begins with the module. False if the callback raised.
-bool before_forward(PyObject* args, PyObject* kwargs);
+bool before_forward(PyObject* args, PyObject* kwargs, bool is_inner = false);
 
 bool add_forward_watch(PyObject* module);
 
