@@ -13,6 +13,7 @@ inline void mark(const char* name) noexcept { trainprof_mark(name); }
 inline void counter(const char* name, double value) noexcept { trainprof_counter(name, value); }
 inline void start_capture() noexcept { trainprof_start_capture(); }
 inline void stop_capture() noexcept { trainprof_stop_capture(); }
+inline void use_stream(void* stream) noexcept { trainprof_use_stream(stream); }
 inline void set_rank(int rank, int world_size) noexcept { trainprof_set_rank(rank, world_size); }
 
 // Counts its lifetime towards one phase of the step.
@@ -43,6 +44,19 @@ class ScopedTimer {
 
  private:
   trainprof_timer timer_;
+};
+
+// One sample of the GPU's time for what the scope puts on a cudaStream_t. Never waits for the GPU.
+class ScopedCudaTimer {
+ public:
+  explicit ScopedCudaTimer(const char* name, void* stream = nullptr) noexcept
+      : timer_(trainprof_cuda_timer_start(name, stream)) {}
+  ~ScopedCudaTimer() { trainprof_cuda_timer_stop(timer_); }
+  ScopedCudaTimer(const ScopedCudaTimer&) = delete;
+  ScopedCudaTimer& operator=(const ScopedCudaTimer&) = delete;
+
+ private:
+  trainprof_cuda_timer timer_;
 };
 
 }  // namespace trainprof

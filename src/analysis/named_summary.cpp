@@ -25,9 +25,10 @@ void NamedSummary::add(std::span<const model::Span> spans) {
     if (span.kind == model::SpanKind::operation) continue;
     Name& name = name_at(span.name);
     const double seconds = base::to_seconds(span.end_ns - span.begin_ns);
-    const Kind kind = span.kind == model::SpanKind::range  ? range
-                      : span.kind == model::SpanKind::mark ? mark
-                                                           : timer;
+    const Kind kind = span.kind == model::SpanKind::range        ? range
+                      : span.kind == model::SpanKind::mark       ? mark
+                      : span.kind == model::SpanKind::cuda_timer ? cuda_timer
+                                                                 : timer;
     add(name, kind, seconds);
     if (kind == range && !name.domain.empty()) add(name, domain_range, seconds);
   }
@@ -83,6 +84,7 @@ bool NamedSummary::finish_pass(RankResult& result) {
     if (kind == domain_range) result.domains[domain][text] = *stats;
     if (kind == mark) result.marks[text] = stats->count;
     if (kind == timer) result.timers[text] = *stats;
+    if (kind == cuda_timer) result.cuda_timers[text] = *stats;
     if (kind == counter) result.counters[text] = *stats;
   }
   end_ = unassigned;

@@ -26,7 +26,7 @@ class NamedSummary {
   std::uint64_t non_finite_values() const { return non_finite_values_; }
 
  private:
-  enum Kind : std::uint8_t { range, mark, timer, counter, domain_range, kind_count };
+  enum Kind : std::uint8_t { range, mark, timer, cuda_timer, counter, domain_range, kind_count };
   static constexpr std::uint32_t unassigned = UINT32_MAX;
 
   using Key = std::tuple<Kind, std::string, std::string>;  // with domain and text
@@ -35,8 +35,8 @@ class NamedSummary {
     bool is_defined = false;
     std::string text;
     std::string domain;
-    std::array<std::uint32_t, kind_count> series{unassigned, unassigned, unassigned, unassigned,
-                                                 unassigned};
+    std::array<std::uint32_t, kind_count> series{unassigned, unassigned, unassigned,
+                                                 unassigned, unassigned, unassigned};
   };
   struct Series {
     const Key* key;

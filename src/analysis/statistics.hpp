@@ -18,7 +18,7 @@ struct Stats {
   double max = 0;
   double total = 0;
   std::optional<double> percentage;  // of the rank's time; only for times
-  double p95 = 0;
+  double p95 = 0;                    // NaN if unknown: other programs' summaries lack it
 };
 
 // Takes any number of finite values in bounded memory. Quantiles are exact up to `exact_limit`

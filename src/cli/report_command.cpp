@@ -15,10 +15,13 @@ int report(const Invocation& call) {
   Inputs inputs = open_inputs(call.paths);
   apply_job_options(call, inputs.run);
   const analysis::Result result = analysis::analyse(inputs.run);
+  report::check_selection(result.main.ranks, call.select);
   if (call.csv)
     base::replace_file(*call.csv, [&](std::ostream& out) { report::write_csv(out, result); });
   if (call.json) {
-    report::write_json(std::cout, result);
+    report::write_json(std::cout, result, call.select);
+  } else if (!call.select.empty()) {
+    std::cout << report::selection_table(result.main.ranks, call.select);
   } else {
     std::cout << report::terminal_summary(result, inputs.summary_file);
   }

@@ -36,11 +36,26 @@ PyObject* counter(PyObject* /*module*/, PyObject* arguments) {
   return none();
 }
 
+PyObject* is_recording(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(probe != nullptr);
+}
+
+PyObject* cuda_timed(PyObject* /*module*/, PyObject* arguments) {
+  const char* name = nullptr;
+  long long begin_ns = 0;
+  long long duration_ns = 0;
+  if (!PyArg_ParseTuple(arguments, "sLL", &name, &begin_ns, &duration_ns)) return nullptr;
+  if (probe) probe->cuda_timed(name, begin_ns, duration_ns);
+  return none();
+}
+
 // NOLINTNEXTLINE(modernize-avoid-c-arrays): CPython's table format.
 PyMethodDef methods[] = {
     {"timer_begin", timer_begin, METH_O, nullptr},
     {"timer_end", timer_end, METH_VARARGS, nullptr},
     {"counter", counter, METH_VARARGS, nullptr},
+    {"is_recording", is_recording, METH_NOARGS, nullptr},
+    {"cuda_timed", cuda_timed, METH_VARARGS, nullptr},
     {},
 };
 

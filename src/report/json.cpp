@@ -107,14 +107,14 @@ void write_others(JsonWriter& json, const Result& result) {
 
 }  // namespace
 
-void write_json(std::ostream& out, const Result& result) {
+void write_json(std::ostream& out, const Result& result, const Selection& selection) {
   JsonWriter json(out);
   json.object([&] {
     json.key("schema_version").value(schema_version);
     write_job(json.key("job"), result);
     json.key("notes").values(result.notes, JsonWriter::tall);
     write_findings_and_ranks(json, result.main);
-    write_cross_rank(json.key("cross_rank"), result.main.ranks);
+    write_cross_rank(json.key("cross_rank"), result.main.ranks, selection);
     json.key("captures").array(result.captures, [&](const CaptureResult& each) {
       write_capture(json, each);
     });

@@ -4,10 +4,12 @@
 #include <iosfwd>
 
 #include "analysis/result.hpp"
+#include "report/selection.hpp"
 
 namespace trainprof::report {
 
-void write_json(std::ostream& out, const analysis::Result& result);
+// `selection` narrows the cross-rank tree.
+void write_json(std::ostream& out, const analysis::Result& result, const Selection& selection = {});
 
 // One rank's entry of the report, as a document of its own.
 void write_json(std::ostream& out, const analysis::RankResult& rank);

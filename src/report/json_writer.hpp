@@ -50,14 +50,16 @@ class JsonWriter {
         items, [this](const auto& item) { value(item); }, shape);
   }
 
+  // For objects whose ends are not in one scope. close() takes what open() returned.
+  Shape open(char bracket, Shape shape);
+  void close(char bracket, Shape outer);
+
  private:
   void enclose(char opening, char closing, const auto& write_content, Shape shape) {
     const Shape outer = open(opening, shape);
     write_content();
     close(closing, outer);
   }
-  Shape open(char bracket, Shape shape);
-  void close(char bracket, Shape outer);
   void scalar(std::string_view json);
   void break_line();
 

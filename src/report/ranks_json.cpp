@@ -4,51 +4,24 @@
 
 #include "report/gpu_json.hpp"
 #include "report/layout_json.hpp"
+#include "report/rank_keys.hpp"
 
 namespace trainprof::report {
 namespace {
 
 using analysis::NamedStats;
 using analysis::RankResult;
-using analysis::RankValue;
+using analysis::Readings;
 using analysis::Stats;
 
-struct Statistic {
-  std::string_view name;
-  std::optional<double> (*get)(const Stats&);
-};
-
-template <auto Field>
-std::optional<double> get(const Stats& stats) {
-  return stats.*Field;
-}
-
-// ACROSS has the first six.
-constexpr std::size_t across_count = 6;
-constexpr std::array<Statistic, 9> statistics{{{"count", get<&Stats::count>},
-                                               {"mean", get<&Stats::mean>},
-                                               {"median", get<&Stats::median>},
-                                               {"std_dev", get<&Stats::std_dev>},
-                                               {"min", get<&Stats::min>},
-                                               {"max", get<&Stats::max>},
-                                               {"total", get<&Stats::total>},
-                                               {"percentage", get<&Stats::percentage>},
-                                               {"p95", get<&Stats::p95>}}};
-
-constexpr std::array<std::pair<std::string_view, NamedStats RankResult::*>, 3> named_kinds{
-    {{"ranges", &RankResult::ranges},
-     {"timers", &RankResult::timers},
-     {"counters", &RankResult::counters}}};
-
-void write_statistics(JsonWriter& json, const Stats& stats, std::size_t count) {
+void write_statistics(JsonWriter& json, const Stats& stats, std::span<const Statistic> statistics) {
   json.key("count").value(stats.count);
-  for (std::size_t i = 1; i < count; ++i)
-    json.key(statistics[i].name).value(statistics[i].get(stats));
+  for (const Statistic& each : statistics.subspan(1)) json.key(each.name).value(each.get(stats));
 }
 
 void write_stats(JsonWriter& json, const std::optional<Stats>& stats) {
   if (!stats) return json.null();
-  json.object([&] { write_statistics(json, *stats, statistics.size()); }, JsonWriter::one_line);
+  json.object([&] { write_statistics(json, *stats, all_statistics); }, JsonWriter::one_line);
 }
 
 void write_named(JsonWriter& json, const NamedStats& named) {
@@ -57,64 +30,67 @@ void write_named(JsonWriter& json, const NamedStats& named) {
   });
 }
 
-// `value_of` gives a rank's optional number.
-void write_across(JsonWriter& json, const std::vector<RankResult>& ranks, const auto& value_of) {
-  std::vector<RankValue> values;
-  for (const RankResult& rank : ranks) {
-    if (const auto value = value_of(rank))
-      values.push_back({rank.rank, static_cast<double>(*value)});
+void write_gauges(JsonWriter& json, const Readings& readings, std::span<const GaugeKey> keys) {
+  for (const auto& [key, gauge] : keys) write_stats(json.key(key), readings[gauge]);
+}
+
+void write_fact(JsonWriter& json, const model::Facts& facts, std::string_view key) {
+  const auto found = facts.find(key);
+  found == facts.end() ? json.null() : json.value(found->second);
+}
+
+void write_health(JsonWriter& json, const RankResult& rank) {
+  if (!rank.readings.has_nvml_samples()) return json.null();
+  json.object([&] {
+    write_fact(json.key("name"), rank.facts, model::gpu_name_fact);
+    write_fact(json.key("uuid"), rank.facts, model::gpu_uuid_fact);
+    write_gauges(json, rank.readings, health_gauges);
+    json.key("throttle_reasons");
+    if (!rank.readings.throttle_shares) return json.null();
+    json.object(
+        [&] {
+          for (const auto& [name, share] : *rank.readings.throttle_shares)
+            json.key(name).value(share);
+        },
+        JsonWriter::one_line);
+  });
+}
+
+void write_readings(JsonWriter& json, const RankResult& rank) {
+  const Readings& readings = rank.readings;
+  json.key("gpu_memory").array(readings.logged_memory, [&](const analysis::LoggedMemory& memory) {
+    json.object(
+        [&] {
+          json.key("allocated").value(memory.allocated);
+          json.key("reserved").value(memory.reserved);
+        },
+        JsonWriter::one_line);
+  });
+  json.key("gpu_temperature")
+      .object(
+          [&] {
+            if (const auto& stats = readings.temperature())
+              write_statistics(json, *stats, basic_statistics);
+          },
+          JsonWriter::one_line);
+  for (const MemoryKind& kind : memory_kinds) {
+    json.key(kind.key);
+    readings[kind.gauges[0].gauge] ? json.object([&] { write_gauges(json, readings, kind.gauges); })
+                                   : json.null();
   }
-  const std::optional<analysis::Across> across = analysis::across(values);
-  if (!across) return json.null();
+  write_health(json.key("gpu_health"), rank);
+}
+
+void write_leaf(JsonWriter& json, const CrossRankLeaf& leaf) {
+  if (leaf.is_empty_branch) return json.object([] {});
+  if (!leaf.across) return json.null();
   json.object(
       [&] {
-        write_statistics(json, across->stats, across_count);
-        json.key("min_index").value(across->min_index);
-        json.key("max_index").value(across->max_index);
+        write_statistics(json, leaf.across->stats, basic_statistics);
+        json.key("min_index").value(leaf.across->min_index);
+        json.key("max_index").value(leaf.across->max_index);
       },
       JsonWriter::one_line);
-}
-
-// `stats_of` gives a rank's optional Stats.
-void write_stats_across(JsonWriter& json, const std::vector<RankResult>& ranks,
-                        const auto& stats_of) {
-  if (std::ranges::none_of(ranks,
-                           [&](const RankResult& rank) { return stats_of(rank).has_value(); })) {
-    return json.null();
-  }
-  json.object([&] {
-    for (const Statistic& statistic : statistics) {
-      write_across(json.key(statistic.name), ranks, [&](const RankResult& rank) {
-        const std::optional<Stats> stats = stats_of(rank);
-        return stats ? statistic.get(*stats) : std::nullopt;
-      });
-    }
-  });
-}
-
-void write_named_across(JsonWriter& json, const std::vector<RankResult>& ranks,
-                        NamedStats RankResult::*kind) {
-  std::set<std::string_view> names;
-  for (const RankResult& rank : ranks) {
-    for (const auto& [name, stats] : rank.*kind) names.insert(name);
-  }
-  json.object([&] {
-    for (const std::string_view name : names) {
-      write_stats_across(
-          json.key(name), ranks, [&, key = std::string(name)](const RankResult& rank) {
-            const auto found = (rank.*kind).find(key);
-            return found == (rank.*kind).end() ? std::nullopt : std::optional(found->second);
-          });
-    }
-  });
-}
-
-// Nothing on a GPU is recorded, and the parallel layout is not known.
-void write_unmeasured(JsonWriter& json) {
-  constexpr std::array<int, 0> none{};
-  json.key("cuda_timers").object([] {});
-  json.key("gpu_memory").values(none);
-  json.key("gpu_temperature").object([] {});
 }
 
 }  // namespace
@@ -135,7 +111,7 @@ void write_rank(JsonWriter& json, const RankResult& rank) {
         write_stats(json.key(model::phase_names[phase]), rank.phases[phase]);
       }
     });
-    for (const auto& [name, kind] : named_kinds) write_named(json.key(name), rank.*kind);
+    for (const NamedKind& kind : named_kinds) write_named(json.key(kind.key), rank.*kind.member);
     json.key("domains").object([&] {
       for (const auto& [domain, ranges] : rank.domains) write_named(json.key(domain), ranges);
     });
@@ -144,25 +120,32 @@ void write_rank(JsonWriter& json, const RankResult& rank) {
     });
     json.key("thread_names").values(rank.thread_names);
     json.key("open_ranges").values(rank.open_ranges);
-    write_unmeasured(json);
+    write_readings(json, rank);
     json.key("steps_timed_on_gpu").value(rank.steps_timed_on_gpu);
     write_coordinates(json, rank);
     write_gpu(json, rank);
   });
 }
 
-void write_cross_rank(JsonWriter& json, const std::vector<RankResult>& ranks) {
+void write_cross_rank(JsonWriter& json, const std::vector<RankResult>& ranks,
+                      const Selection& selection) {
+  std::vector<std::string> branches;  // those that are open, outermost first
+  const auto close_below = [&](std::size_t depth) {
+    for (; branches.size() > depth; branches.pop_back()) json.close('}', JsonWriter::tall);
+  };
   json.object([&] {
-    write_across(json.key("total_time"), ranks, std::mem_fn(&RankResult::total_time));
-    write_across(json.key("dropped"), ranks, std::mem_fn(&RankResult::dropped));
-    write_stats_across(json.key("steps"), ranks, std::mem_fn(&RankResult::steps));
-    json.key("phases").object([&] {
-      for (std::size_t phase = 0; phase < model::phase_names.size(); ++phase) {
-        write_stats_across(json.key(model::phase_names[phase]), ranks,
-                           [&](const RankResult& rank) { return rank.phases[phase]; });
+    for_each_leaf(ranks, [&](const CrossRankLeaf& leaf) {
+      if (!is_selected(leaf, selection)) return;
+      const auto parents = leaf.path.first(leaf.path.size() - 1);
+      const auto shared = std::ranges::mismatch(parents, branches).in1 - parents.begin();
+      close_below(static_cast<std::size_t>(shared));
+      for (const std::string_view parent : parents.subspan(branches.size())) {
+        json.key(parent).open('{', JsonWriter::tall);
+        branches.emplace_back(parent);
       }
+      write_leaf(json.key(leaf.path.back()), leaf);
     });
-    for (const auto& [name, kind] : named_kinds) write_named_across(json.key(name), ranks, kind);
+    close_below(0);
   });
 }
 

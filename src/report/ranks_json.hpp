@@ -3,10 +3,12 @@
 
 #include "analysis/result.hpp"
 #include "report/json_writer.hpp"
+#include "report/selection.hpp"
 
 namespace trainprof::report {
 
 void write_rank(JsonWriter& json, const analysis::RankResult& rank);
-void write_cross_rank(JsonWriter& json, const std::vector<analysis::RankResult>& ranks);
+void write_cross_rank(JsonWriter& json, const std::vector<analysis::RankResult>& ranks,
+                      const Selection& selection);
 
 }  // namespace trainprof::report

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <string>
+
 #include "analysis/result.hpp"
 
 namespace trainprof::report {
 
-inline std::string reading_lines(const analysis::AttemptResult& /*attempt*/) { return ""; }
+// Empty without readings.
+std::string reading_lines(const analysis::AttemptResult& attempt);
 
 }  // namespace trainprof::report

@@ -6,7 +6,15 @@ import sys
 if sys.version_info < (3, 7):  # noqa: UP036
     raise ImportError("trainprof needs Python 3.9 or later")
 
-from trainprof._api import counter, start_capture, step, stop_capture, timer
+from trainprof._api import counter, cuda_timer, start_capture, step, stop_capture, timer
 from trainprof._torch_profile import torch_profile
 
-__all__ = ["counter", "start_capture", "step", "stop_capture", "timer", "torch_profile"]
+__all__ = [
+    "counter",
+    "cuda_timer",
+    "start_capture",
+    "step",
+    "stop_capture",
+    "timer",
+    "torch_profile",
+]

@@ -7,6 +7,7 @@ import inspect
 from typing import Any, SupportsFloat, SupportsInt, cast
 
 from trainprof import _dynamo, _process
+from trainprof._cuda_timers import CudaTimer
 from trainprof._dynamo import Function, never_compiled
 from trainprof._probe import native
 
@@ -104,3 +105,13 @@ def timer(name: str) -> Timer:
     if _dynamo.is_tracing():
         return _dynamo.null_context()  # type: ignore[no-any-return]
     return Timer(name)
+
+
+@never_compiled
+def cuda_timer(name: str) -> CudaTimer:
+    """Like `timer`, for the GPU's time on the current stream. It never waits for the GPU."""
+    if not isinstance(name, str):
+        raise TypeError(f"a timer's name is a str, not {type(name).__name__}")
+    if _dynamo.is_tracing():
+        return _dynamo.null_context()  # type: ignore[no-any-return]
+    return CudaTimer(name)

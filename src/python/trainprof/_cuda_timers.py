@@ -1,0 +1,194 @@
+"""CUDA timers: two events on a stream, whose distance is read once the GPU has passed both.
+
+Only a reader, and the end of the process, wait for the GPU. No error of CUDA's reaches the job.
+"""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import functools
+import os
+import threading
+import time
+from typing import Any, NamedTuple
+
+from trainprof import _cuda, _dynamo, _process
+from trainprof._decorate import timed_by
+from trainprof._dynamo import Function, never_compiled
+from trainprof._probe import native
+
+_EXIT_WAIT_SECONDS = 5.0
+_POLL_SECONDS = 0.0005
+
+
+class _Sample(NamedTuple):
+    name: str
+    values: list[float] | None  # a tracker's
+    begin_ns: int
+    stream: Any
+    start: Any
+    end: Any
+
+
+# A stream finishes its samples in order, so only the oldest of each is asked about.
+_unfinished: dict[Any, collections.deque[_Sample]] = {}
+_lock = threading.RLock()  # a signal handler may use a timer too
+_inherited: list[object] = []
+
+
+def _failed(error: Exception) -> None:
+    _process.tell(f"Values of CUDA timers are lost: {_cuda.describe(error)}.")
+
+
+def _is_capturing_graph(cuda: Any) -> bool:
+    if not cuda.is_current_stream_capturing():
+        return False
+    _process.tell("CUDA timers record nothing inside a CUDA graph. Put one around its replay.")
+    return True
+
+
+def _start(name: str, values: list[float] | None, into: list[_Sample]) -> None:
+    try:
+        cuda = _cuda.find()
+        if cuda is None or _is_capturing_graph(cuda):
+            return
+        _watch_process()
+        stream = cuda.current_stream()
+        start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+        into.append(_Sample(name, values, time.monotonic_ns(), stream, start, end))
+        start.record(stream)
+    except Exception as error:
+        into.clear()
+        _failed(error)
+
+
+def _stop(sample: _Sample) -> None:
+    try:
+        if _is_capturing_graph(_cuda.find()):
+            return
+        with _lock:
+            sample.end.record(sample.stream)
+            _unfinished.setdefault(sample.stream, collections.deque()).append(sample)
+    except Exception as error:
+        _failed(error)
+    hand_over()
+
+
+def _hand_over_from(samples: collections.deque[_Sample]) -> None:
+    while samples:
+        sample = samples.popleft()
+        try:
+            if not sample.end.query():
+                samples.appendleft(sample)
+                return
+            duration_ns = round(sample.start.elapsed_time(sample.end) * 1e6)
+            if sample.values is not None:
+                sample.values.append(duration_ns / 1e9)
+            native.cuda_timed(sample.name, sample.begin_ns, duration_ns)
+        except Exception as error:
+            _failed(error)
+
+
+def hand_over() -> None:
+    """Gives the values that the GPU has finished to the run, and to their trackers."""
+    if not _unfinished:
+        return
+    with _lock, _cuda.beside_graph_capture():
+        for stream, samples in list(_unfinished.items()):
+            _hand_over_from(samples)
+            if not samples:
+                _unfinished.pop(stream, None)
+
+
+def _waiting() -> list[_Sample]:
+    with _lock:
+        return [sample for samples in _unfinished.values() for sample in samples]
+
+
+def wait_for(lists: list[list[float]]) -> None:
+    """Returns once `lists` have the values of all their timers that have stopped."""
+    wanted = {id(values) for values in lists}
+    newest = {sample.stream: sample for sample in _waiting() if id(sample.values) in wanted}
+    for sample in newest.values():
+        # If this fails, so does the query, which then says so.
+        with contextlib.suppress(Exception), _cuda.beside_graph_capture():
+            sample.end.synchronize()
+    hand_over()
+
+
+def _finish_at_exit() -> None:
+    # By polling, since a kernel that hangs must not keep the process from ending.
+    deadline = time.monotonic() + _EXIT_WAIT_SECONDS
+    hand_over()
+    while _unfinished and native.is_recording() and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        hand_over()
+    lost = _waiting()
+    if lost and native.is_recording():
+        _unfinished.clear()
+        values = (
+            "1 value of a CUDA timer is"
+            if len(lost) == 1
+            else f"{len(lost)} values of CUDA timers are"
+        )
+        _process.tell(
+            f"{values} lost, from {lost[0].name!a} on: "
+            f"the GPU was still at work {_EXIT_WAIT_SECONDS:g} s after the program's end."
+        )
+
+
+def _forget_in_child() -> None:
+    global _lock, _unfinished
+    _inherited.append(_unfinished)  # a child may not even destroy its parent's events
+    _lock, _unfinished = threading.RLock(), {}
+
+
+@functools.cache
+def _watch_process() -> None:
+    os.register_at_fork(after_in_child=_forget_in_child)
+    atexit.register(_finish_at_exit)
+    # Children of multiprocessing skip atexit.
+    with contextlib.suppress(AttributeError, RuntimeError):
+        threading._register_atexit(_finish_at_exit)  # type: ignore[attr-defined]
+
+
+class CudaTimer:
+    """A context manager and decorator. One may be reused, nested and shared between threads."""
+
+    __slots__ = ("_name", "_open", "_values")
+
+    @never_compiled
+    def __init__(self, name: str, values: list[float] | None = None) -> None:
+        self._name = name
+        self._values = values
+        self._open: list[tuple[int, list[_Sample]]] = []  # by thread; empty if it did not start
+
+    @never_compiled
+    def __enter__(self) -> CudaTimer:
+        if not _dynamo.is_tracing():
+            started: list[_Sample] = []
+            if self._values is not None or native.is_recording():
+                _dynamo.call_uncompiled(_start, self._name, self._values, started)
+            self._open.append((threading.get_ident(), started))
+        return self
+
+    @never_compiled
+    def __exit__(self, exception_type: object, exception: object, traceback: object) -> None:
+        if not _dynamo.is_tracing():
+            _dynamo.call_uncompiled(self._stop_newest)
+
+    def _stop_newest(self) -> None:
+        """This thread's newest. A generator that has changed threads has none: the oldest then."""
+        thread = threading.get_ident()
+        with _lock:
+            if not self._open:
+                return
+            own = (at for at, (owner, _) in enumerate(self._open) if owner == thread)
+            _, started = self._open.pop(max(own, default=0))
+        for sample in started:
+            _stop(sample)
+
+    def __call__(self, function: Function) -> Function:
+        return timed_by(functools.partial(CudaTimer, self._name, self._values), function)
