@@ -37,9 +37,16 @@ bool spells(std::string_view letters, std::string_view word) {
 
 }  // namespace
 
+std::string_view without_arguments(std::string_view kernel) {
+  constexpr std::string_view anonymous = "(anonymous namespace)";
+  std::size_t end = kernel.find_first_of("(<");
+  while (end != kernel.npos && kernel.substr(end).starts_with(anonymous))
+    end = kernel.find_first_of("(<", end + 1);
+  return kernel.substr(0, end);
+}
+
 std::optional<model::CollectiveKind> collective_in_name(std::string_view kernel) {
-  // Template and function arguments name types, which say nothing of the work.
-  std::string letters(kernel.substr(0, kernel.find_first_of("(<")));
+  std::string letters(without_arguments(kernel));
   for (char& letter : letters) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
