@@ -1,6 +1,9 @@
 #include "cli/inputs.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
+#include "importers/import.hpp"
 #include "recording/run_reader.hpp"
 
 namespace trainprof::cli {
@@ -21,11 +24,22 @@ recording::RunPaths run_at(const fs::path& path) {
   return {path};
 }
 
+bool is_run(const recording::RunPaths& run) {
+  std::error_code ignored;
+  return fs::exists(run.manifest(), ignored) || fs::is_directory(run.recording(), ignored);
+}
+
 }  // namespace
 
-Inputs open_inputs(const std::vector<std::string>& paths) {
-  if (paths.size() != 1) throw base::Error("name the run: trainprof report trainprof-runs/SESSION");
-  const recording::RunPaths run = run_at(paths.front());
+Inputs open_inputs(const std::vector<std::string>& paths, importers::Detail detail) {
+  if (paths.empty())
+    throw base::Error("name the run or the traces: trainprof report trainprof-runs/SESSION");
+  const auto named_run =
+      std::ranges::find_if(paths, [](const std::string& path) { return is_run(run_at(path)); });
+  if (named_run == paths.end()) return {importers::open_traces(paths, detail)};
+  if (paths.size() > 1) throw base::Error("{} is a run, and must be named alone", *named_run);
+
+  const recording::RunPaths run = run_at(*named_run);
   Inputs inputs{recording::open_run(run)};
   std::error_code ignored;
   if (fs::exists(run.summary(), ignored)) inputs.summary_file = run.summary();

@@ -1,6 +1,7 @@
 // Turns the PATH arguments of `report` and `export` into one job.
 #pragma once
 
+#include "importers/detail.hpp"
 #include "model/job.hpp"
 
 namespace trainprof::cli {
@@ -11,6 +12,7 @@ struct Inputs {
 };
 
 // Throws Error.
-Inputs open_inputs(const std::vector<std::string>& paths);
+Inputs open_inputs(const std::vector<std::string>& paths,
+                   importers::Detail detail = importers::Detail::timeline);
 
 }  // namespace trainprof::cli

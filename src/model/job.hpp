@@ -28,6 +28,7 @@ struct Job {
   std::optional<SpawnedFailure> first_failure;
   std::vector<Capture> captures;
   std::vector<std::string> notes;
+  bool is_imported = false;  // from other profilers' traces, with no run around them
 };
 
 struct RecordedJob {

@@ -1,0 +1,54 @@
+#include "importers/decimal.hpp"
+
+#include <charconv>
+
+namespace trainprof::importers {
+namespace {
+
+constexpr std::uint64_t max_ns = std::uint64_t{1} << 61;
+
+std::string_view take_digits(std::string_view& text) {
+  std::size_t length = 0;
+  while (length < text.size() && text[length] >= '0' && text[length] <= '9') ++length;
+  const std::string_view digits = text.substr(0, length);
+  text.remove_prefix(length);
+  return digits;
+}
+
+bool take(std::string_view& text, char character) {
+  const bool is_there = text.starts_with(character);
+  if (is_there) text.remove_prefix(1);
+  return is_there;
+}
+
+}  // namespace
+
+std::optional<std::int64_t> microseconds_to_ns(std::string_view text) {
+  const bool is_negative = take(text, '-');
+  const std::string_view whole = take_digits(text);
+  const std::string_view fraction = take(text, '.') ? take_digits(text) : "";
+  std::int16_t exponent = 0;
+  if (take(text, 'e') || take(text, 'E')) {
+    take(text, '+');
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), exponent);
+    if (failure != std::errc{}) return std::nullopt;
+    text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  }
+  if (whole.empty() || !text.empty()) return std::nullopt;
+
+  const auto digit = [&](std::size_t index) -> unsigned {
+    if (index < whole.size()) return whole[index] - '0';
+    return index - whole.size() < fraction.size() ? fraction[index - whole.size()] - '0' : 0;
+  };
+  const std::ptrdiff_t kept = std::ssize(whole) + exponent + 3;
+  if (kept < 0) return 0;
+  std::uint64_t ns = 0;
+  for (std::ptrdiff_t index = 0; index < kept; ++index) {
+    if (ns > max_ns / 10) return std::nullopt;
+    ns = ns * 10 + digit(index);
+  }
+  const auto rounded = static_cast<std::int64_t>(ns + (digit(kept) >= 5 ? 1 : 0));
+  return is_negative ? -rounded : rounded;
+}
+
+}  // namespace trainprof::importers

@@ -1,0 +1,25 @@
+// The readers of each format. They throw NotATrace, Ruined or Error.
+#pragma once
+
+#include "importers/byte_source.hpp"
+#include "importers/detail.hpp"
+#include "importers/trace.hpp"
+
+namespace trainprof::importers {
+
+struct ReadContext {
+  Detail detail;
+  std::shared_ptr<Spool> spool;
+  ByteCount& progress;
+};
+
+// The JSON of torch.profiler, plain or gzip.
+Trace read_kineto(const std::filesystem::path& file, const ReadContext& context);
+
+// What `nsys export --type sqlite` writes: a trace for each process that has events.
+std::vector<Trace> read_nsys_export(const std::filesystem::path& file, const ReadContext& context);
+
+// An .nsys-rep, which the nsys on PATH exports first.
+std::vector<Trace> read_nsys_report(const std::filesystem::path& file, const ReadContext& context);
+
+}  // namespace trainprof::importers

@@ -1,0 +1,121 @@
+#include "importers/kineto_header.hpp"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include "base/text.hpp"
+
+namespace trainprof::importers {
+namespace {
+
+using Value = simdjson::simdjson_result<simdjson::dom::element>;
+
+struct Axis {
+  std::string_view name;
+  std::string_view argument;  // in distributed_args
+  std::string_view megatron_group;
+};
+
+constexpr std::array axes{
+    Axis{"tp", "tensor_model_parallel_size", "TENSOR_MODEL_PARALLEL_GROUP"},
+    Axis{"pp", "pipeline_model_parallel_size", "PIPELINE_MODEL_PARALLEL_GROUP"},
+    Axis{"cp", "context_parallel_size", "CONTEXT_PARALLEL_GROUP"},
+    Axis{"ep", "expert_model_parallel_size", "EXPERT_MODEL_PARALLEL_GROUP"},
+    Axis{"dp", "data_parallel_size", "DATA_PARALLEL_GROUP"},
+};
+
+std::string text_of(const Value& value) {
+  std::string_view text;
+  if (value.get(text) == simdjson::SUCCESS) return std::string(text);
+  std::int64_t number = 0;
+  return value.get(number) == simdjson::SUCCESS ? std::to_string(number) : "";
+}
+
+std::optional<int> number_of(const Value& value, int min, int max) {
+  const auto number = base::parse_whole_number(text_of(value));
+  if (!number || *number < min || *number > max) return std::nullopt;
+  return static_cast<int>(*number);
+}
+
+std::optional<int> rank_of(const Value& value) {
+  return number_of(value, 0, model::max_world_size - 1);
+}
+
+std::optional<int> size_of(const Value& value) {
+  return number_of(value, 1, model::max_world_size);
+}
+
+std::vector<Value> items_of(const Value& value) {
+  std::vector<Value> items;
+  simdjson::dom::array array;
+  if (value.get(array) != simdjson::SUCCESS) return items;
+  for (const simdjson::dom::element item : array) items.emplace_back(simdjson::dom::element(item));
+  return items;
+}
+
+}  // namespace
+
+void KinetoHeader::add(std::string_view key, const std::string& json) {
+  simdjson::dom::parser parser;
+  if (key == "distributedInfo") {
+    const Value info = parser.parse(json);
+    rank_ = rank_of(info["rank"]);
+    world_size_ = size_of(info["world_size"]);
+    for (const Value& entry : items_of(info["pg_config"])) {
+      ProcessGroup group{text_of(entry["pg_desc"]), size_of(entry["pg_size"])};
+      for (const Value& member : items_of(entry["ranks"])) {
+        if (const auto rank = rank_of(member)) group.ranks.push_back(*rank);
+      }
+      groups[text_of(entry["pg_name"])] = std::move(group);
+    }
+  } else if (key == "distributed_args") {
+    const Value arguments = parser.parse(json);
+    for (const Axis& axis : axes) {
+      if (const auto size = size_of(arguments[axis.argument])) stated_sizes_[axis.name] = *size;
+    }
+  } else if (key == "deviceProperties") {
+    for (const Value& device : items_of(parser.parse(json)))
+      device_names_[rank_of(device["id"]).value_or(0)] = text_of(device["name"]);
+  } else if (key == "baseTimeNanoseconds") {
+    base_ns_ = base::parse_whole_number(text_of(parser.parse(json)));
+    if (base_ns_ > std::int64_t{1} << 61) base_ns_.reset();
+  } else if (key == "host_name") {
+    host_ = text_of(parser.parse(json));
+  }
+}
+
+std::string KinetoHeader::layout() const {
+  std::map<std::string_view, int> sizes = stated_sizes_;
+  for (const auto& [name, group] : groups) {
+    for (const Axis& axis : axes) {
+      if (stated_sizes_.empty() && group.size && group.description == axis.megatron_group)
+        sizes[axis.name] = static_cast<int>(*group.size);
+    }
+  }
+  if (sizes.empty()) return "";
+  const auto size = [&](std::string_view axis) { return sizes.contains(axis) ? sizes[axis] : 1; };
+  const std::int64_t replica = std::int64_t{size("tp")} * size("pp") * size("cp");
+  const std::int64_t dp = sizes.contains("dp")
+                              ? sizes["dp"]
+                              : std::max<std::int64_t>(1, world_size_.value_or(1) / replica);
+  return fmt::format("tp={} pp={} cp={} ep={} dp={}", size("tp"), size("pp"), size("cp"),
+                     size("ep"), dp);
+}
+
+void KinetoHeader::describe(Trace& trace) const {
+  trace.rank = rank_;
+  trace.world_size = world_size_;
+  trace.base_ns = base_ns_;
+  trace.host = host_;
+  if (!trace.gpu_events.is_empty() && !device_names_.empty()) {
+    const auto used = device_names_.find(trace.device.value_or(0));
+    const std::string& name = (used == device_names_.end() ? device_names_.begin() : used)->second;
+    if (!name.empty()) trace.facts[std::string(model::gpu_name_fact)] = name;
+  }
+  if (std::string text = layout(); !text.empty()) {
+    trace.facts["layout"] = std::move(text);
+    trace.facts["layout.source"] = "the trace";
+  }
+}
+
+}  // namespace trainprof::importers

@@ -1,0 +1,32 @@
+// What a Kineto trace says beside its events, before or after them.
+#pragma once
+
+#include "importers/trace.hpp"
+
+namespace trainprof::importers {
+
+struct ProcessGroup {
+  std::string description;
+  std::optional<std::uint32_t> size;
+  std::vector<int> ranks;
+};
+
+class KinetoHeader {
+ public:
+  void add(std::string_view key, const std::string& json);
+  void describe(Trace& trace) const;
+
+  std::map<std::string, ProcessGroup, std::less<>> groups;  // by name
+
+ private:
+  std::string layout() const;
+
+  std::optional<int> rank_;
+  std::optional<int> world_size_;
+  std::optional<std::int64_t> base_ns_;
+  std::string host_;
+  std::map<std::uint32_t, std::string> device_names_;
+  std::map<std::string_view, int> stated_sizes_;  // by axis
+};
+
+}  // namespace trainprof::importers

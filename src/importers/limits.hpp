@@ -1,0 +1,28 @@
+// What a trace may hold, as docs/traces.md states it, and the ways in which a file is refused.
+#pragma once
+
+#include <cstdint>
+
+#include "base/error.hpp"
+
+namespace trainprof::importers {
+
+inline constexpr int max_nesting = 64;
+inline constexpr std::size_t max_event_bytes = 16 << 20;
+inline constexpr std::uint64_t max_inflated_bytes = std::uint64_t{256} << 30;
+// Real traces shrink 10 to 40 times, and gzip can do no more than 1,032.
+inline constexpr std::uint64_t max_inflation = 800;
+inline constexpr std::uint64_t freely_inflated_bytes = 64 << 20;
+inline constexpr std::size_t max_name_bytes = 16 << 10;
+inline constexpr std::int64_t max_duration_ns = std::int64_t{1} << 56;  // two years
+
+// The text of these, like that of any Error from reading one file, follows the file's name.
+struct NotATrace : base::Error {
+  using Error::Error;
+};
+// It may have been a trace, but nothing of it is left.
+struct Ruined : base::Error {
+  using Error::Error;
+};
+
+}  // namespace trainprof::importers

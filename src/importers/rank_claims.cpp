@@ -1,0 +1,163 @@
+#include "importers/rank_claims.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::importers {
+namespace {
+
+using Life = std::vector<Trace>;  // of one process
+
+// Hosts' clocks differ by seconds, but hardly by more.
+constexpr std::int64_t doubtful_gap_ns = 60 * base::ns_per_second;
+constexpr std::int64_t impossible_gap_ns = 86'400 * base::ns_per_second;
+
+[[noreturn]] void refuse(const Trace& one, const Trace& other, std::string_view why) {
+  throw base::Error("{} and {} {}; name the traces of one job, or give each job a folder",
+                    base::printable(one.file), base::printable(other.file), why);
+}
+
+// Some versions write the time base last, where a cut takes it.
+void lend_time_base(std::vector<Trace>& traces) {
+  const auto lender =
+      std::ranges::find_if(traces, [](const Trace& trace) { return trace.base_ns.has_value(); });
+  if (lender == traces.end()) return;
+  for (Trace& trace : traces) {
+    if (trace.is_damaged && !trace.base_ns && trace.begin_ns < *lender->base_ns)
+      trace.base_ns = lender->base_ns;
+  }
+}
+
+void check_world_sizes(const std::vector<Trace>& traces) {
+  const Trace* first = nullptr;
+  for (const Trace& trace : traces) {
+    if (!trace.world_size) continue;
+    if (first == nullptr) first = &trace;
+    if (trace.world_size == first->world_size) continue;
+    refuse(*first, trace,
+           fmt::format("are of different jobs, with world sizes {} and {}", *first->world_size,
+                       *trace.world_size));
+  }
+}
+
+bool is_copy(const Trace& one, const Trace& other) {
+  const auto content = [](const Trace& trace) {
+    return std::tuple(trace.pid, trace.device, trace.wall_begin_ns(), trace.wall_end_ns(),
+                      trace.events, trace.names.size());
+  };
+  return content(one) == content(other);
+}
+
+bool goes_on_from(const Trace& earlier, const Trace& later) {
+  return earlier.pid == later.pid && earlier.wall_end_ns() <= later.wall_begin_ns() &&
+         !earlier.steps.empty() && !later.steps.empty() &&
+         earlier.steps.back().number < later.steps.front().number;
+}
+
+// In order of rank; without ranks, of host and device.
+std::vector<Life> join_lives(std::vector<Trace> traces, std::vector<std::string>& notes) {
+  const auto owner = [](const Trace& trace) {
+    using Place = std::tuple<std::string_view, std::optional<std::uint32_t>, int>;
+    return std::tuple(!trace.rank, trace.rank,
+                      trace.rank ? Place() : Place(trace.host, trace.device, trace.pid));
+  };
+  std::ranges::stable_sort(traces, {}, [&](const Trace& trace) {
+    return std::tuple(owner(trace), trace.wall_begin_ns());
+  });
+  std::vector<Life> lives;
+  for (Trace& trace : traces) {
+    const Trace* last = lives.empty() ? nullptr : &lives.back().back();
+    const bool has_same_owner = last != nullptr && owner(*last) == owner(trace);
+    if (has_same_owner && is_copy(*last, trace)) {
+      notes.push_back(fmt::format("{} is a duplicate of {}, for the same rank; it was passed over.",
+                                  trace.file, last->file));
+      continue;
+    }
+    if (!has_same_owner || !goes_on_from(*last, trace)) {
+      if (has_same_owner && trace.rank)
+        refuse(*last, trace, fmt::format("both claim to be rank {}", *trace.rank));
+      lives.emplace_back();
+    }
+    lives.back().push_back(std::move(trace));
+  }
+  return lives;
+}
+
+void check_times(const std::vector<Life>& lives, std::vector<std::string>& notes) {
+  const Trace* first_to_end = nullptr;
+  const Trace* last_to_begin = nullptr;
+  for (const Life& life : lives) {
+    if (life.front().events == 0) continue;
+    if (first_to_end == nullptr || life.back().wall_end_ns() < first_to_end->wall_end_ns())
+      first_to_end = &life.back();
+    if (last_to_begin == nullptr || life.front().wall_begin_ns() > last_to_begin->wall_begin_ns())
+      last_to_begin = &life.front();
+  }
+  if (first_to_end == nullptr) return;
+  const std::int64_t gap_ns = last_to_begin->wall_begin_ns() - first_to_end->wall_end_ns();
+  if (gap_ns < doubtful_gap_ns) return;
+  const bool has_ranks = first_to_end->rank && last_to_begin->rank;
+  const std::string gap = gap_ns < impossible_gap_ns
+                              ? base::format_seconds(base::to_seconds(gap_ns))
+                              : base::counted(gap_ns / impossible_gap_ns, "day");
+  if (gap_ns >= impossible_gap_ns || !has_ranks)
+    refuse(*first_to_end, *last_to_begin,
+           fmt::format("are of different jobs, recorded {} apart", gap));
+  notes.push_back(fmt::format(
+      "{} and {} were recorded {} apart: they are of different jobs, or a host's clock is wrong.",
+      first_to_end->file, last_to_begin->file, gap));
+}
+
+// For a damaged file that has lost the place where it named its rank.
+std::optional<int> rank_in_name(std::string_view file) {
+  const std::size_t word = file.rfind("rank");
+  if (word == std::string_view::npos) return std::nullopt;
+  file.remove_prefix(std::min(file.size(), file.find_first_not_of("-_", word + 4)));
+  const auto rank = base::parse_whole_number(file.substr(0, file.find_first_not_of("0123456789")));
+  if (!rank || *rank >= model::max_world_size) return std::nullopt;
+  return static_cast<int>(*rank);
+}
+
+}  // namespace
+
+TracesByRank assign_ranks(std::vector<Trace> traces, std::vector<std::string>& notes) {
+  lend_time_base(traces);
+  check_world_sizes(traces);
+  std::vector<Life> lives = join_lives(std::move(traces), notes);
+  check_times(lives, notes);
+
+  const bool has_ranks = lives.front().front().rank.has_value();
+  const bool is_one_file = std::ranges::all_of(
+      lives, [&](const Life& life) { return life.front().file == lives.front().front().file; });
+  TracesByRank ranks;
+  int first_free = 0;
+  for (Life& life : lives) {
+    const Trace& trace = life.front();
+    std::optional<int> rank = trace.rank;
+    if (!rank && has_ranks) {
+      if (!trace.is_damaged) {
+        refuse(ranks.begin()->second.front(), trace,
+               "seem to be of different jobs: only the first names its rank");
+      }
+      rank = rank_in_name(trace.file);
+    }
+    while (ranks.contains(first_free)) ++first_free;
+    if (!rank || ranks.contains(*rank)) rank = first_free;
+    if (!trace.rank && !is_one_file)
+      notes.push_back(fmt::format("{} names no rank; its process {} is shown as rank {}.",
+                                  trace.file, trace.pid, *rank));
+    ranks.emplace(*rank, std::move(life));
+  }
+  if (!has_ranks && is_one_file && ranks.size() > 1) {
+    notes.push_back(fmt::format("{} names no ranks; its processes are numbered by {}.",
+                                ranks.at(0).front().file,
+                                ranks.at(0).front().device ? "device" : "pid"));
+  }
+  return ranks;
+}
+
+}  // namespace trainprof::importers

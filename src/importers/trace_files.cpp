@@ -1,0 +1,125 @@
+#include "importers/trace_files.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <future>
+
+#include "base/files.hpp"
+#include "importers/formats.hpp"
+#include "importers/limits.hpp"
+#include "importers/progress.hpp"
+
+namespace trainprof::importers {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int max_folder_depth = 3;
+constexpr std::size_t max_files = 500'000;
+constexpr int max_threads = 16;
+
+enum class Format : std::uint8_t { nsys_export, nsys_report, other };
+
+Format format_of(const fs::path& file) {
+  const std::string start = base::read_file(file, 32).value_or("");
+  if (start.starts_with("SQLite format 3")) return Format::nsys_export;
+  return start.starts_with("NVIDIA Tegra Profiler Report") ? Format::nsys_report : Format::other;
+}
+
+std::vector<Trace> read_traces(const fs::path& path, const ReadContext& context) {
+  std::error_code failure;
+  if (!fs::is_regular_file(path, failure)) {
+    if (failure) throw base::Error("cannot be opened: {}", failure.message());
+    throw NotATrace("is a pipe or a device, and must be saved to a file first");
+  }
+  std::vector<Trace> traces;
+  const Format format = format_of(path);
+  if (format == Format::other) {
+    traces.push_back(read_kineto(path, context));
+    return traces;
+  }
+  traces = format == Format::nsys_export ? read_nsys_export(path, context)
+                                         : read_nsys_report(path, context);
+  context.progress += fs::file_size(path);
+  return traces;
+}
+
+void read_into(TraceFile& file, const ReadContext& context) {
+  const auto fail = [&](TraceFile::Outcome outcome, const base::Error& error) {
+    file.outcome = outcome;
+    file.fault = error.what();
+  };
+  try {
+    file.traces = read_traces(file.path, context);
+    for (Trace& trace : file.traces) trace.file = file.path;
+  } catch (const NotATrace& error) {
+    fail(TraceFile::not_a_trace, error);
+  } catch (const Ruined& error) {
+    fail(TraceFile::ruined, error);
+  } catch (const base::Error& error) {
+    fail(TraceFile::refused, error);
+  }
+}
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return max_threads;
+  return static_cast<std::size_t>(std::min(CPU_COUNT(&cores), max_threads));
+}
+
+// nsys's own commands leave an export beside the report.
+bool has_export_beside(const fs::path& file) {
+  return file.extension() == ".nsys-rep" &&
+         format_of(fs::path(file).replace_extension(".sqlite")) == Format::nsys_export;
+}
+
+}  // namespace
+
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code failure;
+  for (fs::recursive_directory_iterator entry(folder, failure), end; !failure && entry != end;
+       entry.increment(failure)) {
+    std::error_code ignored;
+    const bool is_hidden = entry->path().filename().native().starts_with('.');
+    if (is_hidden || entry.depth() >= max_folder_depth ||
+        ::access(entry->path().c_str(), R_OK | X_OK) != 0)
+      entry.disable_recursion_pending();
+    if (is_hidden || !entry->is_regular_file(ignored) || has_export_beside(entry->path())) continue;
+    files.push_back(entry->path());
+    if (files.size() > max_files)
+      throw base::Error("{} holds more than {} files; name the traces' own folder", folder.string(),
+                        max_files);
+  }
+  if (failure) throw base::Error("cannot read {}: {}", folder.string(), failure.message());
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<TraceFile> read_files(const std::vector<fs::path>& paths, Detail detail) {
+  std::vector<TraceFile> files(paths.size());
+  std::uint64_t total_bytes = 0;
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    files[index].path = paths[index];
+    std::error_code failure;
+    const std::uint64_t size = fs::file_size(paths[index], failure);
+    if (!failure) total_bytes += size;
+  }
+
+  Progress progress(total_bytes);
+  const ReadContext context{detail, std::make_shared<Spool>(), progress.done};
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t index = next++; index < files.size(); index = next++)
+      read_into(files[index], context);
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min(files.size(), usable_cores()))
+    helpers.push_back(std::async(work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return files;
+}
+
+}  // namespace trainprof::importers
