@@ -3,6 +3,7 @@
 # where its headers do:
 #   Nvidia::Headers   cupti.h, cuda.h and what they include
 #   Nvidia::Nvml      nvml.h
+#   Nvidia::Payloads  NVTX with its payload extension
 string(REPLACE ":" ";" nvidia_roots "$ENV{NVIDIA_TEST_ROOTS}")
 
 function(nvidia_headers target)
@@ -29,3 +30,4 @@ endfunction()
 
 nvidia_headers(Nvidia::Headers cupti.h cuda.h crt/host_defines.h)
 nvidia_headers(Nvidia::Nvml nvml.h)
+nvidia_headers(Nvidia::Payloads nvtx3/nvToolsExtPayload.h)

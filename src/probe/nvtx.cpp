@@ -1,9 +1,12 @@
 // NVTX injection: fills in the function table of each library in the process that uses NVTX.
 #include <sys/auxv.h>
 
+#include <atomic>
+
 #include "probe/events.hpp"
 #include "probe/handles.hpp"
 #include "probe/nvtx_chain.hpp"
+#include "probe/nvtx_extension.hpp"
 #include "probe/nvtx_forms.hpp"
 
 namespace trainprof::probe {
@@ -12,6 +15,8 @@ namespace {
 using Mark = Forms<record_mark>;
 using Start = Forms<start_range>;
 using Push = Forms<push_range>;
+
+std::atomic<bool> is_chained;
 
 int pop() { return pop_range(nullptr); }
 int pop_in_domain(nvtxDomainHandle_t domain) { return pop_range(OwnHandles::domain(domain)); }
@@ -47,7 +52,7 @@ void attach(const NvtxExportTableCallbacks& callbacks) {
   domains.set(NVTX_CBID_CORE2_DomainMarkEx, Mark::in_domain);
   domains.set(NVTX_CBID_CORE2_DomainRangeStartEx, Start::in_domain);
   domains.set(NVTX_CBID_CORE2_DomainRangeEnd, end_in_domain);
-  domains.set(NVTX_CBID_CORE2_DomainRangePushEx, Push::in_domain);
+  domains.set(NVTX_CBID_CORE2_DomainRangePushEx, push_with_payloads<OwnHandles>);
   domains.set(NVTX_CBID_CORE2_DomainRangePop, pop_in_domain);
   domains.set(NVTX_CBID_CORE2_DomainRegisterStringA, register_string);
   domains.set(NVTX_CBID_CORE2_DomainRegisterStringW, register_string_wide);
@@ -66,7 +71,9 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(
   const auto* callbacks =
       static_cast<const NvtxExportTableCallbacks*>(get_export_table(NVTX_ETID_CALLBACKS));
   if (callbacks == nullptr) return 0;
-  if (!trainprof::probe::attach_with_next_tool(get_export_table)) {
+  if (trainprof::probe::attach_with_next_tool(get_export_table)) {
+    trainprof::probe::is_chained = true;
+  } else {
     trainprof::probe::attach(*callbacks);
   }
   return 1;
@@ -74,5 +81,6 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(
 
 // NOLINTNEXTLINE(readability-identifier-naming): NVTX looks this name up.
 extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtxExtension(void* module) {
-  return trainprof::probe::hand_extension_to_next_tool(module);
+  if (getauxval(AT_BASE) == 0) return 0;
+  return trainprof::probe::attach_extension(module, trainprof::probe::is_chained);
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "probe/connection.hpp"
+#include "probe/nvtx_extension.hpp"
 #include "probe/nvtx_relay.hpp"
 #include "wire/hello.hpp"
 
@@ -64,7 +65,8 @@ void serve_all(const Interposed& core, const Interposed& domains) {
   domains.serve<mark<Mark::in_domain, Domain, Event>>(NVTX_CBID_CORE2_DomainMarkEx);
   domains.serve<start<Start::in_domain, Domain, Event>>(NVTX_CBID_CORE2_DomainRangeStartEx);
   domains.serve<end_in_domain>(NVTX_CBID_CORE2_DomainRangeEnd);
-  domains.serve<push<Push::in_domain, Domain, Event>>(NVTX_CBID_CORE2_DomainRangePushEx);
+  domains.serve<push<push_with_payloads<NextHandles>, Domain, Event>>(
+      NVTX_CBID_CORE2_DomainRangePushEx);
   domains.serve<pop_in_domain>(NVTX_CBID_CORE2_DomainRangePop);
   domains.serve<register_string<char>>(NVTX_CBID_CORE2_DomainRegisterStringA);
   domains.serve<register_string<wchar_t>>(NVTX_CBID_CORE2_DomainRegisterStringW);

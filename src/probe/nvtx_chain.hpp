@@ -9,7 +9,7 @@ namespace trainprof::probe {
 // False if there is no such tool, or it declines.
 bool attach_with_next_tool(NvtxGetExportTableFunc_t get_export_table);
 
-// Extensions, such as the payloads of NCCL's ranges, are that tool's alone. Returns its result.
+// Lets that tool fill in the table of one of NVTX's extensions. Returns its result.
 int hand_extension_to_next_tool(void* module);
 
 }  // namespace trainprof::probe

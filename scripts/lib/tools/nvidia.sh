@@ -21,5 +21,7 @@ NVIDIA_TEST_ROOTS=
 nvidia_part nvml cu13 'include/nvml.h lib64/libcudart.so.13' nvidia-nvml-dev==13.0.87
 nvidia_part cupti cu13 'include/cupti.h include/cuda.h lib64/libcupti.so.13' \
   nvidia-cuda-cupti==13.0.85 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
+nvidia_part nvtx-payloads cu13 'include/nvtx3/nvToolsExtPayload.h lib64/libcudart.so.13' \
+  nvidia-nvtx==13.0.85
 nvidia_part nccl nccl 'lib64/libnccl.so.2' nvidia-nccl-cu13==2.28.9
 export NVIDIA_TEST_ROOTS

@@ -1,0 +1,125 @@
+#include "probe/nccl.hpp"
+
+#include <array>
+#include <atomic>
+
+#include "probe/events.hpp"
+#include "probe/gate.hpp"
+#include "probe/nccl_payloads.hpp"
+
+namespace trainprof::probe::nccl {
+namespace {
+
+constexpr std::uint64_t unknown = wire::Collective::unknown;
+constexpr std::uint64_t split_schema = 13;
+
+enum class Shape : std::uint8_t { whole, share, pair };
+
+struct Function {
+  std::uint8_t schema;
+  std::uint8_t kind;  // a model::CollectiveKind
+  Shape shape;        // `share` if NCCL gives one rank's bytes
+};
+
+constexpr std::array functions{
+    Function{5, 1, Shape::whole},   // AllReduce
+    Function{4, 2, Shape::share},   // AllGather
+    Function{7, 3, Shape::share},   // ReduceScatter
+    Function{16, 4, Shape::share},  // AlltoAll
+    Function{6, 5, Shape::whole},   // Broadcast
+    Function{8, 6, Shape::whole},   // Reduce
+    Function{17, 7, Shape::share},  // Gather
+    Function{18, 8, Shape::share},  // Scatter
+    Function{9, 9, Shape::pair},    // Send
+    Function{10, 10, Shape::pair},  // Recv
+};
+
+// A communicator, or one direction between this rank and a peer in one. Entries are never freed.
+struct Channel {
+  std::atomic<std::uint64_t> key;
+  std::atomic<std::uint64_t> calls;
+  std::atomic<std::uint64_t> rank_count;
+};
+constexpr int table_bits = 16;
+constexpr std::size_t max_tries = 64;
+std::array<Channel, 1 << table_bits> channels;
+
+constexpr std::uint64_t scrambled(std::uint64_t number) { return number * 0x9E3779B97F4A7C15U; }
+
+// Null for the key 0, and when the table is full.
+Channel* find_channel(std::uint64_t key) {
+  for (std::size_t tries = 0; key != 0 && tries < max_tries; ++tries) {
+    Channel& channel = channels[((scrambled(key) >> (64 - table_bits)) + tries) % channels.size()];
+    std::uint64_t found = channel.key.load(std::memory_order_relaxed);
+    if ((found == 0 && channel.key.compare_exchange_strong(found, key)) || found == key)
+      return &channel;
+  }
+  return nullptr;
+}
+
+// A split tells the size of the parent alone: its child has no id yet. The same goes for one that
+// is made without blocking, or inside a group.
+void learn_size(const Call& call) {
+  const std::uint64_t of_parent = call.communicator == 0 ? call.parent : 0;
+  Channel* channel = find_channel(call.schema == split_schema ? of_parent : call.communicator);
+  if (channel != nullptr) channel->rank_count = *call.rank_count;
+}
+
+// A rank's Nth send to a peer meets that peer's Nth receive from it.
+Channel* find_pair(const Function& function, const Call& call) {
+  if (call.communicator == 0 || !call.peer) return nullptr;
+  return find_channel(call.communicator ^ scrambled(*call.peer << 8 | function.kind));
+}
+
+using GroupName = std::array<char, sizeof "nccl-0123456789abcdef">;
+
+GroupName name_of(std::uint64_t communicator) {
+  GroupName name{"nccl-"};
+  for (std::size_t digit = 0; digit < 16; ++digit)
+    name[name.size() - 2 - digit] = "0123456789abcdef"[communicator >> (4 * digit) & 15];
+  return name;
+}
+
+void explain_unknown_size() {
+  static constinit std::atomic<bool> is_said = false;
+  if (is_said.load(std::memory_order_relaxed) || is_said.exchange(true)) return;
+  record_note(
+      "Some collectives have no bandwidth: NCCL does not tell the size of a communicator that was "
+      "split off or made without blocking, nor of any before version 2.25.");
+}
+
+void record(const Function& function, const Call& call) {
+  Channel* group = find_channel(call.communicator);
+  Channel* counted = function.shape == Shape::pair ? find_pair(function, call) : group;
+  const std::uint64_t sequence =
+      counted == nullptr ? unknown : counted->calls.fetch_add(1, std::memory_order_relaxed) + 1;
+  if (!connected() || recording_capture() == 0 || connection.board->level == 0) return;
+
+  const std::uint64_t ranks = group == nullptr ? 0 : group->rank_count.load();
+  if (ranks == 0) explain_unknown_size();
+  std::uint64_t bytes = call.bytes.value_or(unknown);
+  if (function.shape == Shape::share &&
+      (ranks == 0 || !call.bytes || __builtin_mul_overflow(*call.bytes, ranks, &bytes))) {
+    bytes = unknown;
+  }
+  const GroupName name = name_of(call.communicator);
+  record_collective(function.kind, call.communicator == 0 ? nullptr : name.data(),
+                    {.begin_ns = now_ns(),
+                     .bytes = bytes,
+                     .sequence = sequence,
+                     .group_size = ranks == 0 ? unknown : ranks,
+                     .peer = call.peer.value_or(unknown)});
+}
+
+}  // namespace
+
+void take_payloads(const payloads::Data* data, std::size_t count) {
+  if (data == nullptr || count == 0) return;
+  const Call call = decode(*data);  // NCCL gives one
+  if (call.rank_count) learn_size(call);
+  for (const Function& function : functions) {
+    if (function.schema == call.schema) return record(function, call);
+  }
+}
+
+}  // namespace trainprof::probe::nccl

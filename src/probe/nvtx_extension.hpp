@@ -1,0 +1,26 @@
+// Serves NVTX's payload extension as far as NCCL needs it, and leaves the rest to the next tool.
+#pragma once
+
+#include "probe/events.hpp"
+#include "probe/nccl.hpp"
+#include "probe/nvtx_forms.hpp"
+
+namespace trainprof::probe {
+
+// `is_chained` says whose handles the application holds. Returns 0 to decline.
+int attach_extension(void* module, bool is_chained);
+
+// Forms<push_range>::in_domain, which also reads NCCL's payloads.
+template <typename Handles>
+int push_with_payloads(nvtxDomainHandle_t handle, const nvtxEventAttributes_t* event) {
+  const int depth = Forms<push_range, Handles>::in_domain(handle, event);
+  if (event != nullptr && event->payloadType == payloads::event_type &&
+      nccl::is_its_domain(Handles::domain(handle))) [[unlikely]] {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): NVTX stores the address so.
+    nccl::take_payloads(reinterpret_cast<const payloads::Data*>(event->payload.ullValue),
+                        event->reserved0 > 0 ? event->reserved0 : 0);
+  }
+  return depth;
+}
+
+}  // namespace trainprof::probe
