@@ -9,13 +9,15 @@ target_link_libraries(trainprof_base PUBLIC fmt::fmt Threads::Threads)
 target_compile_definitions(trainprof_base PUBLIC TRAINPROF_VERSION="${PROJECT_VERSION}")
 
 trainprof_module(model USES base)
+include(Embed)
+trainprof_embed(trainprof_model ${CMAKE_CURRENT_SOURCE_DIR}/model/peaks.csv)
 trainprof_module(recording USES model LIBRARIES Zstd::Zstd nlohmann_json::nlohmann_json)
 trainprof_module(nvml USES model LIBRARIES ${CMAKE_DL_LIBS})
 trainprof_module(agent USES nvml recording wire LIBRARIES Boost::headers)
 trainprof_module(analysis USES model)
 trainprof_module(report USES analysis LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(control USES base LIBRARIES nlohmann_json::nlohmann_json)
-trainprof_module(config USES base LIBRARIES nlohmann_json::nlohmann_json
+trainprof_module(config USES model LIBRARIES nlohmann_json::nlohmann_json
                  $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 
 # Boost.Process is header-only before 1.86, where it can do without Boost.Filesystem, and without

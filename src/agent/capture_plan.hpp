@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "model/capture.hpp"
+#include "model/topology.hpp"
 #include "wire/board.hpp"
 
 namespace trainprof::agent {
@@ -13,6 +14,7 @@ struct CapturePlan {
   int level = 1;
   bool follows_cuda_profiler = false;
   model::RankChoice ranks;
+  model::GivenTopology topology;
   std::optional<int> world_size;
 
   // At most one of these opens captures by itself.

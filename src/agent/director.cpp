@@ -32,6 +32,7 @@ Director::Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
   board_->revision = 1;
   board_->heartbeat_ns = wire::now_ns();
 
+  choose_stage_ranks();
   for (const auto& [first, last] : plan_.steps)
     wire::BoardEdit(*board_).add(Opener::steps, plan_.backend, first, last);
   if (plan_.delay_ns == 0) open(Opener::launch, {});
@@ -172,14 +173,13 @@ bool Director::accepts(model::StreamId id, std::uint64_t excluded) const {
 std::uint64_t Director::excluded(const model::Identity& identity) const {
   std::uint64_t bits = 0;
   for (std::size_t index = 0; index < selections_.size() && identity.rank; ++index) {
-    const auto world_size = identity.world_size ? identity.world_size : world_size_;
-    if (!selections_[index].contains(*identity.rank, world_size)) bits |= std::uint64_t{1} << index;
+    if (!selections_[index].contains(*identity.rank)) bits |= std::uint64_t{1} << index;
   }
   return bits;
 }
 
 bool Director::is_chosen(const Followed& followed, int rank) const {
-  return selections_[followed.selection].contains(rank, world_size_);
+  return selections_[followed.selection].contains(rank);
 }
 
 std::vector<model::Capture> Director::captures() const {

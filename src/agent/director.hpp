@@ -54,6 +54,10 @@ class Director {
   // Whether a process's detail is stored, and a bit for each selection that it is not in.
   bool accepts(model::StreamId id, std::uint64_t excluded) const;
   std::uint64_t excluded(const model::Identity& identity) const;
+  // What a process has said of itself, which may tell of the layout. When that changes who
+  // captures, `choice_revision` changes, and processes must be told again.
+  void note_facts(const model::Identity& identity, const model::Facts& facts);
+  std::uint32_t choice_revision() const { return choice_revision_; }
   void announce_selections() { board_->revision += 2; }
 
   std::vector<model::Capture> captures() const;  // those that have begun
@@ -92,6 +96,7 @@ class Director {
   model::StreamId open(wire::Opener opener, const StartRequest& request);
   void adopt_new_windows();
   void check_choice_of_ranks();
+  void choose_stage_ranks();
   void follow(Followed& followed, const JobProgress& job);
   void stop(Followed& followed, const std::string& closed_by, bool must_cut);
   bool has_everyone_left(Followed& followed, const JobProgress& job) const;
@@ -109,6 +114,8 @@ class Director {
   bool has_noted_move_ = false;
 
   std::vector<model::RankChoice> selections_;
+  std::map<int, model::Facts> layout_facts_;  // by rank
+  std::uint32_t choice_revision_ = 0;
   std::vector<Followed> followed_;  // window k is at k - 1
   std::size_t first_unsettled_ = 0;
   std::future<std::map<pid_t, std::uint64_t>> nsys_call_;

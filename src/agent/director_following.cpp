@@ -64,6 +64,7 @@ void Director::tick(const JobProgress& job) {
   board_->heartbeat_ns = now_ns;
   if (job.world_size > 0 && world_size_ != job.world_size) {
     world_size_ = job.world_size;
+    choose_stage_ranks();
     has_changed_ = true;
   }
   // Before the first step, a process may not have learned its rank yet.
@@ -76,14 +77,6 @@ void Director::tick(const JobProgress& job) {
   for (std::size_t index = first_unsettled_; index < followed_.size(); ++index) {
     if (!followed_[index].is_settled) follow(followed_[index], job);
     if (followed_[index].is_settled && index == first_unsettled_) ++first_unsettled_;
-  }
-}
-
-void Director::check_choice_of_ranks() {
-  if (!world_size_ || std::exchange(has_checked_ranks_, true)) return;
-  if (const auto misfit = plan_.ranks.misfit(*world_size_)) {
-    notes_.push_back(fmt::format(
-        "Error in the choice of ranks: {}. The ranks that exist are captured.", *misfit));
   }
 }
 
@@ -235,6 +228,10 @@ void Director::finish(const JobProgress& job, const std::set<std::string>& seen_
   seen.has_trigger = board_->trigger_count > 0;
   std::ranges::move(describe_unfired(plan_, seen), std::back_inserter(notes_));
   check_choice_of_ranks();
+  if (selections_.front().has_one_per_stage && selections_.front().is_all() && !job.ranks.empty()) {
+    notes_.emplace_back(
+        "--one-per-stage had no layout to go by, so all ranks were captured; give --pp and --tp.");
+  }
 }
 
 }  // namespace trainprof::agent

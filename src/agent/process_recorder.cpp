@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <cstring>
+#include <sstream>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
+#include "base/files.hpp"
 #include "base/processes.hpp"
+#include "model/megatron_flags.hpp"
 
 namespace trainprof::agent {
 namespace {
 
 constexpr std::size_t max_open_ranges_kept = 32;
+constexpr std::size_t max_command_bytes = 256 << 10;
 
 template <std::size_t Size>
 std::string text_of(const std::array<char, Size>& bytes) {
@@ -24,6 +28,15 @@ model::Variables variables_of(const wire::Hello& hello) {
       variables[wire::launcher_variables[i]] = text_of(hello.launcher[i]);
   }
   return variables;
+}
+
+// Gone if the process has ended already.
+std::vector<std::string> command_line_of(pid_t pid) {
+  std::istringstream bytes(
+      base::read_file(fmt::format("/proc/{}/cmdline", pid), max_command_bytes).value_or(""));
+  std::vector<std::string> words;
+  for (std::string word; std::getline(bytes, word, '\0');) words.push_back(word);
+  return words;
 }
 
 RegionReader open_region(Arrival& arrival) {
@@ -56,6 +69,8 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
           .program = text_of(arrival.hello.program),
           .identity = launcher_identity_,
           .start_ns = std::clamp<std::int64_t>(arrival.hello.start_ns, 0, base::monotonic_ns())} {
+  if (auto flags = model::megatron_flags(command_line_of(process_.pid)))
+    process_.facts.emplace(model::megatron_flags_fact, std::move(*flags));
   if (arrival.hello.shrink > 0) {
     process_.notes.push_back(
         fmt::format("Rings and name tables have 1/{} of their usual size, to fit ulimit -f and -v.",
@@ -78,7 +93,10 @@ std::uint64_t ProcessRecorder::drain() {
                          [this](model::StreamId capture, model::SavedCapture saved) {
                            director_.note_saved(process_.identity.rank.value_or(0), capture, saved);
                          }};
-  return drainer_.drain(reader_, target);
+  const std::uint64_t words = drainer_.drain(reader_, target);
+  if (words > 0) director_.note_facts(process_.identity, process_.facts);
+  if (told_revision_ != director_.choice_revision()) tell_selections();
+  return words;
 }
 
 recording::PayloadBuilder* ProcessRecorder::detail_for(model::StreamId capture) {
@@ -110,6 +128,8 @@ void ProcessRecorder::read_header() {
 }
 
 void ProcessRecorder::tell_selections() {
+  director_.note_facts(process_.identity, process_.facts);
+  told_revision_ = director_.choice_revision();
   wire::Header& header = reader_.header();
   header.excluded = excluded_ = director_.excluded(process_.identity);
   header.rank = process_.identity.rank.value_or(process_.identity.node_rank ? -1 : 0);

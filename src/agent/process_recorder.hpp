@@ -56,6 +56,7 @@ class ProcessRecorder {
   model::Process process_;
   std::optional<std::uint64_t> named_rank_;
   std::uint64_t excluded_ = 0;
+  std::uint32_t told_revision_ = 0;  // of the director's choice of ranks
 
   // What the file has been told.
   std::optional<model::Identity> flushed_identity_;

@@ -15,6 +15,7 @@ namespace trainprof::analysis {
 
 struct StepTimes {
   std::array<float, model::phase_names.size()> phases{NAN};  // seconds
+  double tokens = 0;
 
   bool is_recorded() const { return !std::isnan(phases[0]); }
   double total() const { return std::accumulate(phases.begin(), phases.end(), 0.0); }
@@ -44,6 +45,7 @@ struct RankSteps {
   bool has_waited = false;  // whether any waiting was measured
   std::vector<StepTimes> rows;
   bool has_phases = true;
+  int peer_group = 0;  // ranks of one group do the same work, as those of a pipeline stage do
 };
 
 struct StepTable {

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "cli/words.hpp"
+#include "config/job_options.hpp"
 #include "config/nsys_options.hpp"
 #include "config/schema.hpp"
 #include "config/values.hpp"
@@ -15,13 +16,17 @@ bool is_demo_option(const config::Option& option) {
   return option.name == "output" || option.name == "session" || option.name == "force-overwrite";
 }
 
-// For the help alone: these options are taken out of the words before the parser sees them.
-void describe(CLI::App& app, const config::Option& option) {
+std::string flags_of(const config::Option& option) {
   std::string flags = "--" + option.name;
   for (const std::string& alias : option.aliases) {
     if (alias.find('_') == std::string::npos) flags += "," + alias;
   }
-  app.add_option(flags)
+  return flags;
+}
+
+// For the help alone: these options are taken out of the words before the parser sees them.
+void describe(CLI::App& app, const config::Option& option) {
+  app.add_option(flags_of(option))
       ->description(option.help)
       ->type_name(option.is_switch() ? "[true|false]" : option.value_name)
       ->group(option.group);
@@ -47,13 +52,53 @@ void declare_start(CLI::App& command, config::StartSettings& start) {
              [&](auto text) {
                start.ranks = config::parse_ranks(text);
                // An empty list would mean the session's choice here.
-               if (start.ranks.empty()) config::refuse_value(text, "rank numbers, such as 0,4-7");
+               if (start.ranks.empty()) start.ranks = {{0, config::max_ranks - 1}};
              });
   add_parsed(command, "--backend", "NAME", "native, torch or nsys (the session's)",
              [&](auto text) { start.backend = config::parse_backend(text); });
 }
 
-void declare(CLI::App& app, Invocation& call) {
+using Flags = std::vector<config::Flag>;
+
+// Lets another command take --config, and the options of `run` that are in `groups`.
+void share_options(CLI::App& command, std::initializer_list<std::string_view> groups,
+                   Flags& given) {
+  for (const config::Option& option : config::run_options()) {
+    const bool is_file = option.name == "config";
+    if (!is_file && std::ranges::count(groups, option.group) == 0) continue;
+    CLI::Option* added = option.is_switch()
+                             ? command.add_flag(flags_of(option))
+                             : command.add_option(flags_of(option))->type_name(option.value_name);
+    added->description(is_file ? "Take layout and model options from this job file" : option.help)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->each([&](const std::string& text) {
+          given.push_back({&option, text});
+        });
+    if (!is_file) added->group(option.group);
+  }
+}
+
+void declare_mfu(CLI::App& command, Measured& measured) {
+  add_parsed(command, "--devices", "N", "How many devices trained", [&](auto text) {
+    measured.devices = config::parse_integer(text, 1, 1 << 30);
+  })->required();
+  add_parsed(command, "--tokens", "N", "Tokens that they trained on, all together",
+             [&](auto text) { measured.tokens = config::parse_amount(text); });
+  add_parsed(command, "--seconds", "TIME", "How long that took", [&](auto text) {
+    measured.seconds = config::parse_seconds(text);
+    if (measured.seconds < 1e-9) config::refuse_value(text, "a time above 0");
+  })->required();
+}
+
+void declare_topology(CLI::App& command, Invocation& call) {
+  add_parsed(command, "--world-size", "N", "How many ranks the job has", [&](auto text) {
+    call.world_size = config::parse_integer(text, 1, config::max_ranks);
+  })->required();
+  add_parsed(command, "--rank", "K", "Only this rank, with its groups",
+             [&](auto text) { call.rank = config::parse_integer(text, 0, config::max_ranks - 1); });
+}
+
+void declare(CLI::App& app, Invocation& call, Flags& given) {
   const auto verb = [&](Verb which, const char* name, const char* help) {
     return app.add_subcommand(name, help)->allow_extras()->callback([&call, which] {
       call.verb = which;
@@ -113,6 +158,20 @@ void declare(CLI::App& app, Invocation& call) {
   add_parsed(*timeline, "--steps", "A-B[,C-D]", "Only these steps",
              [&](auto text) { call.steps = config::parse_steps(text); });
 
+  for (CLI::App* command : {report, timeline})
+    share_options(*command, {config::layout_group, config::model_group}, given);
+
+  CLI::App* mfu = verb(Verb::mfu, "mfu", "Work out model FLOPs utilisation from a rate of tokens");
+  declare_mfu(*mfu, call.measured);
+  json_flag(mfu);
+  share_options(*mfu, {config::model_group}, given);
+
+  CLI::App* topology =
+      verb(Verb::topology, "topology", "Show a parallel layout as a grid of ranks");
+  declare_topology(*topology, call);
+  json_flag(topology);
+  share_options(*topology, {config::layout_group}, given);
+
   json_flag(
       verb(Verb::doctor, "doctor", "Say what works on this machine, and how to mend the rest"));
 
@@ -154,7 +213,8 @@ Invocation parse_arguments(std::vector<std::string> words) {
   CLI::App app("Finds the slow rank of a distributed training job.", "trainprof");
   app.set_version_flag("--version", "trainprof " TRAINPROF_VERSION);
   app.allow_extras()->require_subcommand(0, 1);
-  declare(app, call);
+  Flags given;
+  declare(app, call, given);
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
@@ -169,6 +229,7 @@ Invocation parse_arguments(std::vector<std::string> words) {
     throw base::Error("name a command, such as run or demo; see: trainprof --help");
   const CLI::App& command = *app.get_subcommands().front();
   refuse_extras(command, command.get_name());
+  if (!given.empty()) call.settings = config::gather_settings(given, {});
   return call;
 }
 

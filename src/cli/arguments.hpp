@@ -18,14 +18,23 @@ enum class Verb : std::uint8_t {
   sessions,
   report,
   export_timeline,
+  mfu,
+  topology,
   doctor,
   print_text
 };
 
+// What `trainprof mfu` is told of a stretch of training.
+struct Measured {
+  int devices = 1;
+  std::optional<double> tokens;
+  double seconds = 1;
+};
+
 struct Invocation {
   Verb verb = Verb::print_text;
-  std::string text;  // help or the version
-  config::Settings settings;
+  std::string text;           // help or the version
+  config::Settings settings;  // of run, or the layout and model options of another command
   config::StartSettings start;
   std::optional<std::string> session;
   std::vector<std::string> paths;
@@ -34,6 +43,9 @@ struct Invocation {
   std::string output;               // of export, with the next two; empty lists mean all
   config::RankList ranks;
   config::StepWindows steps;
+  Measured measured;
+  int world_size = 1;  // of topology, with the next
+  std::optional<int> rank;
   bool kill = false;
   bool json = false;
 };

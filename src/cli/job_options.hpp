@@ -6,6 +6,7 @@
 
 namespace trainprof::cli {
 
-inline void apply_job_options(const Invocation& /*call*/, model::RecordedJob& /*run*/) {}
+// Throws Error if they do not fit the job.
+void apply_job_options(const Invocation& call, model::RecordedJob& run);
 
 }  // namespace trainprof::cli

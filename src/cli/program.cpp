@@ -38,6 +38,10 @@ int dispatch(const Invocation& call) {
       return report(call);
     case Verb::export_timeline:
       return export_timeline(call);
+    case Verb::mfu:
+      return mfu(call);
+    case Verb::topology:
+      return topology(call);
     case Verb::doctor:
       return doctor(call);
     case Verb::print_text:

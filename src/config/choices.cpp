@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "config/values.hpp"
+#include "model/layout.hpp"
 
 namespace trainprof::config {
 
@@ -16,6 +17,11 @@ Backend parse_backend(std::string_view text) {
 }
 
 std::string name_of(Backend backend) { return backend_names()[static_cast<std::size_t>(backend)]; }
+
+const std::vector<std::string>& rank_order_names() {
+  static const std::vector<std::string> names(model::rank_orders.begin(), model::rank_orders.end());
+  return names;
+}
 
 const std::vector<std::string>& capture_range_names() {
   static const std::vector<std::string> names{"none", "manual", "cudaProfilerApi", "nvtx"};

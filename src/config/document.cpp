@@ -152,6 +152,16 @@ class TreeBuilder final : public YAML::EventHandler {
   std::size_t bytes_ = 0;
 };
 
+// In YAML a lone CR ends a line too, but not to yaml-cpp. In UTF-16 and UTF-32, which have NULs,
+// a byte of that value may be part of any character.
+std::string with_line_feeds(std::string text) {
+  if (text.find('\0') != std::string::npos) return text;
+  for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
 const char* likely_cure(const std::string& complaint, const std::string& text) {
   if (text.starts_with("```")) return "; remove the ``` lines";
   if (text.find("\u00a0") != std::string::npos)
@@ -168,7 +178,8 @@ const Node* Node::find(std::string_view name) const {
   return found == children.end() || found->kind == Kind::null ? nullptr : &*found;
 }
 
-Node parse_document(const std::string& text, const std::string& file) {
+Node parse_document(const std::string& saved, const std::string& file) {
+  const std::string text = with_line_feeds(saved);
   // yaml-cpp takes an open quote as closed if the input ends with a newline, and so swallows keys.
   const std::string trimmed = text.substr(0, text.find_last_not_of(" \t") + 1);
   std::istringstream stream(trimmed.ends_with('\n') ? trimmed + '#' : text);

@@ -23,6 +23,6 @@ struct Node {
 };
 
 // Throws an Error that starts with `file` and the line.
-Node parse_document(const std::string& text, const std::string& file);
+Node parse_document(const std::string& saved, const std::string& file);
 
 }  // namespace trainprof::config

@@ -68,18 +68,22 @@ Layer layer_of(const std::vector<Flag>& flags) {
 
 }  // namespace
 
+Settings settings_of(JobFile job) {
+  refuse_disagreement(job.stated);
+  Settings settings = std::move(job.settings);
+  settings.config = job.path;
+  apply_layer(settings, job.defaults);
+  apply_layer(settings, job.stated);
+  return settings;
+}
+
 Settings gather_settings(const std::vector<Flag>& flags, std::vector<std::string> command) {
   const Layer given = layer_of(flags);
   Settings settings;
   for (const Assignment& flag : given) {
     if (flag.option->name != "config") continue;
     if (settings.config) throw base::Error("--config is given twice; a job has one file");
-    JobFile job = read_job_file(flag.values.front());
-    refuse_disagreement(job.stated);
-    settings = std::move(job.settings);
-    settings.config = job.path;
-    apply_layer(settings, job.defaults);
-    apply_layer(settings, job.stated);
+    settings = settings_of(read_job_file(flag.values.front()));
   }
   apply_layer(settings, given);
   if (!command.empty()) settings.command = std::move(command);

@@ -10,6 +10,11 @@ struct Flag {
   std::string value;
 };
 
+struct JobFile;
+
+// Throws Error.
+Settings settings_of(JobFile job);
+
 // Checks each value, but not yet the options against each other. Throws Error.
 Settings gather_settings(const std::vector<Flag>& flags, std::vector<std::string> command);
 

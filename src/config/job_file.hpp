@@ -38,7 +38,8 @@ struct JobFile {
                         std::vector<std::string> values) const;
 };
 
-// Throws Error.
+// Both throw Error.
 JobFile read_job_file(const std::string& path);
+JobFile parse_job_file(const std::string& text, const std::string& path);
 
 }  // namespace trainprof::config

@@ -1,10 +1,11 @@
-// The top-level keys of a job file; read_job_file is declared in job_file.hpp.
+// The top-level keys of a job file; its functions are declared in job_file.hpp.
 #include <algorithm>
 #include <filesystem>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "config/blocks.hpp"
+#include "config/modules.hpp"
 #include "config/output_pattern.hpp"
 #include "config/values.hpp"
 
@@ -63,7 +64,9 @@ void read_working_dir(JobFile& job, const Node& node) {
 
 void read_option(JobFile& job, const Node& node, const Option& option) {
   std::vector<std::string> values;
-  if (option.shape == Shape::repeated) {
+  if (option.name == "modules" && node.kind == Kind::mapping) {
+    values = read_modules(job, node);
+  } else if (option.shape == Shape::repeated) {
     values = job.texts(node);
   } else if (option.shape != Shape::list) {
     values = {option.name == "output" ? with_home(job.text(node)) : job.text(node)};
@@ -89,9 +92,11 @@ void check_key(const JobFile& job, const Node& node) {
 
 }  // namespace
 
-JobFile read_job_file(const std::string& path) {
+JobFile read_job_file(const std::string& path) { return parse_job_file(read_text(path), path); }
+
+JobFile parse_job_file(const std::string& text, const std::string& path) {
   JobFile job{.path = path};
-  const Node root = parse_document(read_text(path), path);
+  const Node root = parse_document(text, path);
   if (root.kind == Kind::null) throw base::Error("{} holds no settings", path);
   job.expect(root, Kind::mapping, "lines of key: value");
   const Node* pasted = nullptr;

@@ -58,7 +58,7 @@ Block mindformers_block() {
       {"start_profile", boolean, "true", "Include the start-up, if start_step is 1"},
       {"output_path", text, "", "Folder for the run", "output"},
       {"profile_rank_ids", ranks, "", "Who captures; empty for all", "ranks"},
-      {"profile_pipeline", boolean, "false", "Add one rank a stage; needs pp", "one_per_stage"},
+      {"profile_pipeline", boolean, "false", "Add one rank of each stage", "one_per_stage"},
       {"profile_communication", boolean, "false", "Record collectives", "communication"},
       {"profile_memory", boolean, "false", "Record tensor allocations", "profile_memory"},
       {"profiler_level", count, "0", "Detail: 0, 1 or 2", "level"},

@@ -56,11 +56,6 @@ void note_other_backend(Settings& settings, const Names& names, Backend needed) 
 }
 
 void note_window(Settings& settings) {
-  if (settings.capture_range == CaptureRange::cuda_profiler_api) {
-    settings.notes.emplace_back(
-        "--capture-range cudaProfilerApi does not see cudaProfilerStart itself yet; open the "
-        "capture with trainprof's start_capture() in a rank, or with: trainprof start");
-  }
   const bool is_scheduled = !settings.steps.empty() || settings.delay || settings.duration;
   if (settings.capture_range_end && !settings.capture_range_end->shuts_down &&
       settings.capture_range == CaptureRange::none && is_scheduled) {

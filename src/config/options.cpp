@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/job_options.hpp"
 #include "config/nsys_options.hpp"
 #include "config/option_builders.hpp"
 
@@ -72,34 +73,12 @@ Options window_options() {
   };
 }
 
-Option rank_order_option() {
-  static const std::vector<std::string> orders{"tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp"};
-  Option order = option({"rank-order",
-                         {},
-                         "ORDER",
-                         "tp-cp-ep-dp-pp (default) or tp-cp-ep-pp-dp",
-                         Shape::text,
-                         orders},
-                        &Settings::is_pp_before_dp,
-                        [](std::string_view text) { return parse_choice(text, orders) == 1; });
-  order.get = [](const Settings& settings) { return orders[settings.is_pp_before_dp ? 1 : 0]; };
-  return order;
-}
-
 Options rank_options() {
   return {
       option({"ranks", {}, "LIST", "Who captures, such as 0,4-7 (all)", Shape::list},
              &Settings::ranks, parse_ranks),
-      boolean(
-          {"one-per-stage", {}, "", "The lowest rank of each pipeline stage captures; needs --pp"},
-          &Settings::one_per_stage),
-      integer({"tp", {}, "N", "Tensor-parallel size"}, &Settings::tp, 1, max_ranks),
-      integer({"pp", {}, "N", "Pipeline-parallel size"}, &Settings::pp, 1, max_ranks),
-      integer({"cp", {}, "N", "Context-parallel size"}, &Settings::cp, 1, max_ranks),
-      integer({"ep", {}, "N", "Expert-parallel size"}, &Settings::ep, 1, max_ranks),
-      integer({"dp", {}, "N", "Data-parallel size"}, &Settings::dp, 1, max_ranks),
-      integer({"vpp", {}, "N", "Virtual stages on each pipeline rank"}, &Settings::vpp, 1, 1024),
-      rank_order_option(),
+      boolean({"one-per-stage", {}, "", "The lowest rank of each pipeline stage captures"},
+              &Settings::one_per_stage),
   };
 }
 
@@ -191,6 +170,8 @@ const std::vector<Option>& run_options() {
     add("When to capture", window_options());
     add("Who captures", rank_options());
     add("What to capture", detail_options());
+    add(layout_group, layout_options());
+    add(model_group, model_options());
     add("Spawning ranks", spawn_options());
     return all;
   }();

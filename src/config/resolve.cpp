@@ -1,5 +1,6 @@
 #include "config/resolve.hpp"
 
+#include "config/job_options.hpp"
 #include "config/notes.hpp"
 #include "config/options.hpp"
 #include "config/output_pattern.hpp"
@@ -43,17 +44,6 @@ void resolve_window(Settings& settings) {
   }
 }
 
-void check_layout(const Settings& settings) {
-  if (settings.one_per_stage && !settings.pp) {
-    throw base::Error("{} needs the number of pipeline stages: --pp N, or pp in YAML",
-                      origin_of(settings, "one_per_stage"));
-  }
-  if (settings.vpp.value_or(1) > 1 && settings.pp.value_or(1) == 1) {
-    throw base::Error("{} divides pipeline stages, so it needs --pp of at least 2",
-                      origin_of(settings, "vpp"));
-  }
-}
-
 }  // namespace
 
 std::optional<Clash> find_window_clash(const Settings& settings) {
@@ -84,7 +74,9 @@ void resolve(Settings& settings) {
   }
   check_spawning(settings);
   resolve_window(settings);
-  check_layout(settings);
+  check_layout_options(settings);
+  check_attention_options(settings);
+  check_parameter_counts(settings);
   if (settings.output) {
     settings.output = in_context(origin_of(settings, "output"),
                                  [&] { return expand_output(settings.output.value()); });

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "config/blocks.hpp"
+#include "config/modules.hpp"
 
 namespace trainprof::config {
 namespace {
@@ -40,6 +41,22 @@ Json property(const Option& option) {
                                                                 : "list");
 }
 
+// A mapping by name, or the list of texts that --dry-run prints.
+Json modules_property() {
+  Json keys{{"ranks", property("The module's ranks, such as 0-3", "list")}};
+  for (const std::string& key : module_keys()) {
+    if (const Option* option = find_option(key); key != "ranks") keys[key] = property(*option);
+  }
+  return {{"description", "Parts of the model that each have their own ranks and layout, by name"},
+          {"type", {"object", "array", "null"}},
+          {"items", {{"type", "string"}}},
+          {"additionalProperties",
+           {{"type", "object"},
+            {"required", {"ranks"}},
+            {"additionalProperties", false},
+            {"properties", keys}}}};
+}
+
 Json property(const BlockKey& key) {
   using enum BlockKey::Type;
   if (key.type != mapping) {
@@ -65,6 +82,7 @@ std::string job_schema() {
   for (const Option& option : run_options()) {
     if (option.name != "config") properties[option.key()] = property(option);
   }
+  properties["modules"] = modules_property();
   for (const Block& block : blocks()) properties[block.key.name] = property(block.key);
   const Json schema{{"$schema", "https://json-schema.org/draft/2020-12/schema"},
                     {"$comment", "Made by: trainprof schema"},

@@ -65,9 +65,25 @@ struct Settings {
   std::optional<int> pp;
   std::optional<int> cp;
   std::optional<int> ep;
+  std::optional<int> etp;
   std::optional<int> dp;
   std::optional<int> vpp;
-  bool is_pp_before_dp = false;  // --rank-order tp-cp-ep-pp-dp
+  bool is_pp_before_dp = false;      // --rank-order tp-cp-ep-pp-dp
+  std::vector<std::string> modules;  // in place of the sizes; see modules.hpp
+  std::optional<std::string> language_model;
+
+  std::optional<std::string> device;
+  std::optional<double> peak_tflops;
+  std::optional<std::string> dtype;
+  std::optional<std::int64_t> params;
+  std::optional<std::int64_t> active_params;
+  std::optional<int> layers;
+  std::optional<int> heads;
+  std::optional<int> head_size;
+  std::optional<int> seq_len;
+  std::optional<bool> remat;
+  std::optional<std::int64_t> tokens_per_step;
+  std::optional<double> flops_per_step;
 
   Backend backend = Backend::native;
   std::optional<int> level;  // unset: 1

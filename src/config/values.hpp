@@ -29,6 +29,10 @@ bool is_switch_value(std::string_view text);
 
 int parse_integer(std::string_view text, int min, int max);
 
+// Above 0, perhaps with separators, an exponent, or one of K, M, B, G and T for powers of 1000.
+double parse_amount(std::string_view text);
+std::int64_t parse_count(std::string_view text);
+
 // Bytes, or a number with K, M, G or T, each 1024 times the last, and perhaps B or iB.
 std::uint64_t parse_size(std::string_view text, std::uint64_t min);
 
@@ -51,6 +55,9 @@ std::string format_steps(const StepWindows& steps);
 // Each in the order of its enumerators.
 const std::vector<std::string>& backend_names();
 const std::vector<std::string>& capture_range_names();
+
+// The second is the one with pp before dp.
+const std::vector<std::string>& rank_order_names();
 
 Backend parse_backend(std::string_view text);
 std::string name_of(Backend backend);

@@ -32,15 +32,17 @@ SavedCapture share_of(const Capture& capture, int rank, const Process& process) 
   return {tally.stored, tally.lost() == 0 && !process.has_uncounted_loss && !fell_short};
 }
 
-bool RankChoice::contains(int rank, std::optional<int> world_size) const {
+// Until the stages are known, too much is better than too little.
+bool RankChoice::is_all() const {
+  return has_one_per_stage ? lowest_of_stages.empty() : listed.empty();
+}
+
+bool RankChoice::contains(int rank) const {
   const auto holds_rank = [&](const auto& interval) {
     return interval.first <= rank && rank <= interval.second;
   };
-  if (is_all() || std::ranges::any_of(listed, holds_rank)) return true;
-  if (!stages) return false;
-  // Without a world size the stages are unknown, and too much is better than too little.
-  const int stride = stage_stride.value_or(std::max(1, world_size.value_or(0) / *stages));
-  return (!stage_stride && !world_size) || (rank % stride == 0 && rank / stride < *stages);
+  return is_all() || std::ranges::any_of(listed, holds_rank) ||
+         std::ranges::binary_search(lowest_of_stages, rank);
 }
 
 std::optional<std::string> RankChoice::misfit(int world_size) const {
@@ -49,10 +51,7 @@ std::optional<std::string> RankChoice::misfit(int world_size) const {
     return fmt::format("rank {} is beyond the world size: the job has {}, numbered from 0",
                        std::max(first, world_size), base::counted(world_size, "rank"));
   }
-  const std::int64_t multiple = std::int64_t{stages.value_or(1)} * stage_stride.value_or(1);
-  if (world_size % multiple == 0) return std::nullopt;
-  return fmt::format("the job's {} cannot form {} pipeline stages: that takes a multiple of {}",
-                     base::counted(world_size, "rank"), stages.value_or(1), multiple);
+  return std::nullopt;
 }
 
 }  // namespace trainprof::model

@@ -43,13 +43,11 @@ SavedCapture share_of(const Capture& capture, int rank, const Process& process);
 // Which ranks capture: those listed and the lowest of each pipeline stage, or else all.
 struct RankChoice {
   std::vector<std::pair<int, int>> listed;  // first and last
-  std::optional<int> stages;
-  // Between those lowest ranks. Unset where the pipeline is the slowest axis, and so splits the
-  // world into equal parts.
-  std::optional<int> stage_stride;
+  bool has_one_per_stage = false;
+  std::vector<int> lowest_of_stages;  // sorted; empty while the layout is unknown
 
-  bool is_all() const { return listed.empty() && !stages; }
-  bool contains(int rank, std::optional<int> world_size) const;
+  bool is_all() const;
+  bool contains(int rank) const;
 
   // Why it does not fit a job of that size, if it does not.
   std::optional<std::string> misfit(int world_size) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/topology_variable.hpp"
 #include "model/identity.hpp"
 #include "nsys/variables.hpp"
 #include "session/torch_options.hpp"
@@ -52,6 +53,11 @@ fs::path library_folder() {
 
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
                                 const Reservation& reservation) {
+  environment["TRAINPROF_PROGRAM"] = fs::read_symlink("/proc/self/exe");
+  environment.erase(config::topology_variable);
+  if (const auto layout = config::topology_text(settings))
+    environment[config::topology_variable] = *layout;
+
   const fs::path probe = library_folder() / "libtrainprof_probe.so";
   std::error_code ignored;
   if (!fs::exists(probe, ignored)) {

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "config/options.hpp"
+#include "config/values.hpp"
+#include "model/found_layout.hpp"
 
 namespace trainprof::session {
 namespace {
@@ -12,16 +15,22 @@ std::optional<std::int64_t> to_ns(std::optional<double> seconds) {
   return static_cast<std::int64_t>(std::clamp(*seconds, 0.0, 1e9) * 1e9);
 }
 
+// The two are cast to each other by number.
+static_assert(static_cast<wire::Backend>(config::Backend::native) == wire::Backend::native);
+static_assert(static_cast<wire::Backend>(config::Backend::torch) == wire::Backend::torch);
+static_assert(static_cast<wire::Backend>(config::Backend::nsys) == wire::Backend::nsys);
+
 model::RankChoice rank_choice(const config::Settings& settings) {
-  model::RankChoice choice;
+  model::RankChoice choice{.has_one_per_stage = settings.one_per_stage};
   for (const auto& [first, last] : settings.ranks) choice.listed.emplace_back(first, last);
-  if (!settings.one_per_stage) return choice;
-  choice.stages = settings.pp.value_or(1);
-  if (settings.is_pp_before_dp) {
-    choice.stage_stride = static_cast<int>(std::min<std::int64_t>(
-        std::int64_t{settings.tp.value_or(1)} * settings.cp.value_or(1), model::max_world_size));
-  }
   return choice;
+}
+
+void check_fit(const agent::CapturePlan& plan, int world_size) {
+  if (const auto misfit = plan.ranks.misfit(world_size))
+    throw base::Error("{}; change --ranks", *misfit);
+  if (const auto misfit = model::find_layout(plan.topology, {}, world_size).misfit)
+    throw base::Error("{}; change the layout", *misfit);
 }
 
 }  // namespace
@@ -33,16 +42,12 @@ agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<
       .level = settings.level.value_or(1),
       .follows_cuda_profiler = settings.capture_range == CaptureRange::cuda_profiler_api,
       .ranks = rank_choice(settings),
+      .topology = model::given_topology(config::named_values(settings)),
       .world_size = world_size,
       .trigger_range = settings.nvtx_capture.value_or(""),
       .step_range = settings.step_range.value_or(""),
       .duration_ns = to_ns(settings.duration)};
-  if (const auto misfit = world_size ? plan.ranks.misfit(*world_size) : std::nullopt) {
-    throw base::Error("{}; change {}", *misfit,
-                      settings.ranks.empty()   ? "the layout"
-                      : settings.one_per_stage ? "--ranks or the layout"
-                                               : "--ranks");
-  }
+  if (world_size) check_fit(plan, *world_size);
   for (const auto& [first, last] : settings.steps) plan.steps.emplace_back(first, last);
   if (settings.capture_range == CaptureRange::none && plan.steps.empty())
     plan.delay_ns = to_ns(settings.delay).value_or(0);
@@ -62,6 +67,9 @@ agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<
 agent::StartRequest start_request(const control::Request& request) {
   agent::StartRequest start{.steps = request.steps, .duration_ns = to_ns(request.duration)};
   if (!request.ranks.empty()) start.ranks = {request.ranks};
+  // That is how `--ranks all` travels, since no list means the session's choice.
+  if (request.ranks == std::vector{std::pair{0, config::max_ranks - 1}})
+    start.ranks = model::RankChoice{};
   if (!request.backend) return start;
   const auto* const found = std::ranges::find(agent::backend_names, *request.backend);
   if (found == agent::backend_names.end())

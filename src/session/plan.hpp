@@ -7,7 +7,7 @@
 
 namespace trainprof::session {
 
-// Throws Error if the chosen ranks do not fit a world size that is known already.
+// Throws Error if the chosen ranks or the layout do not fit a world size that is known already.
 agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<int> world_size);
 
 agent::StartRequest start_request(const control::Request& request);

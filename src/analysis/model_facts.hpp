@@ -1,0 +1,16 @@
+// The model's part of the MFU inputs: from the options given, then from what ranks report, then
+// from Megatron's flags.
+#pragma once
+
+#include "analysis/mfu.hpp"
+#include "model/found_layout.hpp"
+
+namespace trainprof::analysis {
+
+inline constexpr const char* megatron_source = "Megatron's flags";
+
+// Of the tokens it has only what the options give: they are counted from the steps.
+MfuInputs model_inputs(const base::NamedValues& settings, const model::FactsByRank& ranks,
+                       const model::FoundLayout& layout);
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,66 @@
+#include "cli/job_options.hpp"
+
+#include <algorithm>
+
+#include "analysis/job_layout.hpp"
+#include "analysis/model_facts.hpp"
+#include "config/job_options.hpp"
+
+namespace trainprof::cli {
+namespace {
+
+void forget(base::NamedValues& stored, std::string_view key) {
+  std::erase_if(stored, [&](const auto& each) { return each.first == key; });
+}
+
+// Returns whether any of the options is set.
+bool override_with(const std::vector<config::Option>& options, const config::Settings& given,
+                   base::NamedValues& stored) {
+  bool is_any_set = false;
+  for (const config::Option& option : options) {
+    base::Value value = option.get(given);
+    if (value == option.get({})) continue;
+    forget(stored, option.key());
+    stored.emplace_back(option.key(), std::move(value));
+    is_any_set = true;
+  }
+  return is_any_set;
+}
+
+// What the run was given, but cannot stand beside the new options.
+void forget_displaced(const config::Settings& given, base::NamedValues& stored) {
+  const bool has_sizes = model::given_topology(config::named_values(given)).sizes.has_sizes();
+  if (given.tp || given.pp || given.cp) forget(stored, "dp");
+  if (given.pp == 1) forget(stored, "vpp");
+  if (given.params) forget(stored, "active_params");
+  if (given.device) forget(stored, "peak_tflops");
+  if (has_sizes || !given.modules.empty()) {
+    forget(stored, "modules");
+    forget(stored, "language_model");
+  }
+  if (given.modules.empty()) return;
+  for (const model::SizeKey& size : model::size_keys) forget(stored, size.name);
+}
+
+}  // namespace
+
+void apply_job_options(const Invocation& call, model::RecordedJob& run) {
+  const config::Settings& given = call.settings;
+  config::check_layout_options(given);
+  config::check_parameter_counts(given);
+  forget_displaced(given, run.job.settings);
+  const bool has_layout = override_with(config::layout_options(), given, run.job.settings);
+  const bool has_model = override_with(config::model_options(), given, run.job.settings);
+  if (!has_layout && !has_model) return;
+
+  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Attempt& attempt = roster.main_attempt();
+  const model::FoundLayout layout = analysis::job_layout(run.job, attempt);
+  if (has_layout && layout.misfit) throw base::Error("{}; change the layout", *layout.misfit);
+  // One attention option will do where the job tells the rest.
+  const analysis::MfuInputs inputs =
+      analysis::model_inputs(run.job.settings, analysis::facts_by_rank(attempt), layout);
+  if (!inputs.missing_attention().empty()) config::check_attention_options(given);
+}
+
+}  // namespace trainprof::cli

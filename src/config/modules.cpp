@@ -1,0 +1,103 @@
+#include "config/modules.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "config/values.hpp"
+#include "model/key_values.hpp"
+
+namespace trainprof::config {
+namespace {
+
+constexpr std::size_t max_modules = 64;
+
+struct Draft {
+  std::string name;
+  RankList ranks;
+  model::LayoutSizes sizes;
+};
+
+std::string parse_name(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
+  };
+  if (text.empty() || text.size() > max_module_name_bytes || !std::ranges::all_of(text, is_plain))
+    refuse_value(text, "a module's name, of up to 64 letters, digits, _, - and .");
+  return std::string(text);
+}
+
+void set_key(Draft& draft, std::string_view key, std::string_view value) {
+  const auto* const size = std::ranges::find(model::size_keys, key, &model::SizeKey::name);
+  if (size != model::size_keys.end()) {
+    draft.sizes.*size->field = parse_integer(value, 1, max_ranks);
+  } else if (key == "ranks") {
+    draft.ranks = parse_ranks(value);
+  } else if (key == "rank_order" || key == "order") {
+    draft.sizes.is_pp_before_dp = parse_choice(value, rank_order_names()) == 1;
+  } else {
+    refuse_value(key, fmt::format("one of {}", fmt::join(module_keys(), ", ")));
+  }
+}
+
+std::string checked_text(const Draft& draft) {
+  if (draft.ranks.empty()) throw base::Error("a module needs its ranks, such as 0-3");
+  int count = 0;
+  for (const auto& [first, last] : draft.ranks) count += last - first + 1;
+  model::fit_layout(draft.sizes, count);
+  const std::string sizes = model::format_sizes(draft.sizes);
+  return fmt::format("{} ranks={}{}{}", draft.name, format_ranks(draft.ranks),
+                     sizes.empty() ? "" : " ", sizes);
+}
+
+}  // namespace
+
+const std::vector<std::string>& module_keys() {
+  static const std::vector<std::string> keys = [] {
+    std::vector<std::string> all{"ranks"};
+    for (const model::SizeKey& size : model::size_keys) all.emplace_back(size.name);
+    all.emplace_back("rank_order");
+    return all;
+  }();
+  return keys;
+}
+
+void add_module(Settings& settings, std::string_view text) {
+  Draft draft;
+  for (const std::string_view word : split_at(text, ' ')) {
+    if (word.empty()) continue;
+    if (draft.name.empty()) {
+      draft.name = parse_name(word);
+      continue;
+    }
+    const std::vector<std::string_view> parts = split_at(word, '=');
+    if (parts.size() != 2) refuse_value(word, "KEY=VALUE after the name, such as ranks=0-3");
+    in_context(draft.name, [&] { set_key(draft, parts[0], parts[1]); });
+  }
+  if (std::ranges::count(settings.modules, parse_name(draft.name), module_name) > 0)
+    throw base::Error("there are two modules named \"{}\"", draft.name);
+  if (settings.modules.size() == max_modules)
+    throw base::Error("a job has at most {} modules", max_modules);
+  settings.modules.push_back(in_context(draft.name, [&] { return checked_text(draft); }));
+}
+
+std::string module_name(const std::string& text) { return text.substr(0, text.find(' ')); }
+
+std::vector<std::string> read_modules(const JobFile& job, const Node& node) {
+  std::vector<std::string> texts;
+  for (const Node& entry : node.children) {
+    job.expect(entry, Node::Kind::mapping, "the module's ranks and sizes, as {ranks: 0-3, tp: 2}");
+    Draft draft{in_context(job.place(entry), [&] { return parse_name(entry.key); })};
+    for (const Node& key : entry.children) {
+      if (std::ranges::count(module_keys(), key.key) == 0) job.refuse_key(key, module_keys());
+      if (key.kind == Node::Kind::null) continue;
+      const std::string value = job.joined(key);
+      in_context(job.context(key), [&] { set_key(draft, key.key, value); });
+    }
+    texts.push_back(in_context(job.context(entry), [&] { return checked_text(draft); }));
+  }
+  return texts;
+}
+
+}  // namespace trainprof::config

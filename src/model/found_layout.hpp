@@ -1,0 +1,41 @@
+// A job's layout from all that tells of it: the options given, then what ranks report, then
+// Megatron's flags. Each size comes from the first of those that has it.
+#pragma once
+
+#include "model/process.hpp"
+#include "model/topology.hpp"
+
+namespace trainprof::model {
+
+// One pipeline stage of one module. Its ranks all do the same work.
+struct Stage {
+  std::size_t module = 0;
+  int number = 0;
+
+  auto operator<=>(const Stage&) const = default;
+};
+
+struct FoundLayout {
+  std::optional<Topology> topology;   // unset if nothing tells of it, or if there is a misfit
+  std::string source;                 // words for people
+  std::optional<std::string> misfit;  // the arithmetic that does not come out
+  // By rank. These win over the rank order, since a device mesh may have any.
+  std::map<int, Coordinates> reported;
+
+  std::optional<Coordinates> coordinates(int rank) const;
+  std::optional<Stage> stage(int rank) const;
+  // The lowest rank of each stage, sorted; empty without a topology.
+  std::vector<int> one_per_stage() const;
+};
+
+using FactsByRank = std::map<int, const Facts*>;
+
+FoundLayout find_layout(const GivenTopology& given, const FactsByRank& ranks, int world_size);
+
+// Whether `find_layout` reads that fact.
+bool tells_of_layout(std::string_view fact);
+
+// The value of the lowest rank that has the fact.
+std::optional<std::string> first_fact(const FactsByRank& ranks, std::string_view key);
+
+}  // namespace trainprof::model

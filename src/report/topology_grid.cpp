@@ -1,0 +1,125 @@
+// Declared in topology_output.hpp.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/table.hpp"
+#include "base/text.hpp"
+#include "report/topology_output.hpp"
+
+namespace trainprof::report {
+namespace {
+
+using model::Axis;
+using model::Module;
+
+constexpr std::size_t width = 80;
+
+// Cells by row and stage. Stages that do not fit the width go in a further table.
+std::string stage_tables(const std::vector<std::string>& labels,
+                         const std::vector<base::Row>& cells) {
+  const std::size_t stages = cells.front().size();
+  std::size_t cell_width = fmt::formatted_size("stage {}", stages - 1);
+  for (const base::Row& row : cells) {
+    for (const std::string& cell : row) cell_width = std::max(cell_width, cell.size());
+  }
+  const std::size_t across =
+      std::max<std::size_t>(1, (width - labels.back().size()) / (cell_width + 2));
+  std::string text;
+  for (std::size_t first = 0; first < stages; first += across) {
+    std::vector<base::Row> rows{{""}};
+    for (const std::string& label : labels) rows.push_back({label});
+    for (std::size_t stage = first; stage < std::min(first + across, stages); ++stage) {
+      rows.front().push_back(fmt::format("stage {}", stage));
+      for (std::size_t row = 0; row < cells.size(); ++row)
+        rows[row + 1].push_back(cells[row][stage]);
+    }
+    text += '\n' + base::format_table(rows, std::string(across + 1, '<'), width);
+  }
+  return text;
+}
+
+// Each cell is one group of `axis`. A stage's groups come in the order of the other two axes.
+std::string grid(const Module& shown, Axis axis, const char* inner, int inner_size,
+                 const char* outer) {
+  const std::vector<std::vector<int>> groups = shown.groups(axis);
+  const auto stages = static_cast<std::size_t>(shown.layout.pp);
+  std::vector<base::Row> cells(groups.size() / stages, base::Row(stages));
+  std::vector<std::size_t> filled(stages);
+  for (const std::vector<int>& group : groups) {
+    const int stage = shown.coordinates(group.front()).value().pp;
+    cells[filled[stage]++][stage] = base::format_ranks(group);
+  }
+  std::vector<std::string> labels;
+  for (std::size_t row = 0; row < cells.size(); ++row) {
+    labels.push_back(fmt::format("{} {}", outer, row / inner_size));
+    if (inner_size > 1) labels.back() += fmt::format(" {} {}", inner, row % inner_size);
+  }
+  return stage_tables(labels, cells);
+}
+
+std::string title(const model::Topology& topology, const Module& shown) {
+  if (shown.name.empty()) return base::counted(shown.ranks.size(), "rank");
+  const bool is_language_model =
+      topology.language_model && &shown == &topology.modules[*topology.language_model];
+  return fmt::format("Module {}{} on rank{} {}", shown.name,
+                     is_language_model ? " (the language model)" : "",
+                     shown.ranks.size() == 1 ? "" : "s", base::format_ranks(shown.ranks));
+}
+
+std::string heading(const model::Topology& topology, const Module& shown) {
+  return base::wrapped(fmt::format("{}: {}, in the order {}.", title(topology, shown),
+                                   describe(shown.layout),
+                                   model::rank_orders[shown.layout.is_pp_before_dp ? 1 : 0]));
+}
+
+}  // namespace
+
+std::string topology_grid(const model::Topology& topology) {
+  std::string text;
+  for (const Module& each : topology.modules) {
+    const model::Layout& layout = each.layout;
+    text += heading(topology, each);
+    if (layout.tp > 1) text += "Each cell is a tensor-parallel group.\n";
+    text += grid(each, Axis::tp, "cp", layout.cp, "dp");
+    if (layout.ep > 1) {
+      text += "\nThe same ranks for the experts; each cell is an expert-parallel group.\n";
+      text += grid(each, Axis::ep, "etp", layout.etp, "edp");
+    }
+    if (layout.vpp > 1) {
+      text += fmt::format(
+          "\nThe model begins in chunk 0 of stage 0, and ends in chunk {} of stage {}.\n",
+          layout.vpp - 1, layout.pp - 1);
+    }
+    text += '\n';
+  }
+  return text +
+         fmt::format("--one-per-stage picks {}.\n", base::format_ranks(topology.one_per_stage()));
+}
+
+std::string topology_of_rank(const model::Topology& topology, int rank) {
+  std::string text;
+  for (const Module& each : topology.modules) {
+    const auto place = each.coordinates(rank);
+    if (!place) continue;
+    std::vector<base::Row> rows{{"axis", "index", "group"}};
+    for (std::size_t axis = 0; axis < model::axis_names.size(); ++axis) {
+      for (const std::vector<int>& group : each.groups(static_cast<Axis>(axis))) {
+        const auto found = std::ranges::find(group, rank);
+        if (found == group.end()) continue;
+        rows.push_back({std::string(model::axis_names[axis]), std::to_string(found - group.begin()),
+                        base::format_ranks(group)});
+      }
+    }
+    const std::vector<model::ChunkRole> chunks = each.layout.chunks(place->pp);
+    text += fmt::format("{}{}\n{}\nRank {} is in stage {}{}{}.\n", text.empty() ? "" : "\n",
+                        heading(topology, each), base::format_table(rows, "<><", width), rank,
+                        place->pp, chunks.front().is_first ? ", which begins" : "",
+                        !chunks.back().is_last    ? (chunks.front().is_first ? " the model" : "")
+                        : chunks.front().is_first ? " and ends the model"
+                                                  : ", which ends the model");
+  }
+  return text.empty() ? fmt::format("Rank {} is in no module.\n", rank) : text;
+}
+
+}  // namespace trainprof::report
