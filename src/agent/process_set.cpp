@@ -1,24 +1,11 @@
 #include "agent/process_set.hpp"
 
 #include "base/clock.hpp"
-#include "model/roster.hpp"
 
 namespace trainprof::agent {
 namespace {
 
 constexpr std::size_t max_seen_names = 200;
-
-// What the roster needs, without tallies for thousands of captures.
-model::Process outline(const model::Process& process) {
-  return {.number = process.number,
-          .pid = process.pid,
-          .identity = process.identity,
-          .start_ns = process.start_ns,
-          .last_event_ns = process.last_event_ns,
-          .leaving_ns = process.leaving_ns,
-          .end_ns = process.end_ns,
-          .last_step = process.last_step};
-}
 
 const std::string* gpu_of(const model::Process& process) {
   const auto found = process.facts.find(model::gpu_uuid_fact);
@@ -62,6 +49,7 @@ std::uint64_t ProcessSet::drain() {
 void ProcessSet::retire(ProcessRecorder& recorder) {
   recorder.add_names(seen_names_, max_seen_names);
   finished_.push_back(recorder.finish());
+  roster_.add_ended(finished_.back());
   may_have_new_ranks_ = true;
 }
 
@@ -79,26 +67,16 @@ void ProcessSet::finish() {
 }
 
 void ProcessSet::find_ranks() {
-  std::vector<model::Process> outlines;
-  outlines.reserve(finished_.size() + recorders_.size());
-  for (const model::Process& process : finished_) outlines.push_back(outline(process));
-  for (const ProcessRecorder& recorder : recorders_)
-    outlines.push_back(outline(recorder.process()));
-  const model::Roster roster = model::make_roster(outlines, expected_world_size_);
-  if (roster.attempts.size() > attempt_count_) {
-    attempt_count_ = roster.attempts.size();
-    director_.note_restart();
-  }
-  numbers_by_rank_.clear();
-  for (const auto& [rank, process] : roster.main_attempt().ranks)
-    numbers_by_rank_[rank] = process->number;
-  world_size_ = roster.main_attempt().world_size;
+  std::vector<const model::Process*> living;
+  living.reserve(recorders_.size());
+  for (const ProcessRecorder& recorder : recorders_) living.push_back(&recorder.process());
+  if (roster_.update(living, base::monotonic_ns())) director_.note_restart();
 }
 
 JobProgress ProcessSet::progress() {
   if (std::exchange(may_have_new_ranks_, false)) find_ranks();
-  JobProgress job{.world_size = world_size_};
-  for (const auto& [rank, number] : numbers_by_rank_)
+  JobProgress job{.world_size = roster_.world_size()};
+  for (const auto& [rank, number] : roster_.numbers_by_rank())
     job.ranks.emplace_back(progress_[number]).rank = rank;
   return job;
 }

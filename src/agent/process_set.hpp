@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "agent/live_roster.hpp"
 #include "agent/process_recorder.hpp"
 #include "nvml/sampler.hpp"
 
@@ -15,7 +16,7 @@ class ProcessSet {
       : store_(store),
         director_(director),
         environment_(std::move(environment)),
-        expected_world_size_(expected_world_size) {}
+        roster_(expected_world_size) {}
 
   // Throws Error if the process cannot be recorded.
   void admit(Arrival arrival);
@@ -44,7 +45,6 @@ class ProcessSet {
   BlockStore& store_;
   Director& director_;
   model::Variables environment_;
-  std::optional<int> expected_world_size_;
 
   std::uint32_t arrival_count_ = 0;
   std::list<ProcessRecorder> recorders_;
@@ -53,9 +53,7 @@ class ProcessSet {
   std::set<std::string> seen_names_;
 
   bool may_have_new_ranks_ = false;
-  std::map<int, std::uint32_t> numbers_by_rank_;
-  int world_size_ = 0;
-  std::size_t attempt_count_ = 1;
+  LiveRoster roster_;
 };
 
 }  // namespace trainprof::agent

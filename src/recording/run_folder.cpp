@@ -32,6 +32,14 @@ std::vector<fs::path> capture_folders(const RunPaths& paths) {
   return matching(paths.root / ".", "capture-+([0-9])");
 }
 
+// HOST.log is a name that the job's own logs could have too.
+bool is_nsys_log(const fs::path& file) {
+  constexpr std::string_view first_words = "$ nsys ";
+  std::error_code ignored;
+  return fs::is_regular_file(file, ignored) &&
+         base::read_file(file, first_words.size()) == first_words;
+}
+
 // The files under names that a run takes, whoever wrote them.
 std::vector<fs::path> run_files(const RunPaths& paths) {
   // Where the job wrote a summary.json of its own, ours has another name.
@@ -46,8 +54,9 @@ std::vector<fs::path> run_files(const RunPaths& paths) {
   for (const fs::path& capture : capture_folders(paths)) {
     const auto more = matching(capture,
                                "@(rank-+([0-9]).@(pt.trace.json|et.json|memory.pickle)?(.gz)|*.@("
-                               "nsys-rep|sqlite|nsys.log|nic.csv))?(.partial)");
+                               "nsys-rep|sqlite|nic.csv))?(.partial)");
     files.insert(files.end(), more.begin(), more.end());
+    std::ranges::copy_if(matching(capture, "*.log"), std::back_inserter(files), is_nsys_log);
   }
   return files;
 }
