@@ -1,8 +1,18 @@
-#include "base/error.hpp"
+#include <iostream>
+
 #include "cli/commands.hpp"
+#include "doctor/doctor.hpp"
 
 namespace trainprof::cli {
 
-int doctor(const Invocation& /*call*/) { throw base::Error("this command is not built yet"); }
+int doctor(const Invocation& call) {
+  const std::vector<doctor::NamedCheck> checks = doctor::examine_machine();
+  if (call.json) {
+    doctor::write_json(std::cout, checks);
+  } else {
+    std::cout << doctor::terminal_text(checks);
+  }
+  return doctor::count_with(doctor::Status::failed, checks) == 0 ? 0 : 1;
+}
 
 }  // namespace trainprof::cli

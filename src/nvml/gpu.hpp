@@ -24,6 +24,13 @@ struct Sample {
   std::map<api::Status, std::vector<std::string_view>> unread;  // as "power", by the reason
 };
 
+// Whether a gauge is unread because this kind of GPU, driver or user cannot have it, and not
+// because of a fault.
+inline bool is_lack(api::Status status) {
+  return status == api::not_supported || status == api::no_permission ||
+         status == api::function_not_found;
+}
+
 Sample read_gauges(const Library& library, const Gpu& gpu);
 
 }  // namespace trainprof::nvml

@@ -35,11 +35,10 @@ class Reader {
       news.readings[uuid] = std::move(sample.readings);
       for (const auto& [status, fields] : sample.unread) {
         // What a kind of GPU lacks is said once for the node; a fault names its GPU.
-        const bool is_general = status == api::not_supported || status == api::no_permission ||
-                                status == api::function_not_found;
-        news.notes.push_back(fmt::format(
-            "NVML could not read the {} of {} on {}: {}.", fmt::join(fields, ", "),
-            is_general ? "a GPU" : shown(uuid), base::host_name(), library_->describe(status)));
+        news.notes.push_back(fmt::format("NVML could not read the {} of {} on {}: {}.",
+                                         fmt::join(fields, ", "),
+                                         is_lack(status) ? "a GPU" : shown(uuid), base::host_name(),
+                                         library_->describe(status)));
       }
     }
     return news;

@@ -1,9 +1,10 @@
-"""Finds NVIDIA's real libraries, which load without a GPU."""
+"""Finds NVIDIA's real libraries, which load without a GPU, and the stand-in for NVML."""
 
 import os
 from pathlib import Path
 
 import pytest
+from harness import BUILD
 
 
 def library(name):
@@ -15,3 +16,11 @@ def library(name):
             if (path := Path(root, folder, name)).exists():
                 return path
     return pytest.skip(f"{name} is not installed")
+
+
+def stand_in_nvml(faults="", driver="nvml"):
+    """The variables that put it in the real one's place; skips the test without it."""
+    folder = BUILD / "tests" / "stand_ins" / driver
+    if not folder.exists():
+        pytest.skip("nvml.h is not installed")
+    return {"LD_LIBRARY_PATH": str(folder), "STAND_IN_NVML": faults}

@@ -1,5 +1,5 @@
 /* A rank that says it uses the GPU of argv[1 + RANK], makes a step, and lives until the file "go"
- * exists. Its exit status is 7. */
+ * exists. It fails if "fail" does too. */
 #include <stdlib.h>
 #include <trainprof/trainprof.h>
 #include <unistd.h>
@@ -10,5 +10,5 @@ int main(int argc, char** argv) {
   if (own < argc && trainprof_probe) trainprof_probe->fact("gpu.uuid", argv[own]);
   trainprof_step(0);
   while (access("go", F_OK) != 0) usleep(5000);
-  return 7;
+  return access("fail", F_OK) == 0 ? 7 : 0;
 }

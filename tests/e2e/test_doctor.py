@@ -1,0 +1,136 @@
+"""trainprof doctor, on this machine as it is, and with stand-ins for a GPU's libraries."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nvidia
+import pytest
+from harness import BUILD, PROGRAM, prose, tool
+
+
+@pytest.fixture
+def programs(trainprof):
+    """The doctor's whole PATH, which is empty at first."""
+    folder = trainprof.folder / "programs"
+    folder.mkdir()
+    trainprof.env["PATH"] = str(folder)
+    trainprof.env["CUDA_VISIBLE_DEVICES"] = ""
+    return folder
+
+
+@pytest.fixture
+def gpu(trainprof, programs):
+    stand_in = BUILD / "tests" / "libstand_in_doctors_gpu.so"
+    if not stand_in.exists():
+        pytest.skip("cupti.h is not installed")
+    for name in ("libcuda.so.1", "libcupti.so.13"):
+        shutil.copy(stand_in, programs / name)
+    trainprof.env |= nvidia.stand_in_nvml()
+    trainprof.env["LD_LIBRARY_PATH"] += f":{programs}"
+
+
+def examine(trainprof, exit_code=0, **env):
+    result = trainprof("doctor", "--json", env=env)
+    assert (result.returncode, result.stderr) == (exit_code, ""), result.stdout
+    answer = json.loads(result.stdout)
+    assert answer["ok"] == (exit_code == 0)
+    return {check["name"]: check for check in answer["checks"]}
+
+
+def add_script(programs, name, text):
+    (programs / name).write_text(f"#!/bin/sh\n{text}\n")
+    (programs / name).chmod(0o755)
+
+
+def test_a_machine_without_a_gpu_is_well_and_nothing_is_left_behind(trainprof, programs):
+    (programs / "nsys").symlink_to(tool("nsys"))
+    add_script(programs, "python3", f'pwd > "{programs}/scratch"; exec "{sys.executable}" "$@"')
+    torch_version = pytest.importorskip("torch").__version__
+    cupti = nvidia.library("libcupti.so.13")
+    checks = examine(trainprof, TRAINPROF_CUPTI=str(cupti))
+    assert checks["driver"]["status"] == "absent"
+    for name in ("trainprof", "cupti", "injection", "nsys", "python", "runtime"):
+        assert checks[name]["status"] == "ok", checks[name]
+    assert checks["python"]["facts"]["torch"].startswith(torch_version)
+    assert "steps and phases" in checks["python"]["summary"]
+    assert checks["cupti"]["summary"].startswith(f"for CUDA 13 ({cupti})")
+    assert checks["nsys"]["facts"]["version"] in subprocess.getoutput("nsys --version")
+    assert os.listdir(trainprof.folder) == ["programs"]
+    assert list(trainprof.runtime.glob("*/*")) == []
+    assert not Path((programs / "scratch").read_text().strip()).exists()
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_sound_gpu_machine_is_described_within_80_columns(trainprof):
+    checks = examine(trainprof)
+    assert [checks[name]["status"] for name in ("driver", "cupti", "nvml")] == ["ok"] * 3
+    assert checks["driver"]["facts"] == {"version": "13.1", "gpus": "3"}
+    assert checks["nvml"]["facts"]["gpu.1.uuid"] == "GPU-1"
+    text = trainprof("doctor").stdout
+    assert "agreed to trace kernels" in text
+    assert "GPU 2: Stand-in GPU; no utilization (Not Supported)" in prose(text)
+    assert all(len(line) <= 80 or len(line.split()) == 1 for line in text.splitlines())
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize(
+    ("fault", "name", "status", "words"),
+    [
+        ("cuInit=100", "driver", "absent", 'CUDA_VISIBLE_DEVICES is ""'),
+        ("cuInit=34", "driver", "warning", "stubs folder"),
+        ("cuInit=802", "driver", "failed", "SYSTEM_NOT_READY (802) Start the nvidia-fabric"),
+        ("cuInit=803", "driver", "failed", "reboot"),
+        ("cuptiGetVersion=28", "cupti", "ok", "for CUDA 12"),
+        ("cuptiGetVersion=140000", "cupti", "failed", "--backend torch"),
+        ("cuptiSubscribe=39", "cupti", "failed", "cuptiSubscribe gives an error (39)"),
+        ("TRAINPROF_CUPTI=/absent.so", "cupti", "warning", "/absent.so: cannot open"),
+        ("STAND_IN_NVML=nvmlInit_v2=18", "nvml", "failed", "reboot"),
+        ("STAND_IN_NVML=nvmlInit_v2=crash", "nvml", "failed", "crashed with SIGABRT"),
+        ("STAND_IN_NVML=nvmlDeviceGetPowerUsage=15", "nvml", "failed", "no power (GPU is lost)"),
+        ("CUDA_INJECTION64_PATH=/other.so", "injection", "warning", "Unset the variable"),
+        ("TRAINPROF_RUNTIME_DIR=/absent", "runtime", "failed", "point TRAINPROF_RUNTIME_DIR"),
+    ],
+)
+def test_a_fault_is_named_with_how_to_mend_it(trainprof, fault, name, status, words):
+    check = examine(trainprof, int(status == "failed"), **dict([fault.split("=", 1)]))[name]
+    assert check["status"] == status
+    assert words in f"{check['summary']} {check['advice']}"
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_driver_that_hangs_is_given_up(trainprof):
+    checks = examine(trainprof, 1, STAND_IN_NVML="nvmlInit_v2=hang", TRAINPROF_DOCTOR_TIMEOUT="2")
+    assert checks["nvml"]["summary"] == "no answer within 2 s"
+    refused = trainprof("doctor", env={"TRAINPROF_DOCTOR_TIMEOUT": "soon"})
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "TRAINPROF_DOCTOR_TIMEOUT" in refused.stderr
+
+
+def test_python_without_pytorch_is_tried_too(trainprof, programs):
+    add_script(programs, "python3", f'exec "{sys.executable}" -S "$@"')
+    check = examine(trainprof)["python"]
+    assert (check["status"], "no PyTorch" in check["summary"]) == ("ok", True)
+
+
+def test_hooks_that_are_not_installed_are_found_out(trainprof, programs):
+    pytest.importorskip("torch")
+    add_script(programs, "python3", f'unset TRAINPROF_PROBE; exec "{sys.executable}" "$@"')
+    assert "No step was recorded." in examine(trainprof, 1)["python"]["summary"]
+
+
+def test_the_words_of_a_broken_program_are_quoted_as_text(trainprof, programs):
+    for name in ("python3", "nsys"):
+        add_script(programs, name, r"printf 'first\nbad \033[2J\n' >&2; exit 3")
+    result = trainprof("doctor")
+    assert (result.returncode, prose(result.stdout).count(r": bad \x1b[2J")) == (1, 2)
+
+
+def test_a_program_without_its_libraries_fails(trainprof, programs):
+    (programs / "bin").mkdir()
+    alone = shutil.copy(PROGRAM, programs / "bin")
+    result = subprocess.run([alone, "doctor"], env=trainprof.env, capture_output=True, text=True)
+    assert (result.returncode, "side by side" in prose(result.stdout)) == (1, True)
