@@ -1,10 +1,56 @@
-#include "base/error.hpp"
+#include <fmt/format.h>
+
+#include <iostream>
+
+#include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/inputs.hpp"
+#include "cli/job_options.hpp"
+#include "exporters/export.hpp"
+#include "recording/run_folder.hpp"
 
 namespace trainprof::cli {
+namespace {
 
-int export_timeline(const Invocation& /*call*/) {
-  throw base::Error("this command is not built yet");
+// A file of a run stands for the whole run.
+std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) {
+  std::vector<std::string> all = paths;
+  for (const std::filesystem::path path : paths) {
+    const std::filesystem::path parent =
+        (path.has_filename() ? path : path.parent_path()).parent_path();
+    const recording::RunPaths run{parent.empty() ? "." : parent};
+    std::error_code ignored;
+    if (std::filesystem::exists(run.manifest(), ignored)) all.push_back(run.root);
+  }
+  return all;
+}
+
+std::string describe(const exporters::Written& written, const std::string& output) {
+  const std::string contents =
+      fmt::format("{} {}: {}, {} and {}.", written.ranks.size() == 1 ? "Rank" : "Ranks",
+                  base::format_ranks(written.ranks), base::counted(written.slices, "event"),
+                  base::counted(written.samples, "counter value"),
+                  base::counted(written.arrows, "launch arrow"));
+  return fmt::format("Wrote {} ({}).\n{}", base::printable(output),
+                     base::format_bytes(written.bytes), base::wrapped(contents));
+}
+
+}  // namespace
+
+int export_timeline(const Invocation& call) {
+  // Before the inputs are read, which can take minutes.
+  exporters::format_of(call.output);
+  exporters::check_output(call.output, with_their_runs(call.paths));
+  Inputs inputs = open_inputs(call.paths);
+  apply_job_options(call, inputs.run);
+
+  exporters::Request request{.output = call.output};
+  for (const auto& [first, last] : call.ranks) request.ranks.emplace_back(first, last);
+  for (const auto& [first, last] : call.steps) request.steps.emplace_back(first, last);
+  const exporters::Written written = exporters::export_job(inputs.run, request);
+  for (const std::string& note : written.notes) base::say(note);
+  std::cout << describe(written, call.output);
+  return 0;
 }
 
 }  // namespace trainprof::cli

@@ -1,0 +1,30 @@
+// The formats of an export. Each begins with a mark by which an earlier export is known.
+#pragma once
+
+#include <memory>
+
+#include "exporters/event.hpp"
+#include "exporters/output_file.hpp"
+
+namespace trainprof::exporters {
+
+enum class Format : std::uint8_t { perfetto, json, json_gzip, sqlite };
+
+inline constexpr int export_version = 1;
+inline constexpr std::string_view export_mark = "trainprof export";
+inline constexpr std::int32_t sqlite_application_id = 0x54505246;  // TPRF
+
+// By the file's extension. Throws Error.
+Format format_of(const std::filesystem::path& output);
+
+// Throws Error if writing `output` would replace a file of `inputs`, which are files and folders.
+// An earlier export in such a folder may be replaced.
+void check_output(const std::filesystem::path& output, std::span<const std::string> inputs);
+
+// `origin_wall_ns` is the Unix time of the events' zero.
+std::unique_ptr<Writer> make_perfetto_writer(OutputFile& file, std::int64_t origin_wall_ns);
+std::unique_ptr<Writer> make_json_writer(OutputFile& file, std::int64_t origin_wall_ns,
+                                         bool is_compressed);
+std::unique_ptr<Writer> make_sqlite_writer(OutputFile& file, std::int64_t origin_wall_ns);
+
+}  // namespace trainprof::exporters

@@ -1,0 +1,158 @@
+// The joins of RankEvents::drain; declared in rank_events.hpp.
+#include <deque>
+
+#include "analysis/gpu_kernel_names.hpp"
+#include "exporters/rank_events.hpp"
+
+namespace trainprof::exporters {
+
+// Sees the events of one correlation together, and passes them on to be sorted by time.
+class RankEvents::LaunchJoin {
+ public:
+  explicit LaunchJoin(RankEvents& rank) : rank_(rank) {}
+
+  void add(const Event& event) {
+    if (event.capture != key_.first || event.correlation != key_.second) {
+      close();
+      key_ = {event.capture, event.correlation};
+    }
+    if (is_gpu_work(event.kind)) {
+      add_work(event);
+    } else if (event.kind == Kind::collective) {
+      calls_.push_back(event);
+    } else if (!launch_) {
+      launch_ = event;
+      launch_->arrow = rank_.numbering_.last_arrow + 1;
+    } else {
+      rank_.by_time_.add(event);
+    }
+  }
+
+  void close() {
+    // A lone kernel is that of all the calls, whatever its name.
+    while (work_count_ == 1 && !calls_.empty()) attach_call(*last_work_);
+    if (last_work_) rank_.by_time_.add(*last_work_);
+    for (Event& call : calls_) {
+      if (launch_) {
+        call.begin_ns = call.end_ns = launch_->begin_ns;
+        call.thread = launch_->thread;
+      }
+      rank_.by_time_.add(call);
+    }
+    if (launch_) rank_.by_time_.add(*launch_);
+    launch_.reset();
+    last_work_.reset();
+    calls_.clear();
+    work_count_ = 0;
+  }
+
+ private:
+  void add_work(Event work) {
+    const bool communicates = rank_.is_communication(work);
+    if (launch_) {
+      work.launch = launch_->id;
+      work.step = rank_.step_at(launch_->begin_ns);
+      // Viewers cannot draw an arrow back in time.
+      if (work.begin_ns >= launch_->begin_ns && launch_->arrow_count < max_arrows_per_launch) {
+        work.arrow = ++rank_.numbering_.last_arrow;
+        work.arrow_count = 1;
+        ++launch_->arrow_count;
+        launch_->is_communication = launch_->is_communication || communicates;
+      }
+    }
+    // A graph's collectives and its communication kernels come in the same order.
+    if (communicates && !calls_.empty()) attach_call(work);
+    if (last_work_) rank_.by_time_.add(*last_work_);
+    last_work_ = work;
+    ++work_count_;
+  }
+
+  void attach_call(Event& work) {
+    Linked linked = rank_.collectives_[calls_.front().detail];
+    calls_.pop_front();
+    linked.next = std::exchange(work.detail, static_cast<std::uint32_t>(rank_.collectives_.size()));
+    rank_.collectives_.push_back(linked);
+  }
+
+  RankEvents& rank_;
+  std::pair<model::StreamId, model::Correlation> key_{};
+  std::optional<Event> launch_;
+  std::optional<Event> last_work_;
+  std::deque<Event> calls_;
+  std::uint64_t work_count_ = 0;
+};
+
+// Sees events by time, and finds the kernels of the calls that name none: each is the next
+// communication kernel that the calling thread launched.
+class RankEvents::CallJoin {
+ public:
+  explicit CallJoin(RankEvents& rank) : rank_(rank) {}
+
+  void add(const Event& event, std::vector<Collective>& collectives) {
+    if (event.kind == Kind::collective && event.correlation == 0) {
+      auto& calls = unlaunched_[{event.capture, event.thread}];
+      if (calls.size() == max_group_size) calls.pop_front();
+      calls.push_back(collectives.front());
+    } else if (event.is_communication) {
+      if (auto calls = unlaunched_.extract({event.capture, event.thread}))
+        launched_[event.id] = std::move(calls.mapped());
+    } else if (launched_.contains(event.launch) && rank_.is_communication(event)) {
+      const auto calls = launched_.extract(event.launch);
+      collectives.insert(collectives.end(), calls.mapped().begin(), calls.mapped().end());
+    }
+  }
+
+ private:
+  // Without GPU activity, calls would pile up for ever.
+  static constexpr std::size_t max_group_size = 4096;
+
+  RankEvents& rank_;
+  std::map<std::pair<model::StreamId, std::uint32_t>, std::deque<Collective>> unlaunched_;
+  std::map<std::uint64_t, std::deque<Collective>> launched_;  // by the launch's id
+};
+
+bool RankEvents::is_communication(const Event& event) {
+  if (event.kind != Kind::kernel) return false;
+  communicates_.resize(names_.size());
+  std::optional<bool>& known = communicates_[event.name];
+  if (!known) known = analysis::collective_in_name(names_[event.name].text).has_value();
+  return *known;
+}
+
+std::uint64_t RankEvents::step_at(std::int64_t time_ns) const {
+  const auto after = std::ranges::upper_bound(edges_, time_ns, {}, &StepEdges::begin_ns);
+  if (after == edges_.begin() || time_ns >= std::prev(after)->end_ns) return no_step;
+  return std::prev(after)->number;
+}
+
+void RankEvents::drain(const Visit& visit) {
+  close_step(open_step_);
+  close_step(open_gpu_step_);
+  std::ranges::stable_sort(edges_, {}, &StepEdges::begin_ns);
+
+  LaunchJoin launches(*this);
+  by_correlation_.drain([&](const Event& event) { launches.add(event); });
+  launches.close();
+
+  CallJoin calls(*this);
+  by_time_.drain([&](Event event) {
+    Details details;
+    if (is_step(event.kind)) {
+      details.step = steps_[event.detail];
+    } else {
+      // A gauge that is read as a step ends belongs to that step.
+      if (event.launch == 0) event.step = step_at(event.begin_ns - (event.kind == Kind::gauge));
+      for (std::uint32_t place = event.detail; place != no_detail;) {
+        const Linked linked = collectives_[place];
+        details.collectives.push_back(linked.collective);
+        place = linked.next;
+      }
+      std::ranges::reverse(details.collectives);
+      calls.add(event, details.collectives);
+    }
+    visit(event, details);
+    ++numbering_.progress;
+  });
+}
+
+}  // namespace trainprof::exporters
