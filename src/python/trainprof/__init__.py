@@ -7,11 +7,20 @@ if sys.version_info < (3, 7):  # noqa: UP036
     raise ImportError("trainprof needs Python 3.9 or later")
 
 from trainprof._api import counter, cuda_timer, start_capture, step, stop_capture, timer
+from trainprof._layout import layout
+from trainprof._megatron import get_pg_collection
+from trainprof._mfu import calculate_mfu, calculate_mfu_from_model_flops_per_second
+from trainprof._rank_layout import RankLayout
 from trainprof._torch_profile import torch_profile
 
 __all__ = [
+    "RankLayout",
+    "calculate_mfu",
+    "calculate_mfu_from_model_flops_per_second",
     "counter",
     "cuda_timer",
+    "get_pg_collection",
+    "layout",
     "start_capture",
     "step",
     "stop_capture",

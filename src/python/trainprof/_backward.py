@@ -13,10 +13,15 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from trainprof import _process
+from _trainprof_imports import when_imported
+
+from trainprof import _dynamo, _process
 from trainprof._dynamo import never_compiled
 from trainprof._probe import BACKWARD, native
-from trainprof._wrap import AnyFunction, call_after, disguised, in_phase
+from trainprof._wrap import AnyFunction, call_after, disguised
+
+_MEGATRON_SCHEDULES = "megatron.core.pipeline_parallel.schedules"
+_before_backward: Callable[[], None] | None = None
 
 
 class _ReducerWait:
@@ -89,8 +94,35 @@ def _replace_run_backward(torch: Any, hook: AnyFunction) -> None:
     torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = hook
 
 
+def call_before_backward(callback: Callable[[], None] | None) -> None:
+    """Has `callback`, which must not raise, called before each backward pass."""
+    global _before_backward
+    _before_backward = callback
+
+
+def _as_backward(original: AnyFunction) -> AnyFunction:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing():
+            return original(*args, **kwargs)
+        if _before_backward is not None:
+            _before_backward()
+        return native.call_in_phase(BACKWARD, original, args, kwargs)
+
+    return disguised(hook, original)
+
+
+def _hook_megatron_backward() -> None:
+    # A pipeline stage that has freed its output calls the autograd engine itself.
+    schedules: Any = sys.modules[_MEGATRON_SCHEDULES]
+    try:
+        schedules.custom_backward = _as_backward(schedules.custom_backward)
+    except Exception as error:
+        _process.hook_failed("Megatron's backward", error)
+
+
 def hook_backward(torch: Any) -> None:
-    _replace_run_backward(torch, in_phase(BACKWARD, torch.autograd._engine_run_backward))
+    _replace_run_backward(torch, _as_backward(torch.autograd._engine_run_backward))
+    when_imported(_MEGATRON_SCHEDULES, _hook_megatron_backward)
 
 
 def hook_reducer_wait(torch: Any) -> None:

@@ -18,6 +18,7 @@ from _trainprof_imports import when_imported
 from trainprof import _process
 
 Function = TypeVar("Function", bound="Callable[..., Any]")
+Result = TypeVar("Result")
 
 # bool() is a fast False, which is the answer until dynamo is imported.
 is_tracing: Callable[[], bool] = bool
@@ -40,15 +41,14 @@ def never_compiled(function: Function) -> Function:
 
 
 @never_compiled
-def call_uncompiled(function: Callable[..., object], *args: object) -> None:
+def call_uncompiled(function: Callable[..., Result], *args: object) -> Result:
     """Calls `function` with dynamo off, also for all that it calls."""
     if _skip_code is None:
-        function(*args)
-        return
+        return function(*args)
     set_eval_frame = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
     previous = set_eval_frame(None)
     try:
-        function(*args)
+        return function(*args)
     finally:
         set_eval_frame(previous)
 

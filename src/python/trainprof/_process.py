@@ -64,6 +64,10 @@ def hook_failed(what: str, error: Exception) -> None:
         _tell_failures()
 
 
+def has_failed(what: str) -> bool:
+    return what in _failed_hooks
+
+
 def _tell_failures() -> None:
     while _untold_failures:
         tell(_untold_failures.pop(0))

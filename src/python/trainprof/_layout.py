@@ -1,0 +1,86 @@
+"""trainprof.layout(): where this rank is, without a collective call."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any
+
+from trainprof import _megatron, _mesh
+from trainprof._probe import native
+from trainprof._program import ask
+from trainprof._rank_layout import Chunk, RankLayout, from_groups
+
+_AXES = ("tp", "pp", "cp", "ep", "dp", "etp")
+
+
+def _distributed() -> Any:
+    """torch.distributed, if the job has started it."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
+def _identity() -> tuple[int, int]:
+    distributed = _distributed()
+    if distributed is not None:
+        return distributed.get_rank(), distributed.get_world_size()
+    rank, world_size = native.identity() or (-1, -1)
+    if 0 <= rank < world_size:
+        return rank, world_size
+    return int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 1)
+
+
+@functools.lru_cache(maxsize=16)
+def _run_layout(_topology: str, rank: int, world_size: int) -> RankLayout:
+    """The program reads TRAINPROF_TOPOLOGY itself; here it only keys the cache."""
+    answer = ask("topology", {"world-size": world_size, "rank": rank})
+    (own,) = answer["ranks"]
+    modules = {module["name"]: module for module in answer["modules"]}
+    lists = modules.get(own["module"], answer)["groups"]
+    groups = {axis: tuple(ranks) for axis in _AXES for ranks in lists[axis] if rank in ranks}
+    language_model = modules.get(answer["language_model"])
+    return RankLayout(
+        rank=rank,
+        groups=groups,
+        coordinates={axis: ranks.index(rank) for axis, ranks in groups.items()},
+        chunks=tuple(Chunk(chunk["is_first"], chunk["is_last"]) for chunk in own["chunks"]),
+        source="the run's options",
+        module=own["module"],
+        holds_language_model=bool(own["holds_language_model"]),
+        language_model_cp_size=language_model["layout"]["cp"] if language_model else None,
+    )
+
+
+def live_layout(model: Any = None) -> RankLayout | None:
+    """The layout that the job has built, for one model, a list of chunks, or none."""
+    if _distributed() is None:
+        return None
+    chunks = model if isinstance(model, (list, tuple)) else [model]
+    modules = [chunk for chunk in chunks if hasattr(chunk, "named_modules")]
+    return _megatron.model_layout(model) or _megatron.global_layout() or _mesh.mesh_layout(modules)
+
+
+def layout(model: Any = None) -> RankLayout:
+    """This rank's coordinates, groups and roles. `model` may be wrapped, or a list of chunks.
+
+    They come from the model's process groups, else the run's layout options, Megatron's global
+    state or a DeviceMesh. With none of those, all ranks are data parallel.
+    """
+    rank, world_size = _identity()
+    topology = os.environ.get("TRAINPROF_TOPOLOGY")
+    if topology:
+        own = _megatron.model_layout(model) if _distributed() else None
+        if own is not None and own.holds_language_model:
+            return own
+        given = _run_layout(topology, rank, world_size)
+        # Only the options may know which module is the language model.
+        return (
+            given
+            if own is None
+            else given._replace(
+                groups=own.groups, coordinates=own.coordinates, chunks=own.chunks, source=own.source
+            )
+        )
+    groups = {axis: tuple(range(world_size)) if axis == "dp" else (rank,) for axis in _AXES}
+    return live_layout(model) or from_groups(rank, groups, "the world size")

@@ -1,0 +1,38 @@
+"""trainprof.layout() in ranks without PyTorch, from the run's own options."""
+
+import json
+import sys
+
+CODE = """
+import json, trainprof
+found = trainprof.layout()
+try:
+    cp = found.get_language_model_cp_size()
+except ValueError as error:
+    cp = str(error)
+with open(f"layout-{found.rank}.json", "w") as file:
+    json.dump({**found._asdict(), "language": [found.has_language_model(), cp]}, file)
+"""
+
+
+def layouts(trainprof, ranks, *options):
+    result = trainprof.run("--nproc-per-node", ranks, *options, "--", sys.executable, "-c", CODE)
+    assert result.returncode == 0, result.stderr
+    files = (trainprof.folder / f"layout-{rank}.json" for rank in range(ranks))
+    return [json.loads(file.read_text()) for file in files]
+
+
+def test_ranks_learn_their_groups_and_roles_from_the_options(trainprof):
+    found = layouts(trainprof, 8, "--tp", 2, "--pp", 2, "--vpp", 2)
+    assert [found[5]["groups"][axis] for axis in ("tp", "pp", "dp")] == [[4, 5], [1, 5], [5, 7]]
+    assert [found[5]["coordinates"][axis] for axis in ("tp", "pp", "dp")] == [1, 1, 0]
+    assert found[1]["chunks"] == [[True, False], [False, False]]
+    assert found[5]["chunks"] == [[False, False], [False, True]]
+    holds, error = found[0]["language"]
+    assert holds is False and "no language model is named" in error
+
+
+def test_without_options_all_ranks_are_data_parallel(trainprof):
+    found = layouts(trainprof, 2)[1]
+    assert (found["groups"]["dp"], found["coordinates"]["dp"]) == ([0, 1], 1)
+    assert found["chunks"] == [[True, True]]
