@@ -41,6 +41,7 @@ Inputs open_inputs(const std::vector<std::string>& paths, importers::Detail deta
 
   const recording::RunPaths run = run_at(*named_run);
   Inputs inputs{recording::open_run(run)};
+  importers::add_backend_captures(run.root, detail, inputs.run);
   std::error_code ignored;
   if (fs::exists(run.summary(), ignored)) inputs.summary_file = run.summary();
   return inputs;

@@ -9,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "config/resolve.hpp"
 #include "config/yaml.hpp"
+#include "importers/import.hpp"
 #include "report/json.hpp"
 #include "report/terminal.hpp"
 #include "session/job_commands.hpp"
@@ -35,7 +36,9 @@ void write_rank_files(const recording::RunPaths& paths, const analysis::Result& 
 }
 
 session::Reporter reporting_to(int fd) {
-  return [fd](const recording::RunPaths& paths, const model::RecordedJob& job) {
+  return [fd](const recording::RunPaths& paths, model::RecordedJob job) {
+    base::say_if_fails(
+        [&] { importers::add_backend_captures(paths.root, importers::Detail::analysis, job); });
     const analysis::Result result = analysis::analyse(job);
     // One that exists by now is the job's own.
     const fs::path summary =

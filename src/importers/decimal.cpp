@@ -2,10 +2,10 @@
 
 #include <charconv>
 
+#include "importers/limits.hpp"
+
 namespace trainprof::importers {
 namespace {
-
-constexpr std::uint64_t max_ns = std::uint64_t{1} << 61;
 
 std::string_view take_digits(std::string_view& text) {
   std::size_t length = 0;
@@ -44,7 +44,7 @@ std::optional<std::int64_t> microseconds_to_ns(std::string_view text) {
   if (kept < 0) return 0;
   std::uint64_t ns = 0;
   for (std::ptrdiff_t index = 0; index < kept; ++index) {
-    if (ns > max_ns / 10) return std::nullopt;
+    if (ns > max_time_ns / 10) return std::nullopt;
     ns = ns * 10 + digit(index);
   }
   const auto rounded = static_cast<std::int64_t>(ns + (digit(kept) >= 5 ? 1 : 0));

@@ -1,4 +1,4 @@
-// The readers of each format. They throw NotATrace, Ruined or Error.
+// The readers of each format. They throw NotATrace, NoEvents, Ruined or Error.
 #pragma once
 
 #include "importers/byte_source.hpp"

@@ -20,7 +20,8 @@ constexpr std::string_view expected =
 
 [[noreturn]] void refuse(const TraceFile& file) {
   const std::string name = base::printable(file.path.string());
-  if (file.outcome == TraceFile::refused) throw base::Error("{} {}", name, file.fault);
+  if (file.outcome == TraceFile::refused || file.outcome == TraceFile::empty)
+    throw base::Error("{} {}", name, file.fault);
   throw base::Error("{} is not a trace: it {}; {}", name, file.fault, expected);
 }
 
@@ -45,7 +46,8 @@ std::vector<Trace> read_all(const std::vector<std::string>& paths, Detail detail
   for (TraceFile& file : files) {
     std::ranges::move(file.traces, std::back_inserter(traces));
     if (file.outcome == TraceFile::read) continue;
-    if (file.outcome != TraceFile::ruined && named.contains(file.path)) refuse(file);
+    const bool is_of_a_rank = file.outcome == TraceFile::ruined || file.outcome == TraceFile::empty;
+    if (!is_of_a_rank && named.contains(file.path)) refuse(file);
     if (file.outcome == TraceFile::not_a_trace) {
       strangers.push_back(file.path);
     } else {
@@ -54,7 +56,8 @@ std::vector<Trace> read_all(const std::vector<std::string>& paths, Detail detail
   }
   if (traces.empty()) {
     const auto worst = std::ranges::max_element(files, {}, &TraceFile::outcome);
-    if (worst != files.end() && (files.size() == 1 || worst->outcome == TraceFile::refused))
+    if (worst != files.end() &&
+        (named.contains(worst->path) || worst->outcome != TraceFile::not_a_trace))
       refuse(*worst);
     throw base::Error("{} is not a run and holds no trace; {}", paths.front(), expected);
   }

@@ -98,14 +98,15 @@ class KinetoReader {
     if (category == Category::memset) return add_gpu_work(model::GpuKind::memset, event, time);
 
     const std::uint32_t thread = id_of(event.tid);
+    if (builder_.trace.pid == 0) builder_.trace.pid = static_cast<int>(id_of(event.pid));
     if (category == Category::runtime) {
-      if (builder_.trace.pid == 0) note_process(event.pid);
       return builder_.add_runtime_call(thread, event.name, time, event.correlation);
     }
-    if (event.pid != last_pid_) note_process(event.pid);
+
     if (event.collective != nullptr) add_call_of_collective(*event.collective, thread, time);
     if (category == Category::annotation || is_known_annotation(event.name))
       return builder_.add_range(thread, event.name, time);
+    if (event.pid != last_pid_) note_process(event.pid);
     builder_.add_operation(thread, event.name, time);
     if (event.has_autograd_node)
       builder_.steps.add(event.is_backward ? Activity::autograd : Activity::forward, time);
@@ -113,7 +114,7 @@ class KinetoReader {
 
   void note_process(std::string_view pid) {
     has_several_processes_ = has_several_processes_ || !last_pid_.empty();
-    if (last_pid_.empty()) builder_.trace.pid = static_cast<int>(id_of(pid));
+
     last_pid_ = pid;
   }
 

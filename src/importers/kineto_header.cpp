@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include "base/text.hpp"
+#include "importers/limits.hpp"
 
 namespace trainprof::importers {
 namespace {
@@ -73,12 +74,16 @@ void KinetoHeader::add(std::string_view key, const std::string& json) {
     for (const Axis& axis : axes) {
       if (const auto size = size_of(arguments[axis.argument])) stated_sizes_[axis.name] = *size;
     }
+    if (arguments["use_tp_pp_dp_mapping"].get(has_pipeline_inside_data_) != simdjson::SUCCESS)
+      has_pipeline_inside_data_ = false;
   } else if (key == "deviceProperties") {
     for (const Value& device : items_of(parser.parse(json)))
       device_names_[rank_of(device["id"]).value_or(0)] = text_of(device["name"]);
   } else if (key == "baseTimeNanoseconds") {
     base_ns_ = base::parse_whole_number(text_of(parser.parse(json)));
-    if (base_ns_ > std::int64_t{1} << 61) base_ns_.reset();
+    if (base_ns_ > max_time_ns) base_ns_.reset();
+  } else if (key == "writtenBy" && json == "\"trainprof export\"") {
+    throw NotATrace("{}", is_own_export);
   } else if (key == "host_name") {
     host_ = text_of(parser.parse(json));
   }
@@ -98,8 +103,8 @@ std::string KinetoHeader::layout() const {
   const std::int64_t dp = sizes.contains("dp")
                               ? sizes["dp"]
                               : std::max<std::int64_t>(1, world_size_.value_or(1) / replica);
-  return fmt::format("tp={} pp={} cp={} ep={} dp={}", size("tp"), size("pp"), size("cp"),
-                     size("ep"), dp);
+  return fmt::format("tp={} pp={} cp={} ep={} dp={}{}", size("tp"), size("pp"), size("cp"),
+                     size("ep"), dp, has_pipeline_inside_data_ ? " order=tp-cp-ep-pp-dp" : "");
 }
 
 void KinetoHeader::describe(Trace& trace) const {

@@ -13,6 +13,7 @@ struct ProcessGroup {
 
 class KinetoHeader {
  public:
+  // Throws NotATrace.
   void add(std::string_view key, const std::string& json);
   void describe(Trace& trace) const;
 
@@ -27,6 +28,7 @@ class KinetoHeader {
   std::string host_;
   std::map<std::uint32_t, std::string> device_names_;
   std::map<std::string_view, int> stated_sizes_;  // by axis
+  bool has_pipeline_inside_data_ = false;
 };
 
 }  // namespace trainprof::importers

@@ -14,10 +14,16 @@ inline constexpr std::uint64_t max_inflated_bytes = std::uint64_t{256} << 30;
 inline constexpr std::uint64_t max_inflation = 800;
 inline constexpr std::uint64_t freely_inflated_bytes = 64 << 20;
 inline constexpr std::size_t max_name_bytes = 16 << 10;
+inline constexpr std::int64_t max_time_ns = std::int64_t{1} << 61;      // the year 2043
 inline constexpr std::int64_t max_duration_ns = std::int64_t{1} << 56;  // two years
+
+inline constexpr std::string_view is_own_export = "is an export of trainprof's, for other tools";
 
 // The text of these, like that of any Error from reading one file, follows the file's name.
 struct NotATrace : base::Error {
+  using Error::Error;
+};
+struct NoEvents : base::Error {
   using Error::Error;
 };
 // It may have been a trace, but nothing of it is left.

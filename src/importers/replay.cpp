@@ -76,17 +76,11 @@ class Player {
     }
   }
 
-  bool is_wanted(const model::Span& span) const {
-    if (span.begin_ns < trace_.begin_ns) return false;
-    if (span.kind == model::SpanKind::operation) return true;
-    return span.kind == model::SpanKind::phase ? placed_.gives_phases : placed_.gives_ranges;
-  }
-
   void play_spans(std::vector<ThreadSpan>& rows) {
     std::vector<model::Span> run;
     for (std::size_t index = 0; index < rows.size(); ++index) {
       auto& [thread, span] = rows[index];
-      if (is_wanted(span)) place(run.emplace_back(span));
+      if (span.begin_ns >= trace_.begin_ns) place(run.emplace_back(span));
       if (run.empty() || (index + 1 < rows.size() && rows[index + 1].thread == thread)) continue;
       sink_.on_spans(thread, run);
       run.clear();

@@ -11,10 +11,7 @@ struct PlacedTrace {
   std::shared_ptr<const Trace> trace;
   model::StreamId capture = 0;
   std::int64_t wall_offset_ns = 0;  // of the process
-  // A run's own recording may have these already.
   bool gives_steps = true;
-  bool gives_phases = true;
-  bool gives_ranges = true;
 };
 
 using NameIds = std::bitset<model::name_id_count>;

@@ -6,9 +6,10 @@
 #include <future>
 
 #include "base/files.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
 #include "importers/formats.hpp"
 #include "importers/limits.hpp"
-#include "importers/progress.hpp"
 
 namespace trainprof::importers {
 namespace {
@@ -19,11 +20,14 @@ constexpr int max_folder_depth = 3;
 constexpr std::size_t max_files = 500'000;
 constexpr int max_threads = 16;
 
-enum class Format : std::uint8_t { nsys_export, nsys_report, other };
+enum class Format : std::uint8_t { nsys_export, nsys_report, own_export, other };
 
 Format format_of(const fs::path& file) {
-  const std::string start = base::read_file(file, 32).value_or("");
-  if (start.starts_with("SQLite format 3")) return Format::nsys_export;
+  const std::string start = base::read_file(file, 72).value_or("");
+  // A SQLite header's last bytes here name its application.
+  if (start.starts_with("SQLite format 3"))
+    return start.ends_with("TPRF") ? Format::own_export : Format::nsys_export;
+  if (start.substr(0, 32).find("trainprof export") != std::string::npos) return Format::own_export;
   return start.starts_with("NVIDIA Tegra Profiler Report") ? Format::nsys_report : Format::other;
 }
 
@@ -35,6 +39,7 @@ std::vector<Trace> read_traces(const fs::path& path, const ReadContext& context)
   }
   std::vector<Trace> traces;
   const Format format = format_of(path);
+  if (format == Format::own_export) throw NotATrace("{}", is_own_export);
   if (format == Format::other) {
     traces.push_back(read_kineto(path, context));
     return traces;
@@ -55,10 +60,14 @@ void read_into(TraceFile& file, const ReadContext& context) {
     for (Trace& trace : file.traces) trace.file = file.path;
   } catch (const NotATrace& error) {
     fail(TraceFile::not_a_trace, error);
+  } catch (const NoEvents& error) {
+    fail(TraceFile::empty, error);
   } catch (const Ruined& error) {
     fail(TraceFile::ruined, error);
   } catch (const base::Error& error) {
     fail(TraceFile::refused, error);
+  } catch (const fs::filesystem_error& error) {
+    fail(TraceFile::refused, base::Error("cannot be read: {}", error.code().message()));
   }
 }
 
@@ -107,7 +116,7 @@ std::vector<TraceFile> read_files(const std::vector<fs::path>& paths, Detail det
     if (!failure) total_bytes += size;
   }
 
-  Progress progress(total_bytes);
+  base::Progress progress("Reading traces", total_bytes, base::format_bytes(total_bytes));
   const ReadContext context{detail, std::make_shared<Spool>(), progress.done};
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {

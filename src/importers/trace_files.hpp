@@ -10,7 +10,7 @@ namespace trainprof::importers {
 
 struct TraceFile {
   std::filesystem::path path;
-  enum Outcome : std::uint8_t { read, not_a_trace, ruined, refused } outcome = read;
+  enum Outcome : std::uint8_t { read, not_a_trace, empty, ruined, refused } outcome = read;
   std::string fault;  // follows the file's name
   std::vector<Trace> traces;
 };

@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "importers/import.hpp"
+#include "importers/replay.hpp"
+#include "importers/trace_files.hpp"
+#include "recording/run_folder.hpp"
+
+namespace trainprof::importers {
+namespace {
+
+namespace fs = std::filesystem;
+
+using ProcessKey = std::tuple<std::string, std::uint32_t, std::int64_t>;
+
+ProcessKey key_of(const model::Process& process) {
+  return {process.host, process.number, process.start_ns};
+}
+
+struct NameWatcher final : model::EventSink {
+  void on_name(model::NameId id, std::string_view /*text*/, std::string_view /*domain*/) override {
+    ids.set(id);
+  }
+  void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) override {}
+  void on_step(const model::StepPart& /*part*/) override {}
+  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> /*spans*/) override {}
+  void on_counter(const model::CounterSample& /*sample*/) override {}
+
+  NameIds ids;
+};
+
+struct Addition {
+  std::vector<PlacedTrace> traces;
+  NameIds recorded_names;
+};
+
+// Pids repeat on other hosts and after a restart, and a container may give the rank another.
+model::Process* owner_of(const Trace& trace, std::vector<model::Process>& processes) {
+  const auto likeness = [&](const model::Process& process) {
+    const bool has_rank = trace.rank && process.identity.rank == trace.rank;
+    const bool had_begun = process.start_ns + process.wall_offset_ns <= trace.wall_end_ns();
+    return std::tuple(process.pid == trace.pid, has_rank, process.host == trace.host, had_begun,
+                      process.last_step > 0, process.start_ns);
+  };
+  const auto best = std::ranges::max_element(processes, {}, likeness);
+  if (best == processes.end()) return nullptr;
+  const bool is_by_rank = trace.format == "kineto" && std::get<1>(likeness(*best));
+  return best->pid == trace.pid || is_by_rank ? &*best : nullptr;
+}
+
+// The other files that the torch backend writes can be large, and are known to be no traces.
+bool is_by_product(const fs::path& file) {
+  return std::ranges::any_of(std::array{".part", ".et.json", ".et.json.gz", ".pickle", ".log"},
+                             [&](const char* ending) { return file.native().ends_with(ending); }) ||
+         fs::exists(file.native() + ".gz");
+}
+
+class Merger {
+ public:
+  Merger(const fs::path& folder, model::RecordedJob& run) : folder_(folder), run_(run) {}
+
+  void add(model::Capture& capture, TraceFile& file) {
+    const std::string name = file.path.lexically_relative(folder_);
+    const bool is_empty_report = capture.backend == "nsys" && file.outcome == TraceFile::empty;
+    if (file.outcome != TraceFile::read && file.outcome != TraceFile::not_a_trace &&
+        !is_empty_report)
+      run_.job.notes.push_back(fmt::format("{} is not in this report: it {}.", name, file.fault));
+    for (Trace& trace : file.traces) {
+      for (const std::string& note : trace.notes)
+        run_.job.notes.push_back(fmt::format("{} {}.", name, note));
+      if (const char* fault = add(capture, std::move(trace)))
+        run_.job.notes.push_back(fmt::format("{} {}, which is left out.", name, fault));
+    }
+  }
+
+  void finish() {
+    if (additions_.empty()) return;
+    run_.replay = [recorded = std::move(run_.replay), additions = std::move(additions_)](
+                      const model::Process& process, model::EventSink& sink) {
+      recorded(process, sink);
+      if (const auto found = additions.find(key_of(process)); found != additions.end())
+        replay(found->second.traces, found->second.recorded_names, sink);
+    };
+  }
+
+ private:
+  // Returns why not.
+  const char* add(model::Capture& capture, Trace trace) {
+    model::Process* process = owner_of(trace, run_.processes);
+    if (process == nullptr)
+      return trace.is_bystander ? nullptr : "has a process that is not of this run";
+    // nsys records the whole host, whichever ranks were chosen.
+    const int rank = process->identity.rank.value_or(0);
+    if (!capture.has_rank(rank)) return nullptr;
+    if (trace.is_damaged && capture.saved.contains(rank)) capture.saved[rank].is_complete = false;
+    if (trace.events == 0) return nullptr;
+    const std::int64_t begin_ns = trace.wall_begin_ns() - process->wall_offset_ns;
+    if (begin_ns < 0 || begin_ns > max_start_ns)
+      return "has a process whose times are not of this run";
+
+    const auto [entry, is_new] = additions_.try_emplace(key_of(*process));
+    Addition& addition = entry->second;
+    if (!is_new && addition.traces.back().capture == capture.id)
+      return "has a second trace of one process";
+    if (is_new) {
+      NameWatcher watcher;
+      run_.replay(*process, watcher);
+      addition.recorded_names = watcher.ids;
+    }
+    process->facts.insert(trace.facts.begin(), trace.facts.end());
+    // The recording has every step, and none of the ranges of another backend's capture.
+    addition.traces.push_back({.trace = std::make_shared<Trace>(std::move(trace)),
+                               .capture = capture.id,
+                               .wall_offset_ns = process->wall_offset_ns,
+                               .gives_steps = false});
+    return nullptr;
+  }
+
+  static constexpr std::int64_t max_start_ns = std::int64_t{1} << 59;
+
+  const fs::path& folder_;
+  model::RecordedJob& run_;
+  std::map<ProcessKey, Addition> additions_;
+};
+
+}  // namespace
+
+void add_backend_captures(const fs::path& folder, Detail detail, model::RecordedJob& run) {
+  std::vector<fs::path> paths;
+  std::vector<model::Capture*> captures;  // of each path
+  for (model::Capture& capture : run.job.captures) {
+    if (capture.is_native() || (run.is_live && !capture.end_ns)) continue;
+    const fs::path files = recording::RunPaths{folder}.capture(capture.id);
+    try {
+      if (!fs::exists(files) && capture.saved.empty()) continue;
+      for (fs::path& path : files_in(files)) {
+        if (is_by_product(path)) continue;
+        paths.push_back(std::move(path));
+        captures.push_back(&capture);
+      }
+    } catch (const std::exception& error) {
+      run.job.notes.push_back(
+          fmt::format("Capture {} is not in this report: {}.", capture.id, error.what()));
+    }
+  }
+  std::vector<TraceFile> files = read_files(paths, detail);
+  Merger merger(folder, run);
+  for (std::size_t index = 0; index < files.size(); ++index)
+    merger.add(*captures[index], files[index]);
+  merger.finish();
+}
+
+}  // namespace trainprof::importers
