@@ -1,10 +1,11 @@
-// Compares the ranks' GPU activity.
+// Matches collectives across ranks, to tell waiting for a late rank from transfer. All members of a
+// collective end together, so the shortest kernel is the transfer, and is that of the last to come.
 #pragma once
 
 #include "analysis/result.hpp"
 
 namespace trainprof::analysis {
 
-inline void compare_gpus(AttemptResult& /*attempt*/) {}
+void compare_gpus(AttemptResult& attempt);
 
 }  // namespace trainprof::analysis

@@ -1,17 +1,10 @@
-// What a kernel's name says of it.
+// For those that still look for it here.
 #pragma once
 
-#include <optional>
-#include <string_view>
-
-#include "model/gpu_events.hpp"
+#include "model/gpu_kernel_names.hpp"
 
 namespace trainprof::analysis {
 
-// Template and function arguments name types, which say nothing of the work.
-std::string_view without_arguments(std::string_view kernel);
-
-// Nothing for a kernel that computes; `unknown` for one that communicates without saying how.
-std::optional<model::CollectiveKind> collective_in_name(std::string_view kernel);
+using model::collective_in_name;
 
 }  // namespace trainprof::analysis

@@ -1,40 +1,166 @@
 #include "analysis/gpu_summary.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
 
-#include "analysis/gpu_kernel_names.hpp"
+#include "analysis/collective_summary.hpp"
+#include "analysis/gpu_ranges.hpp"
+#include "analysis/gpu_steps.hpp"
 #include "analysis/gpu_sweep.hpp"
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "model/gpu_kernel_names.hpp"
 
 namespace trainprof::analysis {
+namespace {
 
-void GpuSummary::add(model::StreamId stream, std::span<const model::GpuEvent> events) {
-  events_[stream].insert(events_[stream].end(), events.begin(), events.end());
+struct TimedWork {
+  std::int64_t begin_ns;
+  std::int64_t end_ns;
+  std::int64_t launched_ns;  // or its own beginning
+  model::StreamId capture;
+  Work work;
+  bool has_launch;
+
+  auto key() const { return std::tie(capture, begin_ns, launched_ns, end_ns); }
+};
+
+class KernelTotals {
+ public:
+  explicit KernelTotals(const GpuRecords& records) : records_(records) {}
+
+  // What its name says of it.
+  std::optional<model::CollectiveKind> add(const EventRecord& kernel) {
+    if (kernel.name >= entries_.size()) entries_.resize(std::size_t{kernel.name} + 1);
+    Entry& entry = entries_[kernel.name];
+    if (entry.total.count++ == 0) {
+      entry.total.name = records_.name(kernel.name);
+      entry.collective = model::collective_in_name(entry.total.name);
+      entry.total.is_comm = entry.collective.has_value();
+    }
+    entry.total.total_ns += kernel.end_ns - kernel.begin_ns;
+    return entry.collective;
+  }
+
+  std::vector<KernelTotal> finish() {
+    std::vector<KernelTotal> totals;
+    for (Entry& entry : entries_) {
+      if (entry.total.count > 0) totals.push_back(std::move(entry.total));
+    }
+    std::ranges::sort(totals, [](const KernelTotal& a, const KernelTotal& b) {
+      return std::tie(b.total_ns, a.name) < std::tie(a.total_ns, b.name);
+    });
+    return totals;
+  }
+
+ private:
+  struct Entry {
+    KernelTotal total;
+    std::optional<model::CollectiveKind> collective;
+  };
+
+  const GpuRecords& records_;
+  std::vector<Entry> entries_;  // by name
+};
+
+// Where the runtime's call and the driver's within it share a correlation, this is the outer one.
+const LaunchRecord* find_launch(SortedSpool<LaunchRecord>::Reader& launches,
+                                const EventRecord& event) {
+  const auto wanted = std::tie(event.capture, event.correlation);
+  while (launches && std::tie(launches->capture, launches->correlation) < wanted)
+    launches.advance();
+  return launches && std::tie(launches->capture, launches->correlation) == wanted ? &*launches
+                                                                                  : nullptr;
 }
 
-GpuResult GpuSummary::finish() {
-  GpuTimes times;
-  std::map<std::string, KernelTotal> kernels;
-  for (auto& [stream, events] : events_) {
-    std::ranges::sort(events, {}, &model::GpuEvent::begin_ns);
+// Takes what needs no order in time, and leaves the rest in `timeline` and `launched`.
+void join_launches(GpuRecords& records, GpuSteps& steps, GpuResult& result,
+                   SortedSpool<TimedWork>& timeline, SortedSpool<LaunchedWork>& launched) {
+  KernelTotals kernels(records);
+  CollectiveSummary collectives(records, *result.detail);
+  Accumulator delays;
+  auto launches = records.launches.read();
+  for (auto events = records.events.read(); events;) {
+    const EventRecord first = *events;
+    const LaunchRecord* launch = find_launch(launches, first);
+    LaunchedWork all{};
+    for (; events && events->capture == first.capture && events->correlation == first.correlation;
+         events.advance()) {
+      const std::int64_t launched_ns = launch != nullptr ? launch->begin_ns : events->begin_ns;
+      const auto collective = events->is_kernel ? kernels.add(*events) : std::nullopt;
+      if (collective) collectives.add(*events, *collective, launch, steps.at(launched_ns));
+      const Work work = collective ? Work::comm : events->is_kernel ? Work::compute : Work::memory;
+      timeline.add(
+          {events->begin_ns, events->end_ns, launched_ns, first.capture, work, launch != nullptr});
+      ++all.events;
+      all.total_ns += events->end_ns - events->begin_ns;
+    }
+    if (launch == nullptr) {
+      result.detail->events_without_launch += all.events;
+      continue;
+    }
+    delays.add(base::to_seconds(std::max<std::int64_t>(0, first.begin_ns - launch->end_ns)));
+    if (records.ranges.size() > 0)
+      launched.add({launch->begin_ns, all.total_ns, launch->thread, all.events});
+  }
+  collectives.finish();
+  result.kernels = kernels.finish();
+  result.detail->launch_delay = delays.stats();
+}
+
+// Returns the times of the events outside steps. The time between captures is nobody's.
+GpuTimes sweep_captures(SortedSpool<TimedWork>& timeline, GpuSteps& steps) {
+  GpuTimes outside;
+  for (auto events = timeline.read(); events;) {
     GpuSweep sweep;
-    for (const model::GpuEvent& event : events) {
-      const std::int64_t end_ns = std::max(event.begin_ns, event.end_ns);
-      Work work = Work::memory;
-      if (event.kind == model::GpuKind::kernel) {
-        const std::string& name = names_[event.name];
-        KernelTotal& total = kernels[name];
-        if (total.count++ == 0) total = {name, 1, 0, collective_in_name(name).has_value()};
-        total.total_ns += end_ns - event.begin_ns;
-        work = total.is_comm ? Work::comm : Work::compute;
-      }
-      sweep.add(work, event.begin_ns, end_ns, std::nullopt, times);
+    for (const model::StreamId capture = events->capture; events && events->capture == capture;
+         events.advance()) {
+      GpuStep* step = steps.at(events->launched_ns);
+      sweep.add(events->work, events->begin_ns, events->end_ns,
+                events->has_launch ? std::optional(events->launched_ns) : std::nullopt,
+                step != nullptr ? step->times : outside);
     }
   }
-  if (times.events == 0) return {};
-  GpuResult result{.times = times};
-  for (auto& [name, total] : kernels) result.kernels.push_back(std::move(total));
-  std::ranges::stable_sort(result.kernels, std::greater{}, &KernelTotal::total_ns);
-  return result;
+  return outside;
+}
+
+void note_limits(const GpuRecords& records, const GpuSteps& steps,
+                 std::vector<std::string>& notes) {
+  if (records.unusable_events > 0) {
+    notes.push_back(fmt::format("Left out: {} with impossible times.",
+                                base::counted(records.unusable_events, "GPU event")));
+  }
+  if (steps.has_left_out_steps()) {
+    notes.push_back(fmt::format("GPU work after the first {} captured steps is counted in no step.",
+                                base::format_count(GpuSteps::max_steps)));
+  }
+}
+
+}  // namespace
+
+void summarise_gpu(GpuRecords& records, const model::Process& process, StepSampling sampling,
+                   RankSummary& summary) {
+  GpuSteps steps(records);
+  note_limits(records, steps, summary.notes);
+  if (records.events.size() == 0 && records.calls.size() == 0) return;
+  GpuResult& result = summary.result.gpu;
+  result.detail = std::make_shared<GpuDetail>(GpuDetail{.world_size = process.identity.world_size});
+
+  SortedSpool<TimedWork> timeline(records.run_bytes);
+  SortedSpool<LaunchedWork> launched(records.run_bytes);
+  join_launches(records, steps, result, timeline, launched);
+  records.events.clear();
+  records.launches.clear();
+  if (timeline.size() == 0) return;
+
+  result.detail->ranges = ranges_on_gpu(records, launched);
+  GpuTimes& times = result.times.emplace(sweep_captures(timeline, steps));
+  result.detail->events_outside_steps = times.events;
+  steps.finish(*result.detail, times);
+
+  // Without communication kernels, ranks meet on the host if at all, and its waits are the real
+  // ones.
+  if (summary.result.steps_timed_on_gpu == 0 && result.detail->step_count > 0 && times.comm_ns > 0)
+    steps.correct_phases(sampling, summary.result, summary.steps);
 }
 
 }  // namespace trainprof::analysis

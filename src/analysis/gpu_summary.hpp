@@ -1,22 +1,13 @@
-// Summarises one process's GPU activity.
+// Summarises one process's GPU activity: joins events to their launches, then sweeps them by time.
 #pragma once
 
-#include <map>
-
-#include "analysis/gpu_result.hpp"
-#include "model/events.hpp"
+#include "analysis/gpu_records.hpp"
+#include "analysis/rank_summary.hpp"
 
 namespace trainprof::analysis {
 
-class GpuSummary {
- public:
-  void define(model::NameId id, std::string_view text) { names_.try_emplace(id, text); }
-  void add(model::StreamId stream, std::span<const model::GpuEvent> events);
-  GpuResult finish();
-
- private:
-  std::map<model::NameId, std::string> names_;
-  std::map<model::StreamId, std::vector<model::GpuEvent>> events_;
-};
+// Adds to a summary that already has the process's steps.
+void summarise_gpu(GpuRecords& records, const model::Process& process, StepSampling sampling,
+                   RankSummary& summary);
 
 }  // namespace trainprof::analysis

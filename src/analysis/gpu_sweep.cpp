@@ -22,8 +22,8 @@ void GpuSweep::Exposure::cover(std::int64_t now_ns, std::int64_t until_ns) {
   }
 }
 
-std::int64_t GpuSweep::add(Work work, std::int64_t begin_ns, std::int64_t end_ns,
-                           std::optional<std::int64_t> launched_ns, GpuTimes& account) {
+void GpuSweep::add(Work work, std::int64_t begin_ns, std::int64_t end_ns,
+                   std::optional<std::int64_t> launched_ns, GpuTimes& account) {
   ++account.events;
   const std::int64_t gap_ns =
       busy_until_ != INT64_MIN && begin_ns > busy_until_ ? begin_ns - busy_until_ : 0;
@@ -52,7 +52,6 @@ std::int64_t GpuSweep::add(Work work, std::int64_t begin_ns, std::int64_t end_ns
     extend(memory_until_, account.memory_ns);
   }
   extend(busy_until_, account.busy_ns);
-  return gap_ns;
 }
 
 GpuTimes& operator+=(GpuTimes& sum, const GpuTimes& more) {

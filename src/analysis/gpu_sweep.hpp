@@ -14,9 +14,9 @@ enum class Work : std::uint8_t { compute, comm, memory };
 class GpuSweep {
  public:
   // `account` must stay where it is for as long as the sweep goes on. `launched_ns` is when the
-  // host handed the work over. Returns the idle time that this event ended.
-  std::int64_t add(Work work, std::int64_t begin_ns, std::int64_t end_ns,
-                   std::optional<std::int64_t> launched_ns, GpuTimes& account);
+  // host handed the work over.
+  void add(Work work, std::int64_t begin_ns, std::int64_t end_ns,
+           std::optional<std::int64_t> launched_ns, GpuTimes& account);
 
  private:
   struct Piece {

@@ -14,34 +14,42 @@ namespace {
 constexpr std::size_t max_thread_names = 1000;
 
 struct Sink final : model::EventSink {
-  explicit Sink(StepSummary step_summary) : steps(std::move(step_summary)) {}
+  Sink(StepSummary step_summary, model::StepSource step_source)
+      : steps(std::move(step_summary)), gpu(step_source) {}
 
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
     named.define(id, text, domain);
-    gpu.define(id, text);
+    gpu.on_name(id, text, domain);
   }
   void on_thread_name(std::uint32_t /*thread*/, std::string_view name) override {
     if (thread_names.size() < max_thread_names) thread_names.emplace(name);
   }
   void on_step(const model::StepPart& part) override {
     if (is_first_pass) steps.add(part);
+    if (is_first_pass) gpu.on_step(part);
   }
-  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> spans) override {
+  void on_spans(std::uint32_t thread, std::span<const model::Span> spans) override {
+    if (is_first_pass) gpu.on_spans(thread, spans);
     named.add(spans);
   }
   void on_counter(const model::CounterSample& sample) override { named.add(sample); }
   void on_reading(const model::Reading& reading) override {
     if (is_first_pass) readings.add(reading);
   }
-  void on_stream(model::StreamId id) override { stream = id; }
+  void on_stream(model::StreamId id) override { gpu.on_stream(id); }
   void on_gpu_events(std::span<const model::GpuEvent> events) override {
-    if (is_first_pass) gpu.add(stream, events);
+    if (is_first_pass) gpu.on_gpu_events(events);
+  }
+  void on_launches(std::span<const model::Launch> launches) override {
+    if (is_first_pass) gpu.on_launches(launches);
+  }
+  void on_collective(const model::Collective& collective) override {
+    if (is_first_pass) gpu.on_collective(collective);
   }
 
-  model::StreamId stream = model::telemetry_stream;
-  GpuSummary gpu;
   bool is_first_pass = true;
   StepSummary steps;
+  GpuRecords gpu;
   NamedSummary named;
   ReadingSummary readings;
   std::set<std::string> thread_names;
@@ -87,15 +95,16 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   }
 
   CapturedStepFinder captured(run.job.captures);
-  Sink sink(StepSummary(process.step_source, sampling, captured));
+  Sink sink(StepSummary(process.step_source, sampling, captured), process.step_source);
   do {
     run.replay(process, sink);
     sink.is_first_pass = false;
   } while (sink.named.finish_pass(summary.result));
   sink.steps.finish(summary.result, summary.steps);
+  if (sink.gpu.finish_pass()) run.replay(process, sink.gpu);
+  summarise_gpu(sink.gpu, process, sampling, summary);
   summary.captured_steps = captured.finish(process);
   forget_profiled_steps(summary, run.job.captures, sampling);
-  summary.result.gpu = sink.gpu.finish();
   summary.result.facts = process.facts;
   summary.result.readings = sink.readings.finish();
   summary.result.thread_names = std::move(sink.thread_names);

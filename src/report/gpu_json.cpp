@@ -1,34 +1,156 @@
 #include "report/gpu_json.hpp"
 
-namespace trainprof::report {
+#include "analysis/gpu_detail.hpp"
+#include "report/gpu_figures.hpp"
+#include "report/rank_keys.hpp"
 
-void write_gpu(JsonWriter& json, const analysis::RankResult& rank) {
-  json.key("gpu");
-  if (const auto& times = rank.gpu.times) {
-    json.object([&] {
-      json.key("events").value(times->events);
-      json.key("span_ns").value(times->span_ns());
-      json.key("busy_ns").value(times->busy_ns);
-      json.key("idle_ns").value(times->idle_ns);
-      json.key("compute_ns").value(times->compute_ns);
-      json.key("comm_ns").value(times->comm_ns);
-      json.key("memory_ns").value(times->memory_ns);
-      json.key("exposed_comm_ns").value(times->exposed_comm_ns);
-    });
-  } else {
-    json.null();
-  }
-  json.key("kernels").array(rank.gpu.kernels, [&](const analysis::KernelTotal& kernel) {
-    json.object(
-        [&] {
-          json.key("name").value(kernel.name);
-          json.key("count").value(kernel.count);
-          json.key("total_ns").value(kernel.total_ns);
-        },
-        JsonWriter::one_line);
+namespace trainprof::report {
+namespace {
+
+using namespace analysis;
+
+void write_rows(JsonWriter& json, const auto& rows, const auto& write_members) {
+  json.array(rows, [&](const auto& row) {
+    json.object([&] { write_members(row); }, JsonWriter::one_line);
   });
 }
 
-void write_gpu_across(JsonWriter& /*json*/, const analysis::AttemptResult& /*attempt*/) {}
+void write_statistics(JsonWriter& json, const Stats& stats, std::span<const Statistic> statistics) {
+  json.key("count").value(stats.count);
+  for (const Statistic& each : statistics.subspan(1)) json.key(each.name).value(each.get(stats));
+}
+
+void write_stats(JsonWriter& json, const std::optional<Stats>& stats) {
+  if (!stats) return json.null();
+  json.object([&] { write_statistics(json, *stats, all_statistics); }, JsonWriter::one_line);
+}
+
+void write_across(JsonWriter& json, const std::optional<Across>& across) {
+  json.object(
+      [&] {
+        write_statistics(json, across->stats, basic_statistics);
+        json.key("min_index").value(across->min_index);
+        json.key("max_index").value(across->max_index);
+      },
+      JsonWriter::one_line);
+}
+
+void write_figures(JsonWriter& json, const GpuTimes& times) {
+  for (const GpuFigure& figure : gpu_figures) json.key(figure.key).value(figure.get(times));
+}
+
+void write_splits(JsonWriter& json, const GpuTimes& times) {
+  const std::optional<std::int64_t> host_ns = host_wait_of(times);
+  json.key("overlap").value(overlap_of(times));
+  json.key("exposed_memory_ns").value(times.exposed_memory_ns);
+  json.key("idle_host_ns").value(host_ns);
+  json.key("idle_other_ns").value(host_ns ? std::optional(times.idle_ns - *host_ns) : std::nullopt);
+}
+
+void write_lateness(JsonWriter& json, const Lateness& lateness) {
+  if (lateness.matched == 0) return json.null();
+  json.object(
+      [&] {
+        json.key("count").value(lateness.matched);
+        json.key("transfer_ns").value(lateness.transfer_ns);
+        json.key("wait_ns").value(lateness.wait_ns);
+        json.key("times_last").value(lateness.times_last);
+        json.key("caused_wait_ns").value(lateness.caused_wait_ns);
+      },
+      JsonWriter::one_line);
+}
+
+void write_detail(JsonWriter& json, const GpuTimes& times, const GpuDetail& detail) {
+  write_splits(json, times);
+  json.key("events_without_launch").value(detail.events_without_launch);
+  write_stats(json.key("launch_delay"), detail.launch_delay);
+  write_lateness(json.key("matched_collectives"), detail.lateness);
+  json.key("ranges").object([&] {
+    for (const RangeOnGpu& range : detail.ranges) {
+      json.key(range.name)
+          .object(
+              [&] {
+                json.key("events").value(range.events);
+                json.key("total_ns").value(range.total_ns);
+              },
+              JsonWriter::one_line);
+    }
+  });
+  json.key("events_outside_steps").value(detail.events_outside_steps);
+  json.key("step_count").value(detail.step_count);
+  write_rows(json.key("steps"), detail.steps, [&](const GpuStep& step) {
+    json.key("step").value(step.number);
+    write_figures(json, step.times);
+    write_splits(json, step.times);
+  });
+}
+
+void write_collectives(JsonWriter& json, const CollectiveTotal& total, std::string_view time_key) {
+  const auto known = [](const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional<std::string_view>(text);
+  };
+  const Traffic& traffic = total.traffic;
+  json.key("kind").value(name_of(total.kind));
+  json.key("group").value(known(total.group.name));
+  json.key("description").value(known(total.group.description));
+  json.key("group_size").value(total.group.size);
+  json.key("count").value(traffic.count);
+  json.key("count_with_bytes").value(traffic.sized_count);
+  json.key("count_with_time").value(traffic.timed_count);
+  json.key("bytes").value(traffic.sized_count > 0 ? std::optional(traffic.bytes) : std::nullopt);
+  json.key(time_key).value(traffic.timed_count > 0 ? std::optional(traffic.total_ns)
+                                                   : std::nullopt);
+  json.key("bus_bytes_per_second").value(traffic.bus_bandwidth(total.kind, total.group.size));
+}
+
+void write_steps_across(JsonWriter& json, const std::vector<RankResult>& ranks) {
+  std::map<std::uint64_t, std::vector<std::pair<int, const GpuTimes*>>> steps;
+  for (const RankResult& rank : ranks) {
+    if (!rank.gpu.detail) continue;
+    for (const GpuStep& step : rank.gpu.detail->steps)
+      steps[step.number].emplace_back(rank.rank, &step.times);
+  }
+  std::erase_if(steps, [](const auto& step) { return step.second.size() < 2; });
+  json.array(steps, [&](const auto& step) {
+    json.object([&] {
+      json.key("step").value(step.first);
+      for (const GpuFigure& figure : gpu_figures) {
+        std::vector<RankValue> values;
+        for (const auto& [rank, times] : step.second)
+          values.push_back({rank, static_cast<double>(figure.get(*times))});
+        write_across(json.key(figure.key), across(values));
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void write_gpu(JsonWriter& json, const RankResult& rank) {
+  const GpuResult& gpu = rank.gpu;
+  json.key("gpu");
+  gpu.times ? json.object([&] { write_figures(json, *gpu.times); }) : json.null();
+  json.key("gpu_detail");
+  gpu.times ? json.object([&] { write_detail(json, *gpu.times, *gpu.detail); }) : json.null();
+  write_rows(json.key("kernels"), gpu.kernels, [&](const KernelTotal& kernel) {
+    json.key("name").value(kernel.name);
+    json.key("count").value(kernel.count);
+    json.key("total_ns").value(kernel.total_ns);
+  });
+  write_rows(json.key("collectives"), collectives_of(gpu),
+             [&](const CollectiveTotal& total) { write_collectives(json, total, "total_ns"); });
+}
+
+void write_gpu_across(JsonWriter& json, const AttemptResult& attempt) {
+  write_rows(json.key("collectives"), collectives_of(attempt.gpu),
+             [&](const MatchedCollectives& each) {
+               write_collectives(json, each, "transfer_ns");
+               json.key("wait_ns").value(each.wait_ns);
+               json.key("latest_rank").value(each.latest_rank);
+               json.key("ranks").values(each.ranks);
+               json.key("ranks_inferred").value(each.is_inferred);
+             });
+  write_steps_across(json.key("gpu_steps"), attempt.ranks);
+}
 
 }  // namespace trainprof::report

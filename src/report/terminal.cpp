@@ -7,6 +7,7 @@
 
 #include "analysis/missing_rank.hpp"
 #include "base/text.hpp"
+#include "report/gpu_lines.hpp"
 #include "report/reading_lines.hpp"
 #include "report/terminal_tables.hpp"
 #include "report/throughput_lines.hpp"
@@ -21,6 +22,7 @@ constexpr std::size_t max_notes = 5;
 std::string line(std::string_view text) { return base::wrapped(base::printable(text)); }
 
 bool is_recorded(const RankResult& rank) { return rank.state != model::RankState::missing; }
+bool has_steps(const RankResult& rank) { return rank.steps.has_value(); }
 
 constexpr std::string_view no_steps =
     "No straggler can be named without steps. They come from a PyTorch optimizer, from "
@@ -47,6 +49,7 @@ std::vector<std::string> answers(const analysis::Result& result) {
     paragraphs.push_back(line(finding.message) +
                          (finding.kind == "missing_rank" ? how_to_connect : line(finding.advice)));
   }
+  paragraphs.push_back(gpu_verdict(attempt));
   if (attempt.ranks.empty()) {
     paragraphs.push_back(
         line(result.is_live ? "No rank has connected yet." : "No rank was recorded.") +
@@ -54,14 +57,45 @@ std::vector<std::string> answers(const analysis::Result& result) {
   } else if (attempt.no_straggler) {
     paragraphs.push_back(line(*attempt.no_straggler));
   } else if (std::ranges::any_of(attempt.ranks, is_recorded) &&
-             std::ranges::none_of(attempt.ranks,
-                                  [](const RankResult& rank) { return rank.steps.has_value(); })) {
+             std::ranges::none_of(attempt.ranks, has_steps)) {
     paragraphs.push_back(line(no_steps));
   }
   return paragraphs;
 }
 
-std::string describe_losses(const std::vector<RankResult>& ranks) {
+// Traces are often kept for a few ranks, so those absent are no fault, and wait for the last line.
+std::vector<std::string> answers_from_traces(const analysis::AttemptResult& attempt) {
+  std::vector<std::string> paragraphs;
+  for (const analysis::Finding& finding : attempt.findings) {
+    if (finding.kind != "missing_rank")
+      paragraphs.push_back(line(finding.message) + line(finding.advice));
+  }
+  const auto has_gpu = [](const RankResult& rank) { return rank.gpu.times.has_value(); };
+  const bool has_findings = !paragraphs.empty();
+  paragraphs.push_back(
+      std::ranges::any_of(attempt.ranks, has_gpu)
+          ? gpu_verdict(attempt)
+          : line("GPU activity was not measured: there is no kernel, copy or memset."));
+  if (has_findings || std::ranges::count_if(attempt.ranks, is_recorded) < 2) return paragraphs;
+  if (attempt.no_straggler) {
+    paragraphs.push_back(line(*attempt.no_straggler));
+  } else if (std::ranges::none_of(attempt.ranks, has_steps)) {
+    paragraphs.push_back(line("No steps are marked, so the ranks' steps were not compared."));
+  }
+  return paragraphs;
+}
+
+std::string describe_absent(const std::vector<RankResult>& ranks) {
+  std::vector<int> absent;
+  for (const RankResult& rank : ranks) {
+    if (!is_recorded(rank)) absent.push_back(rank.rank);
+  }
+  if (absent.empty()) return "";
+  return fmt::format(" Rank{} {} {} absent.", absent.size() == 1 ? "" : "s",
+                     base::format_ranks(absent), absent.size() == 1 ? "is" : "are");
+}
+
+std::string describe_losses(const std::vector<RankResult>& ranks, bool is_imported) {
   std::uint64_t dropped = 0;
   std::vector<int> dropping;
   std::vector<int> unknown;
@@ -77,12 +111,16 @@ std::string describe_losses(const std::vector<RankResult>& ranks) {
   if (dropped > 0)
     text += fmt::format(", {} dropped {}", base::counted(dropped, "event"), on(dropping));
   if (!unknown.empty()) text += fmt::format(", an unknown number of events lost {}", on(unknown));
-  return text.empty() && std::ranges::any_of(ranks, is_recorded) ? ", no events dropped" : text;
+  // A trace does not say what its profiler dropped.
+  return text.empty() && !is_imported && std::ranges::any_of(ranks, is_recorded)
+             ? ", no events dropped"
+             : text;
 }
 
 std::string closing_lines(const analysis::Result& result,
                           const std::optional<std::string>& location) {
-  std::string text = capture_lines(result.captures);
+  const bool is_imported = result.job.is_imported;
+  std::string text = is_imported ? "" : capture_lines(result.captures);
   for (std::size_t i = 0; i < std::min(result.notes.size(), max_notes); ++i)
     text += line(result.notes[i]);
   if (result.notes.size() > max_notes) {
@@ -94,9 +132,10 @@ std::string closing_lines(const analysis::Result& result,
   if (result.is_live) last += "The job is still running. ";
   if (result.job.interrupted_ns) last += "The job was told to end. ";
   if (!ranks.empty()) {
-    last += fmt::format("{} of {} recorded{}.",
-                        base::format_count(std::ranges::count_if(ranks, is_recorded)),
-                        base::counted(ranks.size(), "rank"), describe_losses(ranks));
+    last += fmt::format(
+        "{} of {} {}{}.{}", base::format_count(std::ranges::count_if(ranks, is_recorded)),
+        base::counted(ranks.size(), "rank"), is_imported ? "read" : "recorded",
+        describe_losses(ranks, is_imported), is_imported ? describe_absent(ranks) : "");
   }
   if (!last.empty()) text += line(last);
   if (location) text += fmt::format("Report: {}\n", base::printable(*location));
@@ -107,10 +146,14 @@ std::string closing_lines(const analysis::Result& result,
 
 std::string terminal_summary(const analysis::Result& result,
                              const std::optional<std::string>& location) {
-  std::vector<std::string> paragraphs = answers(result);
+  std::vector<std::string> paragraphs =
+      result.job.is_imported ? answers_from_traces(result.main) : answers(result);
   paragraphs.push_back(step_table(result.main));
+  paragraphs.push_back(gpu_table(result.main));
   paragraphs.push_back(throughput_lines(result));
   paragraphs.push_back(reading_lines(result.main));
+  paragraphs.push_back(longest_kernels(result.main));
+  paragraphs.push_back(longest_collectives(result.main));
   paragraphs.push_back(longest_ranges(result.main));
   paragraphs.push_back(closing_lines(result, location));
   std::erase(paragraphs, "");

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "analysis/gpu_detail.hpp"
+#include "base/clock.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 
@@ -16,14 +18,6 @@ using analysis::Stats;
 constexpr std::size_t max_rank_rows = 8;
 constexpr std::size_t max_range_rows = 4;
 constexpr std::size_t max_capture_lines = 3;
-
-std::vector<const RankResult*> ranks_with_steps(const analysis::AttemptResult& attempt) {
-  std::vector<const RankResult*> ranks;
-  for (const RankResult& rank : attempt.ranks) {
-    if (rank.steps) ranks.push_back(&rank);
-  }
-  return ranks;
-}
 
 void keep_telling_ranks(std::vector<const RankResult*>& ranks,
                         const std::vector<analysis::Finding>& findings) {
@@ -73,6 +67,19 @@ std::string describe_capture(const analysis::CaptureResult& result) {
 
 }  // namespace
 
+ShownRanks telling_ranks(const analysis::AttemptResult& attempt,
+                         bool (*has_data)(const RankResult&)) {
+  ShownRanks shown;
+  for (const RankResult& rank : attempt.ranks) {
+    if (has_data(rank)) shown.ranks.push_back(&rank);
+  }
+  const std::size_t all_ranks = shown.ranks.size();
+  keep_telling_ranks(shown.ranks, attempt.findings);
+  if (const std::size_t hidden = all_ranks - shown.ranks.size())
+    shown.rest = fmt::format("and {}\n", base::counted(hidden, "more rank"));
+  return shown;
+}
+
 std::string capture_lines(const std::vector<analysis::CaptureResult>& captures) {
   std::string text;
   for (std::size_t i = 0; i < std::min(captures.size(), max_capture_lines); ++i) {
@@ -89,10 +96,9 @@ std::string capture_lines(const std::vector<analysis::CaptureResult>& captures) 
 }
 
 std::string step_table(const analysis::AttemptResult& attempt) {
-  std::vector<const RankResult*> ranks = ranks_with_steps(attempt);
+  const auto [ranks, rest] =
+      telling_ranks(attempt, [](const RankResult& rank) { return rank.steps.has_value(); });
   if (ranks.empty()) return "";
-  const std::size_t all_ranks = ranks.size();
-  keep_telling_ranks(ranks, attempt.findings);
 
   // One unit for the whole table, so that columns can be compared at a glance.
   double longest = 0;
@@ -106,20 +112,24 @@ std::string step_table(const analysis::AttemptResult& attempt) {
     return stats ? fmt::format("{:.{}f}", stats->median * factor, decimals) : "-";
   };
 
-  const bool has_phases = std::ranges::any_of(
-      ranks, [](const RankResult* rank) { return rank->phases[model::data].has_value(); });
+  // Without phases, a GPU's kernels may still tell the waiting from the rest.
+  constexpr std::array headings{"data", "forward", "backward", "optimizer", "wait", "other"};
+  std::size_t first_phase = headings.size();
+  for (const RankResult* rank : ranks) {
+    for (const model::Phase phase : {model::data, model::comm_wait}) {
+      if (rank->phases[phase]) first_phase = std::min<std::size_t>(first_phase, phase);
+    }
+  }
   std::vector<base::Row> rows{{"rank", "steps", "median"}};
-  if (has_phases)
-    rows[0].insert(rows[0].end(), {"data", "forward", "backward", "optimizer", "wait", "other"});
+  rows[0].insert(rows[0].end(), headings.begin() + first_phase, headings.end());
   for (const RankResult* rank : ranks) {
     rows.push_back({std::to_string(rank->rank),
                     base::format_count(rank->steps.value_or(Stats{}).count),
                     fmt::format("{} {}", cell(rank->steps), unit)});
-    if (has_phases) std::ranges::transform(rank->phases, std::back_inserter(rows.back()), cell);
+    std::ranges::transform(std::span(rank->phases).subspan(first_phase),
+                           std::back_inserter(rows.back()), cell);
   }
-  const std::size_t hidden = all_ranks - ranks.size();
-  return base::format_table(rows, ">>>>>>>>>") +
-         (hidden == 0 ? "" : fmt::format("and {}\n", base::counted(hidden, "more rank")));
+  return base::format_table(rows, ">>>>>>>>>") + rest;
 }
 
 std::string longest_ranges(const analysis::AttemptResult& attempt) {
@@ -133,18 +143,27 @@ std::string longest_ranges(const analysis::AttemptResult& attempt) {
     }
   }
   if (sums.empty()) return "";
+  std::map<std::string_view, std::int64_t> gpu_ns;
+  for (const RankResult& rank : attempt.ranks) {
+    if (!rank.gpu.detail) continue;
+    for (const auto& range : rank.gpu.detail->ranges) gpu_ns[range.name] += range.total_ns;
+  }
   std::vector<std::pair<std::string_view, Stats>> longest(sums.begin(), sums.end());
   std::ranges::stable_sort(longest, std::greater{},
                            [](const auto& entry) { return entry.second.total; });
   longest.resize(std::min(longest.size(), max_range_rows));
 
   std::vector<base::Row> rows{{"range or timer, all ranks", "count", "mean", "total"}};
+  if (!gpu_ns.empty()) rows[0].emplace_back("on GPU");
   for (const auto& [name, sum] : longest) {
     rows.push_back({std::string(name), base::format_count(sum.count),
                     base::format_seconds(sum.total / static_cast<double>(sum.count)),
                     base::format_seconds(sum.total)});
+    if (gpu_ns.empty()) continue;
+    rows.back().push_back(
+        gpu_ns.contains(name) ? base::format_seconds(base::to_seconds(gpu_ns[name])) : "-");
   }
-  return base::format_table(rows, "<>>>");
+  return base::format_table(rows, "<>>>>");
 }
 
 }  // namespace trainprof::report

@@ -5,7 +5,16 @@
 
 namespace trainprof::report {
 
-// A few ranks' median step and phases: those at fault, and others to compare them with.
+struct ShownRanks {
+  std::vector<const analysis::RankResult*> ranks;
+  std::string rest;  // a line that counts the others
+};
+
+// The few ranks that a table shows: those at fault, and others to compare them with.
+ShownRanks telling_ranks(const analysis::AttemptResult& attempt,
+                         bool (*has_data)(const analysis::RankResult&));
+
+// A few ranks' median step and phases.
 std::string step_table(const analysis::AttemptResult& attempt);
 
 // A line for each of the first few captures; none for one that simply lasted the whole job.

@@ -1,17 +1,17 @@
-#include "analysis/gpu_kernel_names.hpp"
+#include "model/gpu_kernel_names.hpp"
 
 #include <algorithm>
 #include <array>
 #include <string>
 
-namespace trainprof::analysis {
+namespace trainprof::model {
 namespace {
 
-using enum model::CollectiveKind;
+using enum CollectiveKind;
 
 struct Spelling {
   std::string_view letters;
-  model::CollectiveKind kind;
+  CollectiveKind kind;
   bool needs_library;  // compute kernels use this word too
 };
 
@@ -45,7 +45,7 @@ std::string_view without_arguments(std::string_view kernel) {
   return kernel.substr(0, end);
 }
 
-std::optional<model::CollectiveKind> collective_in_name(std::string_view kernel) {
+std::optional<CollectiveKind> collective_in_name(std::string_view kernel) {
   std::string letters(without_arguments(kernel));
   for (char& letter : letters) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
@@ -60,4 +60,4 @@ std::optional<model::CollectiveKind> collective_in_name(std::string_view kernel)
   return is_of_library ? std::optional(unknown) : std::nullopt;
 }
 
-}  // namespace trainprof::analysis
+}  // namespace trainprof::model

@@ -1,0 +1,137 @@
+#include "analysis/gpu_across.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "analysis/collective_lanes.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+// A lane without a group's name is tried against this many groups, which keeps the time linear.
+constexpr std::size_t max_groups_tried = 256;
+
+using Group = std::vector<Lane>;  // by rank
+
+std::vector<Group> find_groups(AttemptResult& attempt) {
+  const bool with_whole_streams = std::ranges::any_of(attempt.ranks, [](const RankResult& rank) {
+    return rank.gpu.detail && has_mixed_stream(*rank.gpu.detail);
+  });
+  std::map<std::pair<std::string, std::string>, std::vector<Group>> by_label;
+  for (RankResult& rank : attempt.ranks) {
+    if (!rank.gpu.detail) continue;
+    for (Lane& lane : lanes_of(rank.rank, *rank.gpu.detail, with_whole_streams)) {
+      const GroupLabel& label = lane.label();
+      const bool is_named = !label.name.empty();
+      std::vector<Group>& alike = by_label[{label.name, is_named ? "" : label.description}];
+      auto tried = alike | std::views::reverse | std::views::take(max_groups_tried);
+      const auto found = std::ranges::find_if(tried, [&](const Group& group) {
+        return group.back().rank != lane.rank && (is_named || is_in_lockstep(group.front(), lane));
+      });
+      (found == tried.end() ? alike.emplace_back() : *found).push_back(std::move(lane));
+    }
+  }
+  std::vector<Group> groups;
+  for (auto& [label, alike] : by_label) std::ranges::move(alike, std::back_inserter(groups));
+  std::erase_if(groups, [](const Group& group) { return group.size() < 2; });
+  return groups;
+}
+
+class GroupTotals {
+ public:
+  GroupTotals(const Group& group, bool has_every_rank) : group_(group), label_(group[0].label()) {
+    if (!label_.size && !label_.name.empty() && has_every_rank) label_.size = group.size();
+  }
+
+  // One kernel of each member.
+  void add(std::span<const CommKernel* const> kernels) {
+    const CommKernel* told = nullptr;
+    for (std::size_t member = 0; member < kernels.size(); ++member) {
+      const Lane::Role role = group_[member].role_of(*kernels[member]);
+      if (role == Lane::foreign) return;
+      if (role == Lane::own && told == nullptr) told = kernels[member];
+    }
+    if (told == nullptr && std::ranges::any_of(group_, &Lane::has_foreign)) return;
+    if (told == nullptr) told = kernels.front();
+
+    const auto last = static_cast<std::size_t>(
+        std::ranges::min_element(kernels, {}, &CommKernel::duration_ns) - kernels.begin());
+    const std::int64_t transfer_ns = kernels[last]->duration_ns;
+    std::int64_t wait_ns = 0;
+    for (std::size_t member = 0; member < kernels.size(); ++member) {
+      Lateness& lateness = group_[member].detail->lateness;
+      ++lateness.matched;
+      lateness.transfer_ns += transfer_ns;
+      lateness.wait_ns += kernels[member]->duration_ns - transfer_ns;
+      wait_ns += kernels[member]->duration_ns - transfer_ns;
+    }
+    Lateness& of_last = group_[last].detail->lateness;
+    of_last.times_last += wait_ns > 0 ? 1 : 0;
+    of_last.caused_wait_ns += wait_ns / (std::ssize(kernels) - 1);
+
+    OfKind& total = kinds_[told->kind];
+    total.traffic.add(
+        told->bytes == CommKernel::unknown ? std::nullopt : std::optional(told->bytes),
+        transfer_ns);
+    total.wait_ns += wait_ns;
+    total.wait_ns_by_last[group_[last].rank] += wait_ns;
+  }
+
+  void finish(std::vector<MatchedCollectives>& into) const {
+    for (const auto& [kind, total] : kinds_) {
+      MatchedCollectives& matched = into.emplace_back(MatchedCollectives{
+          {kind, label_, total.traffic}, {}, label_.name.empty(), total.wait_ns, std::nullopt});
+      for (const Lane& lane : group_) matched.ranks.push_back(lane.rank);
+      for (const auto& [rank, wait_ns] : total.wait_ns_by_last) {
+        if (wait_ns > total.wait_ns / 2) matched.latest_rank = rank;
+      }
+    }
+  }
+
+ private:
+  struct OfKind {
+    Traffic traffic;
+    std::int64_t wait_ns = 0;
+    std::map<int, std::int64_t> wait_ns_by_last;
+  };
+
+  const Group& group_;
+  GroupLabel label_;
+  std::map<model::CollectiveKind, OfKind> kinds_;
+};
+
+// Only a collective that every member has counts: the one that lacks it may be the late one.
+void match_group(const Group& group, bool has_every_rank, std::vector<MatchedCollectives>& into) {
+  std::vector<std::vector<const CommKernel*>> by_member{group.front().kernels};
+  for (const Lane& lane : std::span(group).subspan(1))
+    by_member.push_back(pair_up(group.front(), lane));
+  GroupTotals totals(group, has_every_rank);
+  std::vector<const CommKernel*> kernels(group.size());
+  for (std::size_t index = 0; index < by_member.front().size(); ++index) {
+    for (std::size_t member = 0; member < group.size(); ++member)
+      kernels[member] = by_member[member][index];
+    if (std::ranges::count(kernels, nullptr) == 0) totals.add(kernels);
+  }
+  totals.finish(into);
+}
+
+}  // namespace
+
+void compare_gpus(AttemptResult& attempt) {
+  const bool has_every_rank = std::ranges::all_of(attempt.ranks, [&](const RankResult& rank) {
+    return rank.gpu.times && rank.gpu.detail->world_size == std::ssize(attempt.ranks);
+  });
+  CollectivesAcross across;
+  for (const Group& group : find_groups(attempt))
+    match_group(group, has_every_rank, across.matched);
+  std::ranges::stable_sort(across.matched, std::greater{}, [](const MatchedCollectives& each) {
+    return each.traffic.total_ns + each.wait_ns / std::ssize(each.ranks);
+  });
+  if (!across.matched.empty())
+    attempt.gpu.collectives = std::make_shared<CollectivesAcross>(std::move(across));
+  for (RankResult& rank : attempt.ranks) {
+    if (rank.gpu.detail) rank.gpu.detail->comm_kernels = std::vector<CommKernel>();
+  }
+}
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,121 @@
+// The finer results of GPU analysis. docs/gpu-analysis.md defines each figure.
+#pragma once
+
+#include "analysis/gpu_result.hpp"
+#include "analysis/statistics.hpp"
+#include "model/events.hpp"
+
+namespace trainprof::analysis {
+
+struct GpuStep {
+  std::uint64_t number = 0;
+  GpuTimes times;
+};
+
+// The work that was launched while a range of this name was open.
+struct RangeOnGpu {
+  std::string name;
+  std::uint64_t events = 0;
+  std::int64_t total_ns = 0;
+};
+
+// Each text is empty if it is unknown.
+struct GroupLabel {
+  std::string name;  // or else its members
+  std::string description;
+  std::optional<std::uint32_t> size;
+
+  bool is_known() const { return !name.empty() || !description.empty(); }
+  auto operator<=>(const GroupLabel&) const = default;
+};
+
+// Sums over collectives of one kind, of which any may lack a size or a time.
+struct Traffic {
+  std::uint64_t count = 0;
+  std::uint64_t sized_count = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t timed_count = 0;
+  std::int64_t total_ns = 0;
+  std::uint64_t rated_bytes = 0;  // of those that have both
+  std::int64_t rated_ns = 0;
+
+  void add(std::optional<std::uint64_t> size, std::optional<std::int64_t> duration_ns);
+  // Bytes a second, as nccl-tests defines it.
+  std::optional<double> bus_bandwidth(model::CollectiveKind kind,
+                                      std::optional<std::uint32_t> group_size) const;
+};
+
+struct CollectiveTotal {
+  model::CollectiveKind kind = model::CollectiveKind::unknown;
+  GroupLabel group;
+  Traffic traffic;
+};
+
+// A communication kernel, as far as matching it with other ranks' needs.
+struct CommKernel {
+  static constexpr std::uint64_t unknown = UINT64_MAX;
+  static constexpr std::uint32_t no_group = 0;
+
+  std::int64_t end_ns = 0;
+  std::int64_t duration_ns = 0;
+  std::uint64_t step = unknown;
+  std::uint64_t sequence = unknown;
+  std::uint64_t bytes = unknown;
+  model::StreamId capture = 0;
+  std::uint32_t stream = 0;
+  std::uint32_t group = no_group;  // its place in GpuDetail::groups
+  model::CollectiveKind kind = model::CollectiveKind::unknown;
+  model::CollectiveKind named_kind = model::CollectiveKind::unknown;  // by the kernel's name alone
+};
+
+// A rank's part in the collectives that were matched across ranks.
+struct Lateness {
+  std::uint64_t matched = 0;
+  std::int64_t transfer_ns = 0;
+  std::int64_t wait_ns = 0;
+  std::uint64_t times_last = 0;
+  std::int64_t caused_wait_ns = 0;  // the others' mean wait, where this rank came last
+};
+
+struct GpuDetail {
+  static constexpr std::size_t max_listed_steps = 2'000;
+  static constexpr std::size_t max_comm_kernels = 50'000;
+
+  std::vector<GpuStep> steps;  // the first of those with GPU events
+  std::uint64_t step_count = 0;
+  std::uint64_t events_outside_steps = 0;
+  std::uint64_t events_without_launch = 0;
+  std::optional<Stats> launch_delay;
+  std::vector<RangeOnGpu> ranges;            // longest first
+  std::vector<CollectiveTotal> collectives;  // longest first
+  Lateness lateness;
+
+  // For compare_gpus, which empties the kernels.
+  std::optional<int> world_size;
+  std::vector<GroupLabel> groups{GroupLabel{}};
+  std::vector<CommKernel> comm_kernels;  // the first ones, in order of launch
+};
+
+// Collectives of one kind that were found on each of these ranks. Their time is transfer alone.
+struct MatchedCollectives : CollectiveTotal {
+  std::vector<int> ranks;
+  bool is_inferred = false;  // the ranks were grouped because their kernels end together
+  std::int64_t wait_ns = 0;  // of all of the ranks together
+  std::optional<int> latest_rank;
+};
+
+struct CollectivesAcross {
+  std::vector<MatchedCollectives> matched;  // longest first
+};
+
+inline std::span<const CollectiveTotal> collectives_of(const GpuResult& rank) {
+  return rank.detail ? rank.detail->collectives : std::span<const CollectiveTotal>();
+}
+
+inline std::span<const MatchedCollectives> collectives_of(const GpuAcross& across) {
+  return across.collectives ? across.collectives->matched : std::span<const MatchedCollectives>();
+}
+
+std::string_view name_of(model::CollectiveKind kind);
+
+}  // namespace trainprof::analysis

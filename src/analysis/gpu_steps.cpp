@@ -1,0 +1,111 @@
+#include "analysis/gpu_steps.hpp"
+
+#include <numeric>
+
+#include "analysis/gpu_sweep.hpp"
+#include "analysis/step_summary.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+// Gives each step as one part.
+void for_each_step(GpuRecords& records, const auto& visit) {
+  for (auto parts = records.steps.read(); parts;) {
+    model::StepPart step = parts->part;
+    for (parts.advance(); parts && parts->part.number == step.number; parts.advance()) {
+      const model::StepPart& part = parts->part;
+      step.end_ns = std::max(step.end_ns, part.end_ns);
+      step.tokens += part.tokens;
+      for (std::size_t phase = 0; phase < step.phase_ns.size(); ++phase)
+        step.phase_ns[phase] += part.phase_ns[phase];
+    }
+    visit(step);
+  }
+}
+
+// In order, and apart.
+std::vector<GpuRecords::Period> merged_periods(const GpuRecords& records) {
+  std::vector<GpuRecords::Period> periods;
+  for (const auto& [capture, period] : records.periods) {
+    if (period.first <= period.second) periods.push_back(period);
+  }
+  std::ranges::sort(periods);
+  std::vector<GpuRecords::Period> merged;
+  for (const auto& period : periods) {
+    if (merged.empty() || merged.back().second < period.first) merged.push_back(period);
+    merged.back().second = std::max(merged.back().second, period.second);
+  }
+  return merged;
+}
+
+}  // namespace
+
+GpuSteps::GpuSteps(GpuRecords& records) : records_(records) {
+  const std::vector<GpuRecords::Period> periods = merged_periods(records);
+  for_each_step(records, [&](const model::StepPart& step) {
+    const auto period =
+        std::ranges::lower_bound(periods, step.begin_ns, {}, &GpuRecords::Period::second);
+    if (period == periods.end() || step.end_ns <= std::max(period->first, step.begin_ns)) return;
+    has_left_out_steps_ = entries_.size() == max_steps;
+    if (!has_left_out_steps_) entries_.push_back({step.begin_ns, step.end_ns, {step.number, {}}});
+  });
+  std::ranges::stable_sort(entries_, {}, &Entry::begin_ns);
+  for (std::size_t next = 1; next < entries_.size(); ++next)
+    entries_[next - 1].end_ns = std::min(entries_[next - 1].end_ns, entries_[next].begin_ns);
+}
+
+GpuStep* GpuSteps::at(std::int64_t time_ns) {
+  if (entries_.empty() || time_ns < entries_.front().begin_ns) return nullptr;
+  if (time_ns < entries_[latest_].begin_ns || time_ns >= entries_[latest_].end_ns) {
+    const auto after = std::ranges::upper_bound(entries_, time_ns, {}, &Entry::begin_ns);
+    latest_ = static_cast<std::size_t>(after - entries_.begin()) - 1;
+  }
+  return time_ns < entries_[latest_].end_ns ? &entries_[latest_].step : nullptr;
+}
+
+void GpuSteps::finish(GpuDetail& detail, GpuTimes& whole) const {
+  for (const Entry& entry : entries_) {
+    if (entry.step.times.events == 0) continue;
+    whole += entry.step.times;
+    if (++detail.step_count <= GpuDetail::max_listed_steps) detail.steps.push_back(entry.step);
+  }
+}
+
+void GpuSteps::correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows) {
+  CapturedStepFinder no_captures({});
+  std::optional<StepSummary> summary;
+  for_each_step(records_, [&](model::StepPart step) {
+    if (!summary) summary.emplace(step.source, sampling, no_captures);
+    const GpuStep* found = at(step.begin_ns);
+    if (found != nullptr && found->number == step.number && found->times.events > 0)
+      set_wait(step, found->times.exposed_comm_ns);
+    step.has_phases = true;
+    summary->add(step);
+  });
+  if (!summary) return;
+  RankResult corrected{.total_time = result.total_time};
+  const bool has_phases = rows.has_phases;
+  summary->finish(corrected, rows);
+  rows.has_phases = has_phases;
+  for (std::size_t phase = has_phases ? 0 : model::comm_wait; phase < result.phases.size(); ++phase)
+    result.phases[phase] = corrected.phases[phase];
+}
+
+// Where the host sat out the wait is not known. It is taken from time in no phase, then from the
+// phases that use the GPU by their lengths, and from loading data last.
+void set_wait(model::StepPart& step, std::int64_t wait_ns) {
+  auto& phase_ns = step.phase_ns;
+  const std::int64_t length_ns = std::max<std::int64_t>(0, step.end_ns - step.begin_ns);
+  phase_ns[model::comm_wait] = std::min(wait_ns, length_ns);
+  std::int64_t room_ns = length_ns - phase_ns[model::comm_wait];
+  phase_ns[model::data] = std::min(phase_ns[model::data], room_ns);
+  room_ns -= phase_ns[model::data];
+
+  const std::span on_gpu(&phase_ns[model::forward], &phase_ns[model::comm_wait]);
+  const std::int64_t claimed_ns = std::accumulate(on_gpu.begin(), on_gpu.end(), std::int64_t{0});
+  if (claimed_ns <= room_ns) return;
+  for (std::int64_t& ns : on_gpu)
+    ns = static_cast<std::int64_t>(static_cast<long double>(ns) * room_ns / claimed_ns);
+}
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,45 @@
+// A process's steps as accounts for its GPU's time, and its phases in the light of them.
+#pragma once
+
+#include "analysis/gpu_detail.hpp"
+#include "analysis/gpu_records.hpp"
+#include "analysis/result.hpp"
+#include "analysis/step_table.hpp"
+
+namespace trainprof::analysis {
+
+class GpuSteps {
+ public:
+  static constexpr std::size_t max_steps = 500'000;
+
+  explicit GpuSteps(GpuRecords& records);
+
+  // The step that was under way, or null. It stays where it is.
+  GpuStep* at(std::int64_t time_ns);
+
+  // Adds the steps to `detail`, and their times to `whole`.
+  void finish(GpuDetail& detail, GpuTimes& whole) const;
+
+  bool has_left_out_steps() const { return has_left_out_steps_; }
+
+  // The host runs ahead of the GPU and waits wherever it next needs a result, so its own times do
+  // not tell work from waiting. This makes `comm_wait` the GPU's exposed communication instead.
+  void correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows);
+
+ private:
+  struct Entry {
+    std::int64_t begin_ns;
+    std::int64_t end_ns;
+    GpuStep step;
+  };
+
+  GpuRecords& records_;
+  std::vector<Entry> entries_;  // those during captures, by time
+  std::size_t latest_ = 0;
+  bool has_left_out_steps_ = false;
+};
+
+// Sets the step's wait, and keeps its phases within its length.
+void set_wait(model::StepPart& step, std::int64_t wait_ns);
+
+}  // namespace trainprof::analysis

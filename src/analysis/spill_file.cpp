@@ -1,0 +1,44 @@
+#include "analysis/spill_file.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "base/error.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+base::Fd make_nameless_file() {
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = folder != nullptr && *folder != 0 ? folder : "/tmp";
+  path += "/trainprof-XXXXXX";
+  base::Fd file(::mkostemp(path.data(), O_CLOEXEC));
+  if (file) ::unlink(path.c_str());
+  return file;
+}
+
+// Writing past `ulimit -f` would raise SIGXFSZ.
+bool is_allowed(std::uint64_t size) {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> SpillFile::append(std::string_view bytes) {
+  if (!file_ && !has_failed_) file_ = make_nameless_file();
+  has_failed_ = has_failed_ || !file_ || !is_allowed(size_ + bytes.size()) ||
+                !base::write_all(file_.get(), bytes);
+  if (has_failed_) return std::nullopt;
+  return std::exchange(size_, size_ + bytes.size());
+}
+
+void SpillFile::read(std::span<char> into, std::uint64_t offset) const {
+  if (base::read_at(file_.get(), into, offset) != into.size())
+    throw base::Error("cannot read back a temporary file; set TMPDIR to a folder on a sound disk");
+}
+
+}  // namespace trainprof::analysis

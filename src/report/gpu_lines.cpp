@@ -1,0 +1,179 @@
+#include "report/gpu_lines.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/gpu_detail.hpp"
+#include "analysis/gpu_sweep.hpp"
+#include "base/clock.hpp"
+#include "base/table.hpp"
+#include "base/text.hpp"
+#include "report/gpu_figures.hpp"
+#include "report/terminal_tables.hpp"
+
+namespace trainprof::report {
+namespace {
+
+using namespace analysis;
+
+constexpr std::size_t max_rows = 3;
+
+// A smaller share of the time is not worth a sentence.
+constexpr double notable_share = 0.05;
+
+double share_of(std::int64_t part_ns, std::int64_t whole_ns) {
+  return static_cast<double>(part_ns) / static_cast<double>(whole_ns);
+}
+
+// A kind of work that never ran was not measured, and a little of it is not none.
+std::string percent(std::int64_t part_ns, std::int64_t whole_ns, bool is_measured = true) {
+  if (!is_measured || whole_ns <= 0) return "-";
+  const double share = share_of(part_ns, whole_ns);
+  return part_ns > 0 && share < 0.005 ? "<1%" : fmt::format("{:.0f}%", 100 * share);
+}
+
+std::string duration(std::int64_t ns) { return base::format_seconds(base::to_seconds(ns)); }
+
+template <typename Key, typename Sum>
+std::vector<std::pair<Key, Sum>> longest_of(const std::map<Key, Sum>& sums) {
+  std::vector<std::pair<Key, Sum>> longest(sums.begin(), sums.end());
+  std::ranges::stable_sort(longest, std::greater{},
+                           [](const auto& entry) { return entry.second.total_ns; });
+  longest.resize(std::min(longest.size(), max_rows));
+  return longest;
+}
+
+// Groups with one description, such as each stage's data-parallel group, share a row.
+struct CollectiveRow {
+  std::uint64_t count = 0;
+  std::int64_t total_ns = 0;
+  std::int64_t matched_ns = 0;
+  std::int64_t wait_ns = 0;
+
+  struct Rate {
+    double bytes = 0;
+    double seconds = 0;
+
+    void add(const CollectiveTotal& total) {
+      const auto rate = total.traffic.bus_bandwidth(total.kind, total.group.size);
+      if (!rate) return;
+      bytes += *rate * base::to_seconds(total.traffic.rated_ns);
+      seconds += base::to_seconds(total.traffic.rated_ns);
+    }
+  } of_kernels, of_transfer;
+
+  std::string bandwidth() const {
+    const Rate& rate = of_transfer.seconds > 0 ? of_transfer : of_kernels;
+    if (rate.seconds <= 0) return "-";
+    const double gigabytes = rate.bytes / rate.seconds / 1e9;
+    return gigabytes < 0.05 ? "<0.1" : fmt::format("{:.{}f}", gigabytes, gigabytes < 10 ? 1 : 0);
+  }
+};
+
+}  // namespace
+
+std::string gpu_verdict(const AttemptResult& attempt) {
+  GpuTimes sum;
+  int ranks = 0;
+  for (const RankResult& rank : attempt.ranks) {
+    if (rank.gpu.times) sum += *rank.gpu.times;
+    ranks += rank.gpu.times ? 1 : 0;
+  }
+  const std::int64_t span_ns = sum.span_ns();
+  if (span_ns == 0) return "";
+  const auto is_notable = [&](std::int64_t ns) { return share_of(ns, span_ns) >= notable_share; };
+  const bool is_one = ranks == 1;
+  std::vector<std::pair<std::int64_t, std::string>> losses{
+      {sum.idle_ns,
+       fmt::format(" {} idle for {}{}.", is_one ? "It is" : "They are",
+                   percent(sum.idle_ns, span_ns),
+                   sum.host_wait_ns > sum.idle_ns / 2 ? ", mostly waiting for the host" : "")},
+      {sum.exposed_comm_ns, fmt::format(" Communication that no compute hides takes {}.",
+                                        percent(sum.exposed_comm_ns, span_ns))},
+      {sum.exposed_memory_ns,
+       fmt::format(" Copies and memsets take {}.", percent(sum.exposed_memory_ns, span_ns))}};
+  std::ranges::sort(losses, std::greater{});
+  const std::string_view subject = is_one ? "The GPU" : "The GPUs";
+  std::string text = sum.compute_ns == 0
+                         ? fmt::format("{} ran no compute kernel.", subject)
+                         : fmt::format("{} compute{} for {} of the time.", subject,
+                                       is_one ? "s" : "", percent(sum.compute_ns, span_ns));
+  for (const auto& [ns, sentence] : losses) text += is_notable(ns) ? sentence : "";
+  return base::wrapped(text);
+}
+
+std::string gpu_table(const AttemptResult& attempt) {
+  const ShownRanks shown =
+      telling_ranks(attempt, [](const RankResult& rank) { return rank.gpu.times.has_value(); });
+  if (shown.ranks.empty()) return "";
+  std::vector<base::Row> rows{
+      {"rank", "GPU span", "compute", "exposed comm", "memory", "idle", "(for host)", "overlap"}};
+  for (const RankResult* rank : shown.ranks) {
+    const GpuTimes& times = *rank->gpu.times;
+    const std::int64_t span_ns = times.span_ns();
+    rows.push_back({std::to_string(rank->rank), duration(span_ns),
+                    percent(times.compute_ns, span_ns, times.compute_ns > 0),
+                    percent(times.exposed_comm_ns, span_ns, times.comm_ns > 0),
+                    percent(times.exposed_memory_ns, span_ns, times.memory_ns > 0),
+                    percent(times.idle_ns, span_ns),
+                    percent(times.host_wait_ns, span_ns, host_wait_of(times).has_value()),
+                    percent(times.comm_ns - times.exposed_comm_ns, times.comm_ns)});
+  }
+  return base::format_table(rows, ">>>>>>>>") + shown.rest;
+}
+
+std::string longest_kernels(const AttemptResult& attempt) {
+  std::map<std::string_view, KernelTotal> sums;
+  for (const RankResult& rank : attempt.ranks) {
+    for (const KernelTotal& kernel : rank.gpu.kernels) {
+      if (kernel.is_comm) continue;
+      KernelTotal& sum = sums[kernel.name];
+      sum.count += kernel.count;
+      sum.total_ns += kernel.total_ns;
+    }
+  }
+  if (sums.empty()) return "";
+  std::vector<base::Row> rows{{"compute kernel, all ranks", "count", "mean", "total"}};
+  for (const auto& [name, sum] : longest_of(sums)) {
+    rows.push_back(
+        {std::string(name.substr(name.starts_with("void ") ? 5 : 0)), base::format_count(sum.count),
+         duration(sum.total_ns / static_cast<std::int64_t>(sum.count)), duration(sum.total_ns)});
+  }
+  return base::format_table(rows, "<>>>", 46);
+}
+
+std::string longest_collectives(const AttemptResult& attempt) {
+  std::map<std::string, CollectiveRow> sums;
+  const auto row_of = [&](const CollectiveTotal& total) -> CollectiveRow& {
+    const GroupLabel& group = total.group;
+    const std::string_view kind = name_of(total.kind);
+    if (!group.is_known()) return sums[std::string(kind)];
+    return sums[fmt::format("{} in {}", kind,
+                            group.description.empty() ? group.name : group.description)];
+  };
+  for (const RankResult& rank : attempt.ranks) {
+    for (const CollectiveTotal& total : collectives_of(rank.gpu)) {
+      CollectiveRow& row = row_of(total);
+      row.count += total.traffic.count;
+      row.total_ns += total.traffic.total_ns;
+      row.of_kernels.add(total);
+    }
+  }
+  for (const MatchedCollectives& matched : collectives_of(attempt.gpu)) {
+    CollectiveRow& row = row_of(matched);
+    row.matched_ns += matched.wait_ns + matched.traffic.total_ns * std::ssize(matched.ranks);
+    row.wait_ns += matched.wait_ns;
+    row.of_transfer.add(matched);
+  }
+  std::erase_if(sums, [](const auto& entry) { return entry.second.total_ns == 0; });
+  if (sums.empty()) return "";
+  std::vector<base::Row> rows{{"collective, all ranks", "count", "total", "waiting", "bus GB/s"}};
+  for (const auto& [name, sum] : longest_of(sums)) {
+    rows.push_back({name, base::format_count(sum.count), duration(sum.total_ns),
+                    percent(sum.wait_ns, sum.matched_ns), sum.bandwidth()});
+  }
+  return base::format_table(rows, "<>>>>", 38);
+}
+
+}  // namespace trainprof::report
