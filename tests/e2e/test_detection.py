@@ -80,6 +80,8 @@ def test_each_trained_token_counts_once(models, case, tokens):
         ("called_in_parts", "params", PARAMS),
         ("embedded_inputs", "params", PARAMS),
         ("compiled", "params", PARAMS),
+        ("copy_evaluated", "params", PARAMS),
+        ("inside_another_module", "params", 2 * PARAMS),
         ("lazy", "params", 4 * 3 + 3),
         ("experts", "params", EMBEDDING + 2 * 5 * BLOCK),
         ("experts", "active_params", EMBEDDING + 2 * 2 * BLOCK),

@@ -36,3 +36,18 @@ def test_without_options_all_ranks_are_data_parallel(trainprof):
     found = layouts(trainprof, 2)[1]
     assert (found["groups"]["dp"], found["coordinates"]["dp"]) == ([0, 1], 1)
     assert found["chunks"] == [[True, True]]
+
+
+def test_each_rank_knows_the_language_model_of_several_modules(trainprof):
+    job = trainprof.folder / "job.yaml"
+    job.write_text(
+        "modules:\n"
+        "  vision: {ranks: 0-1, tp: 2}\n"
+        "  text: {ranks: 2-5, pp: 2, cp: 2}\n"
+        "language_model: text\n"
+    )
+    found = layouts(trainprof, 6, "--config", job)
+    assert [rank["language"] for rank in found] == [[False, 2]] * 2 + [[True, 2]] * 4
+    assert (found[1]["module"], found[1]["groups"]["tp"]) == ("vision", [0, 1])
+    assert (found[5]["groups"]["cp"], found[5]["groups"]["pp"]) == ([4, 5], [3, 5])
+    assert (found[1]["chunks"], found[5]["chunks"]) == ([[True, True]], [[False, True]])

@@ -55,6 +55,12 @@ def only_evaluated():
     Language().eval()(ids())
 
 
+def copy_evaluated():
+    copy = Language().eval()
+    copy(ids())
+    train(Language())
+
+
 def inside_another_module():
     model = Task()
     for _ in range(2):
@@ -160,6 +166,6 @@ observe(
         *(plain, evaluation, trained_in_evaluation_mode, only_evaluated, inside_another_module),
         *(in_a_closure, called_in_parts, embedded_inputs, uneven_lengths, packed, ever_longer),
         *(autocast, half_weights, recomputed, experts, traced, lazy, unfrozen_later, deleted),
-        *(compiled, unreadable_config),
+        *(copy_evaluated, compiled, unreadable_config),
     ]
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 from trainprof import _backward, _mesh_watch, _process
 from trainprof._dynamo import call_uncompiled, never_compiled
-from trainprof._model_facts import Model, attempt, tell_models
+from trainprof._model_facts import Model, tell_models
 from trainprof._probe import native
 from trainprof._tokens import TokenCounter
 
@@ -26,7 +26,7 @@ class _Watch:
         self._tokens = TokenCounter(torch)
         self._models: dict[int, Model] = {}
         self._model_count = 0
-        self._untold: list[Model] = []
+        self._untold: dict[Model, bool] = {}  # whether its last pass was in training mode
         self._has_news = True
         # Of the pass that is under way.
         self._model: Model | None = None
@@ -67,8 +67,12 @@ class _Watch:
             return None
         if model.token_inputs:
             self._tokens.begin_pass()
-        if not model.is_trained and model not in self._untold:
-            self._untold.append(model)
+            if self._untold:  # as with tokens, a pass in evaluation mode was only that
+                self._untold = {
+                    m: mode for m, mode in self._untold.items() if mode or not m.token_inputs
+                }
+        if not model.is_trained:
+            self._untold[model] = module.training
         self._model, self._watched = model, model.watched
         return model
 
@@ -89,7 +93,8 @@ class _Watch:
             self._tell()
 
     def _tell(self) -> None:
-        new, self._untold, self._has_news = self._untold, [], False
+        new = [model for model in self._untold if model.is_alive() or model is self._model]
+        self._untold, self._has_news = {}, False
         old = [model for model in self._models.values() if model.is_trained and model.is_alive()]
         for model in new:
             model.set_trained()
@@ -122,4 +127,4 @@ def hook_job_facts(torch: Any) -> None:
     native.watch_forward(before_module)
     _backward.call_before_backward(before_backward)
     if torch.distributed.is_available():
-        attempt("device meshes", _mesh_watch.hook_meshes, torch)
+        _mesh_watch.hook_meshes_when_imported()

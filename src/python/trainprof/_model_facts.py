@@ -24,7 +24,7 @@ _LAYOUT, _SIZE, _PRECISION = "the parallel layout", "the model's size", "the mod
 _told: dict[str, str] = {}
 
 
-def attempt(what: str, function: Callable[..., T], *args: Any) -> T | None:
+def _attempt(what: str, function: Callable[..., T], *args: Any) -> T | None:
     if _process.has_failed(what):
         return None
     try:
@@ -77,13 +77,13 @@ class Model:
         self.module_ids = frozenset(map(id, module.modules()))
         self.lengths = Lengths()
         self.device_type = parameters[0].device.type if parameters else "cpu"
-        self.layout = attempt(_LAYOUT, _inner_layout, module)
+        self.layout = _attempt(_LAYOUT, _inner_layout, module)
         sizes = self.layout.sizes if self.layout else {}
-        self.counts = attempt(_SIZE, count_parameters, module, sizes)
-        self.precision = attempt(_PRECISION, _precision.declared_precision, module)
-        self.attention = attempt("attention's shape", _model_config.attention_shape, module)
-        self.recomputes = attempt("recomputation", _model_config.recomputes, module)
-        self.token_inputs = attempt("counting tokens", find_token_inputs, module) or {}
+        self.counts = _attempt(_SIZE, count_parameters, module, sizes)
+        self.precision = _attempt(_PRECISION, _precision.declared_precision, module)
+        self.attention = _attempt("attention's shape", _model_config.attention_shape, module)
+        self.recomputes = _attempt("recomputation", _model_config.recomputes, module)
+        self.token_inputs = _attempt("counting tokens", find_token_inputs, module) or {}
         self._watch(_product_module(module))
 
     def _watch(self, *others: int) -> None:
@@ -103,7 +103,7 @@ class Model:
 
     def look_for_autocast(self) -> None:
         if self.precision != "fp8":
-            found = attempt(_PRECISION, _precision.autocast_precision, self.device_type)
+            found = _attempt(_PRECISION, _precision.autocast_precision, self.device_type)
             self.precision = found or self.precision
 
     def size(self) -> int:
@@ -117,7 +117,7 @@ def _words(values: Mapping[str, int]) -> str:
 def tell_models(models: Sequence[Model]) -> None:
     """Tells of the modules that together are what this rank trains."""
     largest = max(models, key=Model.size, default=None)
-    layout = (largest and largest.layout) or attempt(_LAYOUT, live_layout)
+    layout = (largest and largest.layout) or _attempt(_LAYOUT, live_layout)
     if layout is not None:
         tell("layout", _words(layout.sizes))
         tell("layout.coordinates", _words(layout.coordinates))
