@@ -12,7 +12,7 @@
 namespace trainprof::cli {
 
 int report(const Invocation& call) {
-  Inputs inputs = open_inputs(call.paths);
+  Inputs inputs = open_inputs(call.paths, importers::Detail::analysis);
   apply_job_options(call, inputs.run);
   const analysis::Result result = analysis::analyse(inputs.run);
   report::check_selection(result.main.ranks, call.select);

@@ -30,7 +30,7 @@ def describe(error: Exception) -> str:
     return ascii(str(error).partition("\n")[0] or type(error).__name__)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def _capture_mode_exchange() -> Callable[[int], int]:
     import ctypes
     import os

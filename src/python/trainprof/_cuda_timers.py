@@ -145,7 +145,7 @@ def _forget_in_child() -> None:
     _lock, _unfinished = threading.RLock(), {}
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def _watch_process() -> None:
     os.register_at_fork(after_in_child=_forget_in_child)
     atexit.register(_finish_at_exit)
