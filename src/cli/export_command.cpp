@@ -26,13 +26,13 @@ std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) 
 }
 
 std::string describe(const exporters::Written& written, const std::string& output) {
-  const std::string contents =
-      fmt::format("{} {}: {}, {} and {}.", written.ranks.size() == 1 ? "Rank" : "Ranks",
-                  base::format_ranks(written.ranks), base::counted(written.slices, "event"),
-                  base::counted(written.samples, "counter value"),
-                  base::counted(written.arrows, "launch arrow"));
+  std::string contents =
+      fmt::format("{} {}: {}", written.ranks.size() == 1 ? "Rank" : "Ranks",
+                  base::format_ranks(written.ranks), base::counted(written.slices, "event"));
+  if (written.samples > 0) contents += ", " + base::counted(written.samples, "counter value");
+  if (written.arrows > 0) contents += ", " + base::counted(written.arrows, "launch arrow");
   return fmt::format("Wrote {} ({}).\n{}", base::printable(output),
-                     base::format_bytes(written.bytes), base::wrapped(contents));
+                     base::format_bytes(written.bytes), base::wrapped(contents + "."));
 }
 
 }  // namespace

@@ -46,8 +46,8 @@ void note_faults(std::span<const Rank> ranks, std::vector<std::string>& notes) {
     notes.push_back(fmt::format("On {}: {}", ranks_phrase(numbers), note));
   }
   if (lost > 0) {
-    notes.push_back(fmt::format("The recording lacks {} of {}.", base::counted(lost, "event"),
-                                ranks_phrase(losers)));
+    notes.push_back(fmt::format("On {}: {} could not be recorded.", ranks_phrase(losers),
+                                base::counted(lost, "event")));
   }
 }
 
@@ -88,7 +88,7 @@ std::vector<Rank> choose_ranks(const model::RecordedJob& run, const Request& req
 
   notes = run.job.notes;
   if (const std::vector<int> absent = absent_ranks(attempt, request); !absent.empty())
-    notes.push_back(fmt::format("The input lacks {}.", ranks_phrase(absent)));
+    notes.push_back(fmt::format("Nothing of {} is in the input.", ranks_phrase(absent)));
   note_faults(ranks, notes);
   note_other_processes(roster, notes);
   if (layout.misfit) notes.push_back(fmt::format("Stages are unknown: {}.", *layout.misfit));

@@ -27,7 +27,8 @@ WITH owner AS (
 ranked AS (SELECT id, cast(substr(title, instr(title, 'rank ') + 5) AS INT) AS rank FROM owner)
 """
 PERFETTO_SLICES = f"""{RANKED}
-SELECT rank, category, coalesce(name, ''), ts, dur FROM slice JOIN ranked ON ranked.id = track_id"""
+SELECT rank, category, coalesce(nullif(name, '[No name]'), ''), ts, dur
+FROM slice JOIN ranked ON ranked.id = track_id"""
 PERFETTO_ARROWS = f"""{RANKED}
 SELECT rank, a.name, a.ts, b.name, b.ts FROM flow JOIN slice a ON a.id = slice_out
 JOIN slice b ON b.id = slice_in JOIN ranked ON ranked.id = a.track_id"""
@@ -80,7 +81,7 @@ def slices_of_json(path):
 
 
 def _as_parsed(ns):
-    """Perfetto 47 cuts JSON's microseconds off after a multiplication of doubles."""
+    """Perfetto 47 multiplies JSON's durations as doubles, and truncates; 52 rounds."""
     return int(ns / 1000 * 1000.0)
 
 
@@ -92,9 +93,6 @@ def check_all_formats(trainprof, source, *options):
 
     chrome = export(trainprof, source, "all.json.gz", *options)
     assert slices_of_json(chrome) == slices
-    parsed = (
-        Counter((*s[:3], _as_parsed(s[3]), _as_parsed(s[4])) for s in slices.elements()),
-        Counter((*a[:2], _as_parsed(a[2]), a[3], _as_parsed(a[4])) for a in arrows.elements()),
-    )
-    assert from_perfetto(chrome) in (parsed, (slices, arrows))
+    cut = Counter((*each[:4], _as_parsed(each[4])) for each in slices.elements())
+    assert from_perfetto(chrome) in ((cut, arrows), (slices, arrows))
     return database

@@ -86,7 +86,7 @@ def test_ranks_and_steps_narrow_the_export(trainprof):
     run = record(trainprof, "steps:6:3:0", ranks=3, options=["--step-range", "step"])
     result = trainprof("export", run, "-o", "t.sqlite", "--ranks", "0,2-4", "--steps", "2-3,5")
     assert "Ranks 0,2: 30 events" in result.stdout
-    assert "The input lacks ranks 3-4." in result.stderr
+    assert "Nothing of ranks 3-4 is in the input." in result.stderr
     work = "SELECT rank, step, count(*) FROM spans WHERE name = 'work' GROUP BY 1, 2"
     assert rows(trainprof.folder / "t.sqlite", work) == [
         (rank, step, 3) for rank in (0, 2) for step in (2, 3, 5)
@@ -102,7 +102,9 @@ def test_ranks_and_steps_narrow_the_export(trainprof):
 
 def test_any_bytes_in_a_name_give_valid_text(trainprof):
     name = b'a"\\\x01\n\xff\xf4\x90\x80\x80\xc3\xa9{}'
-    run = record(trainprof, os.fsdecode(b"ranges:" + name + b":1"))
+    action = os.fsdecode(b"ranges:" + name + b":1")
+    assert trainprof.run("--", RANK, action, errors="replace").returncode == 0
+    run = trainprof.out
     expected = 'a"\\\x01\n' + "\ufffd" * 5 + "é{}"
     assert [each[2] for each in slices_of_json(export(trainprof, run, "t.json"))] == [expected]
     assert rows(export(trainprof, run, "t.sqlite"), "SELECT name FROM spans") == [(expected,)]
