@@ -31,3 +31,23 @@ function(trainprof_module name)
   target_link_libraries(trainprof_${name} PUBLIC ${module_USES} trainprof_sanitizers
                                           PRIVATE ${module_LIBRARIES})
 endfunction()
+
+# Makes libtrainprof_`name`.so from src/`name`, to be loaded into jobs. It needs libc alone, exports
+# what its exports.map lists, and is never unloaded: handlers for fork and exit point into it.
+function(trainprof_guest name)
+  set(target trainprof_${name})
+  set(exports ${PROJECT_SOURCE_DIR}/src/${name}/exports.map)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  add_library(${target} MODULE ${sources})
+  trainprof_include_root(${target} PRIVATE ${name})
+  target_link_libraries(${target} PRIVATE trainprof_wire Threads::Threads ${CMAKE_DL_LIBS} ${ARGN})
+  target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-plt
+                                           -U_GLIBCXX_ASSERTIONS)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed
+                                        LINKER:-z,defs LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${TRAINPROF_LIB_DIR}
+    LINK_DEPENDS ${exports}
+    CXX_VISIBILITY_PRESET hidden
+    INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endfunction()

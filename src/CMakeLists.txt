@@ -1,7 +1,8 @@
 add_library(trainprof_wire INTERFACE)
 trainprof_include_root(trainprof_wire INTERFACE wire)
 
-add_subdirectory(probe)
+trainprof_guest(probe trainprof_api NVTX3::NVTX3)
+trainprof_guest(cupti)
 add_subdirectory(python)
 
 trainprof_module(base)

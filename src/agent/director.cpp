@@ -79,7 +79,8 @@ model::StreamId Director::start(const StartRequest& request) {
   adopt_new_windows();
   for (const Followed& followed : followed_) {
     const bool is_due = followed.has_begun || followed.capture.opened_by != "steps";
-    if (followed.is_settled) continue;
+    if (followed.is_settled || (followed.backend == Backend::native && followed.capture.end_ns))
+      continue;
     if (!is_due) {
       throw base::Error(
           "capture {} is planned from step {}; start works once the windows of --steps have passed",
@@ -162,12 +163,12 @@ void Director::note_saved(int rank, model::StreamId id, model::SavedCapture save
   has_changed_ = true;
 }
 
-bool Director::accepts(model::StreamId id, std::uint64_t excluded) const {
+bool Director::accepts(model::StreamId id, std::uint64_t excluded, bool owes) const {
   if (id == 0 || id > board_->count()) return false;
   // One that is not followed yet was just opened by a rank, for the planned ranks.
   if (id > followed_.size()) return (excluded & 1) == 0;
   const Followed& followed = followed_[id - 1];
-  return !followed.is_sealed && (excluded >> followed.selection & 1) == 0;
+  return (owes || !followed.is_sealed) && (excluded >> followed.selection & 1) == 0;
 }
 
 std::uint64_t Director::excluded(const model::Identity& identity) const {
@@ -210,9 +211,9 @@ bool Director::awaits_backend() const {
       return followed.capture.end_ns ||
              (window_of(followed).is_held != 0 && window_of(followed).is_wanted != 0);
     }
+    if (followed.backend == Backend::native) return followed.capture.end_ns.has_value();
     const auto since_ns = followed.stopped_ns ? followed.stopped_ns : followed.capture.end_ns;
-    return followed.backend == Backend::torch && since_ns &&
-           wire::now_ns() - *since_ns < torch_patience_ns;
+    return since_ns && wire::now_ns() - *since_ns < torch_patience_ns;
   };
   return std::ranges::any_of(followed_, is_awaited);
 }

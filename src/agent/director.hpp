@@ -20,6 +20,7 @@ struct RankProgress {
   std::uint32_t triggers_ended = 0;
   bool is_in_trigger = false;
   std::uint32_t torch_capture = 0;
+  std::pair<model::StreamId, model::StreamId> unflushed;  // as in model::Process
 };
 
 struct JobProgress {
@@ -52,7 +53,8 @@ class Director {
   void finish(const JobProgress& job, const std::set<std::string>& seen_ranges);
 
   // Whether a process's detail is stored, and a bit for each selection that it is not in.
-  bool accepts(model::StreamId id, std::uint64_t excluded) const;
+  // One that `owes` GPU records may hand them over after the capture's end.
+  bool accepts(model::StreamId id, std::uint64_t excluded, bool owes = false) const;
   std::uint64_t excluded(const model::Identity& identity) const;
   // What a process has said of itself, which may tell of the layout. When that changes who
   // captures, `choice_revision` changes, and processes must be told again.
@@ -62,7 +64,7 @@ class Director {
 
   std::vector<model::Capture> captures() const;  // those that have begun
   std::optional<model::StreamId> open_capture() const;
-  // Whether nsys is at work, or a stopped capture's files may still come.
+  // Whether nsys is at work, or a stopped capture's files or GPU records may still come.
   bool awaits_backend() const;
   bool wants_shutdown() const;
 
@@ -101,6 +103,7 @@ class Director {
   void stop(Followed& followed, const std::string& closed_by, bool must_cut);
   bool has_everyone_left(Followed& followed, const JobProgress& job) const;
   void drive_nsys(Followed& followed, const JobProgress& job);
+  bool awaits_gpu(const Followed& followed, const JobProgress& job) const;
   void settle(Followed& followed, const JobProgress& job);
   bool is_chosen(const Followed& followed, int rank) const;
 

@@ -15,6 +15,11 @@ using wire::Opener;
 // How long a window waits for ranks that have not connected, or may never make its trigger.
 constexpr std::int64_t latecomer_ns = 3 * base::ns_per_second;
 
+// For a rank to hand over its GPU records. After a stop it forces them out within two seconds, if
+// it runs at all; after a step's end, the GPU may still have much to do.
+constexpr std::int64_t gpu_stop_patience_ns = 5 * base::ns_per_second;
+constexpr std::int64_t gpu_patience_ns = 30 * base::ns_per_second;
+
 constexpr std::array opener_names{"launch", "steps", "delay", "start", "rank"};
 
 std::optional<std::uint64_t> as_step(wire::StepNumber edge) {
@@ -171,7 +176,19 @@ void Director::drive_nsys(Followed& followed, const JobProgress& job) {
   has_changed_ = true;
 }
 
+bool Director::awaits_gpu(const Followed& followed, const JobProgress& job) const {
+  const model::Capture& capture = followed.capture;
+  const auto owes = [&](const RankProgress& rank) {
+    return !rank.has_ended && rank.unflushed.first <= capture.id &&
+           capture.id <= rank.unflushed.second && is_chosen(followed, rank.rank);
+  };
+  return wire::now_ns() - capture.end_ns.value_or(0) <
+             (followed.stopped_ns ? gpu_stop_patience_ns : gpu_patience_ns) &&
+         std::ranges::any_of(job.ranks, owes);
+}
+
 void Director::settle(Followed& followed, const JobProgress& job) {
+  if (followed.backend == Backend::native && awaits_gpu(followed, job)) return;
   if (followed.backend == Backend::nsys && followed.nsys != Followed::Nsys::done) return;
   std::vector<int> absent;
   for (const RankProgress& rank : job.ranks) {

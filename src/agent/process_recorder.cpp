@@ -79,6 +79,8 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
 }
 
 std::uint64_t ProcessRecorder::drain() {
+  // Read first: a capture is off the list only once its last record is in a ring.
+  const std::uint32_t unflushed = reader_.header().unflushed.load();
   read_header();
   DrainTarget target{.process = process_,
                      .telemetry = telemetry_,
@@ -96,11 +98,12 @@ std::uint64_t ProcessRecorder::drain() {
   const std::uint64_t words = drainer_.drain(reader_, target);
   if (words > 0) director_.note_facts(process_.identity, process_.facts);
   if (told_revision_ != director_.choice_revision()) tell_selections();
+  process_.unflushed = {unflushed >> 16, unflushed & 0xFFFF};
   return words;
 }
 
 recording::PayloadBuilder* ProcessRecorder::detail_for(model::StreamId capture) {
-  if (!director_.accepts(capture, excluded_)) return nullptr;
+  if (!director_.accepts(capture, excluded_, process_.has_unflushed(capture))) return nullptr;
   if (capture != capture_) flush_detail();
   capture_ = capture;
   return &detail_;
@@ -148,11 +151,12 @@ void ProcessRecorder::flush() {
   const std::uint64_t dropped = process_.tally(model::telemetry_stream).dropped;
   if (telemetry_.size() == 0 && process_.identity == flushed_identity_ &&
       process_.notes.size() == flushed_notes_ && process_.facts == flushed_facts_ &&
-      dropped == flushed_dropped_telemetry_) {
+      process_.unflushed == told_unflushed_ && dropped == flushed_dropped_telemetry_) {
     return;
   }
   store_.store(telemetry_, process_, model::telemetry_stream);
   flushed_identity_ = process_.identity;
+  told_unflushed_ = process_.unflushed;
   flushed_facts_ = process_.facts;
   flushed_notes_ = process_.notes.size();
   flushed_dropped_telemetry_ = dropped;
@@ -165,7 +169,8 @@ RankProgress ProcessRecorder::progress() const {
           .steps_ended = std::max(header.step.load(), 1U) - 1,
           .triggers_ended = header.triggers_ended,
           .is_in_trigger = header.is_in_trigger != 0,
-          .torch_capture = header.torch_capture};
+          .torch_capture = header.torch_capture,
+          .unflushed = process_.unflushed};
 }
 
 void ProcessRecorder::add_names(std::set<std::string>& names, std::size_t limit) const {

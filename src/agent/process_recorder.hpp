@@ -62,6 +62,7 @@ class ProcessRecorder {
   std::optional<model::Identity> flushed_identity_;
   std::size_t flushed_notes_ = 0;
   model::Facts flushed_facts_;
+  std::pair<model::StreamId, model::StreamId> told_unflushed_;
   std::uint64_t flushed_dropped_telemetry_ = 0;
   bool has_unflushed_drops_ = false;
 

@@ -1,42 +1,66 @@
 #include "analysis/step_summary.hpp"
 
+#include <algorithm>
+
 #include "base/clock.hpp"
 
 namespace trainprof::analysis {
+
+// More than the host can be ahead of the GPU, plus the steps of one block.
+constexpr std::size_t max_waiting_steps = 32768;
 
 StepSummary::StepSummary(model::StepSource source, StepSampling sampling,
                          CapturedStepFinder& captured)
     : source_(source), sampling_(sampling), captured_(captured), rows_(sampling.rows) {}
 
-void StepSummary::add(const model::StepPart& part) {
-  if (part.source != source_ || part.is_on_device) return;
-  has_phases_ = has_phases_ || part.has_phases;
-  if (!open_ || open_->number != part.number) {
-    close_step();
-    open_ =
-        model::StepPart{.number = part.number, .begin_ns = part.begin_ns, .end_ns = part.begin_ns};
-  }
-  open_->end_ns = std::max(open_->end_ns, part.end_ns);
-  open_->tokens += part.tokens;
+void StepSummary::Timing::add(const model::StepPart& part, std::int64_t new_duration_ns) {
+  ++parts;
+  duration_ns = new_duration_ns;
   // Steps that are ended by one thread after another can claim more time than passed.
-  std::int64_t left_ns = open_->end_ns - open_->begin_ns;
-  for (std::size_t phase = 0; phase < part.phase_ns.size(); ++phase) {
-    open_->phase_ns[phase] = std::min(open_->phase_ns[phase] + part.phase_ns[phase], left_ns);
-    left_ns -= open_->phase_ns[phase];
+  std::int64_t left_ns = duration_ns;
+  for (std::size_t phase = 0; phase < phase_ns.size(); ++phase) {
+    phase_ns[phase] = std::min(phase_ns[phase] + part.phase_ns[phase], left_ns);
+    left_ns -= phase_ns[phase];
   }
 }
 
-void StepSummary::close_step() {
-  if (!open_) return;
-  const model::StepPart step = *open_;
-  open_.reset();
+void StepSummary::add(const model::StepPart& part) {
+  if (part.source != source_) return;
+  if (part.is_on_device) return add_device_part(part);
+  has_phases_ = has_phases_ || part.has_phases;
+  if (waiting_.empty() || waiting_.back().span.number != part.number) {
+    if (waiting_.size() == max_waiting_steps) count_oldest();
+    waiting_.push_back(
+        {{.number = part.number, .begin_ns = part.begin_ns, .end_ns = part.begin_ns}});
+  }
+  Step& step = waiting_.back();
+  step.span.end_ns = std::max(step.span.end_ns, part.end_ns);
+  step.span.tokens += part.tokens;
+  step.host.add(part, step.span.end_ns - step.span.begin_ns);
+}
 
-  std::int64_t other_ns = step.end_ns - step.begin_ns;
+void StepSummary::add_device_part(const model::StepPart& part) {
+  // They come in order, so earlier steps have nothing more to wait for.
+  while (waiting_.size() > 1 && waiting_.front().span.number < part.number) count_oldest();
+  if (waiting_.empty() || waiting_.front().span.number != part.number) return;
+  Timing& device = waiting_.front().device;
+  constexpr std::int64_t max_ns = std::int64_t{1} << 60;
+  device.add(part, std::min(device.duration_ns + (part.end_ns - part.begin_ns), max_ns));
+}
+
+void StepSummary::count_oldest() {
+  const auto [step, host, device] = waiting_.front();
+  waiting_.pop_front();
+  const bool is_on_gpu = device.parts == host.parts;
+  const Timing& timing = is_on_gpu ? device : host;
+  if (is_on_gpu) ++timed_on_gpu_;
+
+  std::int64_t other_ns = timing.duration_ns;
   const double seconds = base::to_seconds(other_ns);
   steps_.add(seconds);
   StepTimes times;
   for (std::size_t phase = 0; phase < phases_.size(); ++phase) {
-    const std::int64_t ns = phase == model::other ? other_ns : step.phase_ns[phase];
+    const std::int64_t ns = phase == model::other ? other_ns : timing.phase_ns[phase];
     other_ns -= ns;
     phases_[phase].add(base::to_seconds(ns));
     times.phases[phase] = static_cast<float>(base::to_seconds(ns));
@@ -54,7 +78,8 @@ void StepSummary::close_step() {
 }
 
 void StepSummary::finish(RankResult& result, RankSteps& steps) {
-  close_step();
+  while (!waiting_.empty()) count_oldest();
+  result.steps_timed_on_gpu = timed_on_gpu_;
   result.steps = steps_.stats(result.total_time);
   for (std::size_t phase = 0; phase < phases_.size(); ++phase) {
     // Without hooks or phase calls, the split is unknown rather than zero.

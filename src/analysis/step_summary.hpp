@@ -1,5 +1,8 @@
-// Joins one process's step parts into steps, and summarises them.
+// Joins one process's step parts into steps, and summarises them. A step that was timed on the GPU
+// too counts with those times.
 #pragma once
+
+#include <deque>
 
 #include "analysis/captured_steps.hpp"
 #include "analysis/step_table.hpp"
@@ -15,13 +18,28 @@ class StepSummary {
   void finish(RankResult& result, RankSteps& steps);
 
  private:
-  void close_step();
+  struct Timing {
+    std::size_t parts = 0;
+    std::int64_t duration_ns = 0;
+    std::array<std::int64_t, model::Phase::other> phase_ns{};
+
+    void add(const model::StepPart& part, std::int64_t new_duration_ns);
+  };
+  struct Step {
+    model::StepPart span;  // its number, times and tokens on the host
+    Timing host;
+    Timing device;
+  };
+
+  void add_device_part(const model::StepPart& part);
+  void count_oldest();
 
   model::StepSource source_;
   StepSampling sampling_;
   CapturedStepFinder& captured_;
 
-  std::optional<model::StepPart> open_;
+  std::deque<Step> waiting_;  // for the GPU's times, which come later
+  std::uint64_t timed_on_gpu_ = 0;
   bool has_phases_ = false;
   Accumulator steps_;
   std::array<Accumulator, model::phase_names.size()> phases_;

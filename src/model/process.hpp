@@ -61,7 +61,12 @@ struct Process {
   std::vector<std::string> open_ranges;  // when it ended, outermost first
   std::vector<std::string> notes;
   Facts facts;
+  // The first and last of the captures whose GPU records it has not all handed over; or 0.
+  std::pair<StreamId, StreamId> unflushed;
 
+  bool has_unflushed(StreamId capture) const {
+    return capture != 0 && unflushed.first <= capture && capture <= unflushed.second;
+  }
   Tally tally(StreamId stream) const;
   Tally total() const;
   bool operator==(const Process&) const = default;

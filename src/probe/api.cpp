@@ -3,8 +3,13 @@
 #include <trainprof/trainprof.h>
 
 #include "probe/connection.hpp"
+#include "probe/cuda_driver.hpp"
+#include "probe/cuda_timers.hpp"
+#include "probe/device_clock.hpp"
 #include "probe/events.hpp"
 #include "probe/gate.hpp"
+#include "probe/gpu_identity.hpp"
+#include "probe/gpu_port.hpp"
 #include "probe/names.hpp"
 #include "probe/phases.hpp"
 #include "probe/steps.hpp"
@@ -41,6 +46,12 @@ void stop_capture() {
   if (takes_calls()) end_trigger(Trigger::call);
 }
 
+void leaving() {
+  mark_leaving();
+  flush_gpu_tracer();
+  read_device_clock();
+}
+
 int once_identified(std::atomic<std::int32_t> wire::Header::*field) {
   if (!connected() || connection.region.header().identified_as == 0) return -1;
   return connection.region.header().*field;
@@ -60,21 +71,21 @@ constexpr trainprof_api api{
     .start_capture = start_capture,
     .stop_capture = stop_capture,
     .update_end = end_optimizer_phase,
-    .leaving = mark_leaving,
+    .leaving = leaving,
     .note = record_note,
     .current_step = [] { return std::uint64_t{current_step()}; },
     .torch_capture = [] { return connected() ? int{torch_capture()} : 0; },
     .capture_saved = record_saved_capture,
     .rank = [] { return once_identified(&wire::Header::rank); },
     .world_size = [] { return once_identified(&wire::Header::world_size); },
-    .use_stream = [](void* /*stream*/) {},
-    .cuda_timer_start = [](void* /*stream*/) { return std::uint64_t{0}; },
-    .cuda_timer_stop = [](const char* /*name*/, void* /*stream*/, std::uint64_t /*ticket*/) {},
+    .use_stream = use_stream,
+    .cuda_timer_start = start_cuda_timer,
+    .cuda_timer_stop = stop_cuda_timer,
     .cuda_timed = record_cuda_timer,
     .reading = record_reading,
     .fact = record_fact,
     .input_tokens = add_input_tokens,
-    .yield_cupti = [](const char* /*to_whom*/) {},
+    .yield_cupti = yield_cupti,
 };
 
 // Two writers would corrupt a ring. Only the forking thread exists in the child.
@@ -86,6 +97,11 @@ void start_afresh_in_child() {
   forget_steps();
   reset_gate();
   forget_backward_pass();
+  forget_cuda_driver();
+  forget_gpu();
+  forget_gpu_tracer();
+  forget_device_clock();
+  forget_cuda_timers();
 }
 
 [[gnu::constructor]] void on_load() {

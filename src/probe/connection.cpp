@@ -175,6 +175,14 @@ bool connect_once(bool is_rank) {
   return link == Link::connected;
 }
 
+bool find_board() {
+  const KeepErrno keep;
+  pthread_mutex_lock(&connecting);
+  const bool is_mapped = map_board();
+  pthread_mutex_unlock(&connecting);
+  return is_mapped;
+}
+
 void mark_leaving() {
   if (connection.link.load() != Link::connected) return;
   std::int64_t never = 0;

@@ -20,7 +20,7 @@ enum class Link : std::uint8_t {
 struct Connection {
   std::atomic<Link> link;
   wire::Region region;    // valid while connected
-  wire::Board* board;     // likewise
+  wire::Board* board;     // likewise, and after find_board()
   std::int64_t start_ns;  // when the probe was loaded, or the process forked
 };
 
@@ -35,6 +35,9 @@ inline bool connected() {
   const Link link = connection.link.load(std::memory_order_acquire);
   return link == Link::connected || (link != Link::off && connect_once(false));
 }
+
+// Maps the board without connecting. False outside a run.
+bool find_board();
 
 // Notes when shutdown began. Never connects.
 void mark_leaving();

@@ -1,7 +1,6 @@
 #include "probe/gate.hpp"
 
-#include <unistd.h>
-
+#include "probe/gpu_port.hpp"
 #include "wire/follower.hpp"
 
 namespace trainprof::probe {
@@ -15,27 +14,15 @@ using wire::StepNumber;
 using wire::WindowId;
 using wire::Word;
 
-constexpr std::int64_t max_hold_ns = 30'000'000'000;
-constexpr std::int64_t agent_silence_ns = 2'000'000'000;
-
 constinit wire::Follower follower;
 constinit std::atomic<StepNumber> step = 1;
 constinit std::atomic<StepNumber> touched_step = 0;
 
-// Only ever while the agent is at work, and never for long.
-template <typename Condition>
-void wait_for_agent(Condition is_done) {
-  const KeepErrno keep;
-  const std::int64_t begin_ns = now_ns();
-  for (std::int64_t now = begin_ns; !is_done() && now - begin_ns < max_hold_ns; now = now_ns()) {
-    if (now - connection.board->heartbeat_ns > agent_silence_ns) return;
-    usleep(500);
-  }
-}
-
 WindowId if_chosen(WindowId id, Backend backend) {
   const wire::Window& window = connection.board->windows[id];
-  const Word excluded = connection.region.header().excluded.load(std::memory_order_relaxed);
+  const Word excluded = connection.link.load() == Link::connected
+                            ? connection.region.header().excluded.load(std::memory_order_relaxed)
+                            : 0;
   const bool is_chosen = (excluded >> window.selection % wire::max_selections & 1) == 0;
   return is_chosen && window.backend == backend ? id : 0;
 }
@@ -69,12 +56,18 @@ WindowId refresh_gate() {
   const WindowId capture = if_chosen(window, Backend::native);
   // This fails if another thread has ended the step meanwhile.
   gate.compare_exchange_strong(before, revision << 32 | Word{now & 0xFFFF} << 16 | capture);
+  follow_on_gpu();
   return capture;
+}
+
+WindowId peek_capture() {
+  if (connection.link.load() == Link::off) return 0;
+  return if_chosen(follower.window_at(*connection.board, step.load()), Backend::native);
 }
 
 StepNumber current_step() { return step.load(); }
 
-void enter_step(std::uint64_t number) {
+void enter_step(std::uint64_t number, bool is_touched_soon) {
   const auto next = static_cast<StepNumber>(std::min<std::uint64_t>(number, wire::open_end - 1));
   if (step.exchange(next) == next) return;
   const KeepErrno keep;
@@ -84,6 +77,9 @@ void enter_step(std::uint64_t number) {
   if (board.has_steps == 0) board.has_steps = 1;
   board.advance({0, next});
   if (board.backend == Backend::nsys) wait_if_held(follower.window_at(board, next));
+  // Kernels do not pass through the gate, so the step must not be promised to a later window.
+  if (has_gpu_tracer() && !is_touched_soon) refresh_gate();
+  follow_on_gpu();
 }
 
 void begin_trigger(Trigger trigger) {
@@ -91,6 +87,7 @@ void begin_trigger(Trigger trigger) {
   follower.begin(*connection.board, step.load(), trigger == Trigger::range);
   publish_triggers();
   wait_if_held(follower.window_at(*connection.board, step.load()));
+  follow_on_gpu();
 }
 
 WindowId end_trigger(Trigger trigger) {
@@ -99,6 +96,7 @@ WindowId end_trigger(Trigger trigger) {
   const WindowId window = follower.end(*connection.board, touched_step == now ? now : now - 1,
                                        trigger == Trigger::range);
   publish_triggers();
+  follow_on_gpu();
   return if_chosen(window, Backend::native);
 }
 

@@ -1,6 +1,8 @@
 // Decides which capture, if any, this process's events belong to. Needs a connected process.
 #pragma once
 
+#include <unistd.h>
+
 #include "probe/connection.hpp"
 
 namespace trainprof::probe {
@@ -18,8 +20,12 @@ inline wire::WindowId recording_capture() {
   return static_cast<wire::WindowId>(word);
 }
 
+// The same, without touching the step. It needs only the board.
+wire::WindowId peek_capture();
+
 wire::StepNumber current_step();
-void enter_step(std::uint64_t number);
+// `is_touched_soon` if a phase or range will come before the step's work on the GPU.
+void enter_step(std::uint64_t number, bool is_touched_soon);
 
 // A trigger is start_capture() or the range of --nvtx-capture. Ending one returns the capture that
 // the range itself belongs to.
@@ -28,6 +34,21 @@ void begin_trigger(Trigger trigger);
 wire::WindowId end_trigger(Trigger trigger);
 
 wire::WindowId torch_capture();
+
+// Only ever while the agent is at work, and never for long. Returns whether it is done.
+template <typename Condition>
+bool wait_for_agent(Condition is_done) {
+  constexpr std::int64_t max_hold_ns = 30'000'000'000;
+  constexpr std::int64_t agent_silence_ns = 2'000'000'000;
+  const KeepErrno keep;
+  for (std::int64_t begin_ns = 0; !is_done(); usleep(500)) {
+    const std::int64_t now = now_ns();
+    if (begin_ns == 0) begin_ns = now;
+    if (now - begin_ns > max_hold_ns || now - connection.board->heartbeat_ns > agent_silence_ns)
+      return false;
+  }
+  return true;
+}
 
 void reset_gate();
 

@@ -123,6 +123,12 @@ Name intern(const char* text, const char* domain) {
   return look_up(text, domain, cached);
 }
 
+wire::NameId intern_kernel(const char* text) {
+  const std::size_t size = strnlen(text, wire::max_kernel_name_bytes);
+  return size <= wire::max_name_bytes ? intern(text).id
+                                      : find_or_append({text, size}, wire::no_name);
+}
+
 void reset_name_cache() { cache = {}; }
 
 }  // namespace trainprof::probe

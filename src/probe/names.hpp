@@ -35,6 +35,9 @@ void start_names();
 // A null `text` is the empty name; a null `domain` is the default one.
 Name intern(const char* text, const char* domain = nullptr);
 
+// Keeps far more of the text.
+wire::NameId intern_kernel(const char* text);
+
 // Forgets the calling thread's cache, which after a fork refers to the parent's region.
 void reset_name_cache();
 

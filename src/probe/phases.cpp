@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "probe/device_clock.hpp"
 #include "probe/events.hpp"
 #include "probe/gate.hpp"
 #include "probe/steps.hpp"
@@ -61,6 +62,18 @@ void cross_boundary(std::int64_t now) {
   role.last_boundary_ns = now;
 }
 
+// To the pass, all that an autograd thread does is backward, but for these two.
+Phase as_part_of_pass(Phase phase) {
+  return phase == Phase::comm_wait || phase == Phase::optimizer ? phase : Phase::backward;
+}
+
+void tell_device(Phase before, std::int64_t now) {
+  const Phase after = phase_clock.current();
+  if (!is_helping_pass()) return mark_phase_on_device(after, false, now);
+  if (as_part_of_pass(before) != as_part_of_pass(after))
+    mark_phase_on_device(as_part_of_pass(after), true, now);
+}
+
 void open_pass(std::int64_t now) {
   std::int64_t none = 0;
   if (!pass.begin_ns.compare_exchange_strong(none, now)) return;
@@ -86,6 +99,7 @@ std::int64_t leave_phase() {
   const std::int64_t now = now_ns();
   cross_boundary(now);
   const Phase ended = phase_clock.end(now);
+  tell_device(ended, now);
   end_span(ended, now);
   if (role.owns_pass && !phase_clock.is_inside(Phase::backward)) close_pass(now);
   return now;
@@ -101,7 +115,9 @@ void begin_phase(int phase) {
                           : Phase::other;
   cross_boundary(now);
   note_phase(begun, now);
+  const Phase before = phase_clock.current();
   phase_clock.begin(begun, now);
+  tell_device(before, now);
   begin_span(phase_clock.current(), now);
   if (phase_clock.current() == Phase::backward) open_pass(now);
 }

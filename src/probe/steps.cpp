@@ -1,12 +1,12 @@
 #include "probe/steps.hpp"
 
-#include <sched.h>
-
-#include <bit>
 #include <utility>
 
+#include "probe/cuda_timers.hpp"
+#include "probe/device_clock.hpp"
 #include "probe/gate.hpp"
-#include "probe/ring_writer.hpp"
+#include "probe/gpu_identity.hpp"
+#include "probe/step_ring.hpp"
 
 namespace trainprof::probe {
 
@@ -33,7 +33,7 @@ struct Steps {
   std::size_t usual_optimizer_count;  // of the step before
 };
 Steps steps;
-std::atomic_flag busy;
+constinit SpinLock busy;
 
 std::atomic<std::int64_t> first_work_ns;
 std::atomic<bool> has_phases;
@@ -43,18 +43,10 @@ constinit thread_local std::array<PhaseTotals, source_count> totals_at_last_step
 constinit thread_local bool loaded_data = false;
 constinit thread_local bool awaits_optimizer = false;  // the step has had only some of its updates
 
-// Threads seldom end steps at the same moment. Should the holder be stuck, the step is dropped.
+// Should the holder be stuck, the step is dropped.
 template <typename Function>
 void exclusively(Function function) {
-  for (int tries = 0; busy.test_and_set(std::memory_order_acquire); ++tries) {
-    if (tries == 10'000) {
-      connection.region.header().dropped_telemetry.fetch_add(1);
-      return;
-    }
-    sched_yield();
-  }
-  function();
-  busy.clear(std::memory_order_release);
+  if (!busy.with(function)) count_dropped_telemetry();
 }
 
 void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64_t tokens) {
@@ -84,11 +76,8 @@ void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64
   totals_at_last_step[index] = totals;
   sequence.next_begin_ns = now_ns;
 
-  const wire::Region& region = connection.region;
-  RingWriter writer(region, region.header().steps, region.layout.step_ring());
-  if (!writer.write(std::bit_cast<std::array<wire::Word, wire::step_words>>(step))) {
-    region.header().dropped_telemetry.fetch_add(1);
-  }
+  write_to_step_ring(step);
+  mark_step_on_device(step, phase_clock.current());
 }
 
 // Windows count in the steps of --step-range from the start, and otherwise in the best seen so far.
@@ -100,7 +89,10 @@ void enter_step_after(StepSource source) {
     if (source == steps.best_source && !awaits_range)
       next = steps.sequences[static_cast<std::size_t>(source)].number + 1;
   });
-  if (next != 0) enter_step(next);
+  if (next == 0) return;
+  enter_step(next, has_phases.load() || source == StepSource::range);
+  identify_gpu_after(next - 1);
+  read_cuda_timers();
 }
 
 }  // namespace
@@ -158,7 +150,8 @@ void end_update(std::uint64_t optimizer_id, std::int64_t now_ns) {
 
 void forget_steps() {
   steps = {};
-  busy.clear();
+  busy.clear_after_fork();
+  step_ring_lock.clear_after_fork();
   first_work_ns.store(0);
   has_phases.store(false);
   input_tokens.store(0);

@@ -32,22 +32,28 @@ bool claim_slot(ThreadRing& ring);
 
 inline bool has_slot(ThreadRing& ring) { return ring.slot != nullptr || claim_slot(ring); }
 
-inline void count_dropped_detail(wire::WindowId capture) {
+inline void count_dropped_detail(wire::WindowId capture, std::uint64_t count = 1) {
   if (capture == 0) return;
   wire::Header& header = connection.region.header();
   header.dropped_in.store(capture, std::memory_order_relaxed);
-  header.dropped_detail.fetch_add(1, std::memory_order_release);
+  header.dropped_detail.fetch_add(count, std::memory_order_release);
 }
 
 // Detail leaves an eighth of the ring to telemetry, so that a flood of ranges costs no timer.
 template <std::size_t Size>
-bool write_detail(ThreadRing& ring, wire::WindowId capture,
-                  const std::array<wire::Word, Size>& record) {
+bool try_write_detail(ThreadRing& ring, wire::WindowId capture,
+                      const std::array<wire::Word, Size>& record) {
   if (ring.capture != capture && has_slot(ring) &&
       ring.writer.write<1>({wire::first_word(wire::Kind::capture, wire::no_name, capture)})) {
     ring.capture = capture;
   }
-  if (ring.capture == capture && ring.writer.write(record, ring.writer.capacity() / 8)) return true;
+  return ring.capture == capture && ring.writer.write(record, ring.writer.capacity() / 8);
+}
+
+template <std::size_t Size>
+bool write_detail(ThreadRing& ring, wire::WindowId capture,
+                  const std::array<wire::Word, Size>& record) {
+  if (try_write_detail(ring, capture, record)) return true;
   count_dropped_detail(capture);
   return false;
 }

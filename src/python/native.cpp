@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "forward_watch.hpp"
+#include "gpu_watch.hpp"
 #include "module.hpp"
 #include "sigterm.hpp"
 #include "step_watch.hpp"
@@ -169,7 +170,8 @@ PyMODINIT_FUNC PyInit__native() {
   probe = trainprof_probe;
   PyObject* const module = PyModule_Create(&definition);
   if (module && python::add_step_watch(module) && python::add_forward_watch(module) &&
-      python::add_timers(module) && python::add_sigterm_guard(module))
+      python::add_timers(module) && python::add_gpu_watch(module) &&
+      python::add_sigterm_guard(module))
     return module;
   Py_DecRef(module);
   return nullptr;

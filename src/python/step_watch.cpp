@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "gpu_watch.hpp"
 #include "sigterm.hpp"
 
 namespace trainprof::python {
@@ -65,6 +66,10 @@ PyObject* request_call(PyObject* /*module*/, PyObject* /*unused*/) {
 
 PyObject* is_in_phase(PyObject* /*module*/, PyObject* /*unused*/) { return PyBool_FromLong(depth); }
 
+PyObject* is_outside(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(is_outside_phases() ? 1 : 0);
+}
+
 PyObject* capture_saved(PyObject* /*module*/, PyObject* arguments) {
   int capture = 0;
   long long events = 0;
@@ -94,6 +99,7 @@ PyMethodDef methods[] = {
     {"claim_training", claim_training, METH_NOARGS, nullptr},
     {"request_call", request_call, METH_NOARGS, nullptr},
     {"is_in_phase", is_in_phase, METH_NOARGS, nullptr},
+    {"is_outside_phases", is_outside, METH_NOARGS, nullptr},
     {"capture_saved", capture_saved, METH_VARARGS, nullptr},
     {"identity", identity, METH_NOARGS, nullptr},
     {"skip_destructors", skip_destructors, METH_NOARGS, nullptr},
@@ -109,7 +115,7 @@ bool enter_phase(const trainprof_api& api, int phase) {
     }
     // A barrier during set-up is not the start of the first step.
     const bool is_training = watch.asked_step != 0 || phase != TRAINPROF_COMM_WAIT;
-    if (is_training && is_trainer() && !ask(api)) return false;
+    if (is_training && is_trainer() && !(ask(api) && tell_stream(api))) return false;
   }
   ++depth;
   if (phase == TRAINPROF_BACKWARD) ++backward_passes;
@@ -120,7 +126,7 @@ bool leave_phase(const trainprof_api& api, int phase, bool has_returned) {
   --depth;
   if (phase == TRAINPROF_BACKWARD) --backward_passes;
   if (!has_returned || !is_between_phases() || !is_trainer() || watch.asked_step == 0) return true;
-  return ask(api);
+  return tell_if_step_ended(api) && ask(api);
 }
 
 bool is_outside_phases() { return depth == 0 && backward_passes == 0; }
@@ -129,10 +135,12 @@ bool before_step(const trainprof_api& api) {
   if (!is_between_phases()) return true;
   watch.trainer = PyThread_get_thread_ident();
   // No hook has shown where the first step began.
-  return watch.asked_step != 0 || ask(api, true);
+  return (watch.asked_step != 0 || ask(api, true)) && tell_stream(api);
 }
 
-bool after_step(const trainprof_api& api) { return !is_between_phases() || ask(api); }
+bool after_step(const trainprof_api& api) {
+  return !is_between_phases() || (tell_if_step_ended(api) && ask(api));
+}
 
 bool add_step_watch(PyObject* module) { return PyModule_AddFunctions(module, methods) == 0; }
 

@@ -59,6 +59,8 @@ std::string encode_process(const model::Process& process, model::StreamId stream
     put_text(out, key);
     put_text(out, value);
   }
+  put_number(out, process.unflushed.first);
+  put_number(out, process.unflushed.second);
   return out;
 }
 
@@ -101,6 +103,8 @@ model::Process decode_process(ByteReader& in) {
     const std::string_view key = in.text();
     process.facts.emplace(key, in.text());
   }
+  for (model::StreamId* edge : {&process.unflushed.first, &process.unflushed.second})
+    *edge = in.has_more() ? static_cast<model::StreamId>(in.number(UINT32_MAX)) : 0;
   return process;
 }
 

@@ -45,6 +45,18 @@ std::optional<std::string> torchrun_flag(const std::vector<std::string>& command
   return std::nullopt;
 }
 
+// Another tool's variable is left as it is; the probe then says why there are no kernels.
+void inject_cuda_tool(launch::Environment& environment, const config::Settings& settings) {
+  if (settings.capture_range == config::CaptureRange::cuda_profiler_api &&
+      settings.backend != config::Backend::native) {
+    environment["TRAINPROF_HOOK_CUDA_PROFILER"] = "1";
+  }
+  if (settings.backend == config::Backend::nsys) return;
+  std::string& tool = environment[wire::cuda_tool_variable];
+  if (tool.empty() || tool.ends_with(wire::cuda_tool_file))
+    tool = library_folder() / wire::cuda_tool_file;
+}
+
 }  // namespace
 
 fs::path library_folder() {
@@ -74,6 +86,7 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
       torch_options(settings, fs::absolute(reservation.folder->paths().root));
 
   nsys::put_probe_first(environment, probe);
+  inject_cuda_tool(environment, settings);
 
   // An empty entry would add the working directory to the job's path.
   std::string& python_path = environment["PYTHONPATH"];

@@ -11,6 +11,8 @@ namespace trainprof::wire {
 inline constexpr std::uint32_t version = 2;
 
 inline constexpr const char* next_nvtx_tool_variable = "TRAINPROF_NEXT_NVTX_TOOL";
+inline constexpr const char* cuda_tool_variable = "CUDA_INJECTION64_PATH";
+inline constexpr const char* cuda_tool_file = "libtrainprof_cupti.so";
 inline constexpr const char* socket_variable = "TRAINPROF_SOCKET";
 inline constexpr const char* board_variable = "TRAINPROF_BOARD";
 

@@ -70,8 +70,9 @@ struct Collective {
 
 using GpuWords = std::array<Word, 5>;
 
-constexpr std::array<Word, 6> gpu_record(GpuForm form, NameId name, std::uint32_t number,
-                                         const auto& body) {
+using GpuRecord = std::array<Word, 6>;
+
+constexpr GpuRecord gpu_record(GpuForm form, NameId name, std::uint32_t number, const auto& body) {
   const auto words = std::bit_cast<GpuWords>(body);
   return {first_word(Kind::gpu, name, Word{number} << 4 | static_cast<Word>(form)),
           words[0],

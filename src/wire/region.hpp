@@ -51,6 +51,8 @@ struct Header {
   std::atomic<std::uint32_t> triggers_ended;
   std::atomic<std::uint32_t> is_in_trigger;
   std::atomic<std::uint32_t> torch_capture;  // the latest that it entered
+  // The first (16 bits) and last (16) of the captures whose GPU records CUPTI may still hold.
+  std::atomic<std::uint32_t> unflushed;
 
   RingPositions steps;
 };

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainprof import _dynamo
+from trainprof._probe import native
 from trainprof._wrap import disguised
 
 # Set by the torch backend. It returns once trainprof's profiler has stopped.
@@ -35,6 +36,17 @@ def _on_call(owner: object, name: str, callback: Callable[..., None]) -> None:
     def hook(*args: Any, **kwargs: Any) -> Any:
         if not _dynamo.is_tracing() and our_thread != threading.get_ident():
             _dynamo.call_uncompiled(callback, *args[:1])
+        return original(*args, **kwargs)
+
+    setattr(owner, name, disguised(hook, original))
+
+
+def _yield_cupti_before(owner: object, name: str) -> None:
+    original = getattr(owner, name)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if not _dynamo.is_tracing():
+            native.yield_cupti("torch.profiler")
         return original(*args, **kwargs)
 
     setattr(owner, name, disguised(hook, original))
@@ -67,6 +79,7 @@ def hook_profilers(torch: Any) -> None:
     _on_call(torch.profiler.profile, "stop", _scheduled.discard)
 
     autograd = torch.autograd.profiler
+    _yield_cupti_before(autograd, "_prepare_profiler")
     _on_call(autograd, "_prepare_profiler", _begin_trace)
     _on_call(autograd, "_run_on_profiler_start", _begin_trace)  # emit_nvtx and emit_itt
     _on_call(autograd, "_disable_profiler", _end_trace)

@@ -9,7 +9,7 @@ from typing import Any
 
 from _trainprof_imports import when_imported
 
-from trainprof import _backward, _captures, _dynamo, _job_facts, _optimizer, _process
+from trainprof import _backward, _captures, _dynamo, _gpu_hooks, _job_facts, _optimizer, _process
 from trainprof._probe import COMM_WAIT, DATA, FORWARD, native
 from trainprof._wrap import call_after, count_as, disguised
 
@@ -79,6 +79,8 @@ _HOOKS: dict[str, Hook] = {
     "optimizers and automatic steps": _optimizer.hook_optimizers,
     "GradScaler": _optimizer.hook_grad_scaler,
     "the torch backend": _captures.hook_captures,
+    "timing on the GPU": _gpu_hooks.hook_streams_and_memory,
+    "cudaProfilerStart": _gpu_hooks.hook_profiler_calls,
     "the layout and the model's size": _job_facts.hook_job_facts,
 }
 _DISTRIBUTED_HOOKS: dict[str, Hook] = {
@@ -86,6 +88,7 @@ _DISTRIBUTED_HOOKS: dict[str, Hook] = {
     "collectives": _hook_collectives,
     "DDP's broadcasts": _hook_ddp_broadcasts,
     "DDP's waiting": _backward.hook_reducer_wait,
+    "waiting on the GPU": _gpu_hooks.hook_waiting_on_streams,
 }
 
 

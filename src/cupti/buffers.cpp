@@ -1,0 +1,101 @@
+#include "cupti/buffers.hpp"
+
+#include <cstdlib>
+#include <utility>
+
+#include "cupti/host.hpp"
+
+namespace trainprof::cupti {
+namespace {
+
+constexpr std::size_t max_bytes_out = std::size_t{256} << 20;
+
+// A buffer is sized to last about this long, which bounds what a killed rank loses.
+constexpr std::int64_t lifetime_ns = 50'000'000;
+constexpr std::size_t min_size = 4 << 10;
+constexpr std::size_t max_size = 1 << 20;
+
+pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+Buffer* oldest;
+Buffer* newest;
+Buffer* first_completed;
+Buffer* last_completed;
+std::uint64_t lent;
+std::uint64_t given_up;
+std::size_t bytes_out;
+
+// Of the buffer before, on this thread: CUPTI gives each thread its own.
+constinit thread_local std::size_t last_size = min_size;
+constinit thread_local std::int64_t last_lent_ns = 0;
+
+std::size_t next_size() {
+  const std::int64_t now_ns = wire::now_ns();
+  const std::int64_t lasted_ns = now_ns - std::exchange(last_lent_ns, now_ns);
+  if (lasted_ns < lifetime_ns / 2) last_size = std::min(last_size * 2, max_size);
+  for (std::int64_t ns = lasted_ns; ns > lifetime_ns * 2 && last_size > min_size; ns /= 2)
+    last_size /= 2;
+  return last_size;
+}
+
+}  // namespace
+
+void lend_buffer(std::uint8_t** bytes, std::size_t* size) {
+  *bytes = nullptr;
+  *size = 0;
+  const std::size_t wanted = next_size();
+  const Lock lock(mutex);
+  if (bytes_out + wanted > max_bytes_out) return;
+  auto* const buffer = static_cast<Buffer*>(std::malloc(sizeof(Buffer) + wanted));
+  if (buffer == nullptr) return;
+  *buffer = {.previous = newest, .number = ++lent, .size = wanted};
+  (newest == nullptr ? oldest : newest->next) = buffer;
+  newest = buffer;
+  bytes_out += wanted;
+  *bytes = buffer->bytes();
+  *size = wanted;
+}
+
+void return_buffer(std::uint8_t* bytes, std::size_t used) {
+  if (bytes == nullptr) return;
+  Buffer* const buffer = reinterpret_cast<Buffer*>(bytes) - 1;
+  const Lock lock(mutex);
+  buffer->used = std::min(used, buffer->size);
+  (first_completed == nullptr ? first_completed : last_completed->next_completed) = buffer;
+  last_completed = buffer;
+}
+
+Buffer* take_completed() {
+  const Lock lock(mutex);
+  return first_completed == nullptr
+             ? nullptr
+             : std::exchange(first_completed, first_completed->next_completed);
+}
+
+void recycle(Buffer* buffer) {
+  {
+    const Lock lock(mutex);
+    (buffer->previous == nullptr ? oldest : buffer->previous->next) = buffer->next;
+    (buffer->next == nullptr ? newest : buffer->next->previous) = buffer->previous;
+    bytes_out -= buffer->size;
+  }
+  std::free(buffer);
+}
+
+std::uint64_t buffers_lent() {
+  const Lock lock(mutex);
+  return lent;
+}
+
+bool awaits_buffer(std::uint64_t last_number) {
+  const Lock lock(mutex);
+  const Buffer* buffer = oldest;
+  while (buffer != nullptr && buffer->number <= given_up) buffer = buffer->next;
+  return buffer != nullptr && buffer->number <= last_number;
+}
+
+void give_up_on_buffers(std::uint64_t last_number) {
+  const Lock lock(mutex);
+  given_up = last_number;
+}
+
+}  // namespace trainprof::cupti

@@ -1,0 +1,135 @@
+#include "cupti/library.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <climits>
+#include <cstdlib>
+#include <string_view>
+
+#include "cupti/host.hpp"
+
+namespace trainprof::cupti {
+namespace {
+
+using Path = std::array<char, PATH_MAX>;
+
+int (*get_driver_version)(int* version);
+
+// The path of a loaded library whose file name begins so, or an empty one.
+Path loaded_path(std::string_view beginning) {
+  struct Search {
+    std::string_view beginning;
+    Path path;
+  } search{beginning, {}};
+  const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* argument) {
+    Search& wanted = *static_cast<Search*>(argument);
+    std::string_view name = object->dlpi_name;
+    name.remove_prefix(name.rfind('/') + 1);
+    if (!name.starts_with(wanted.beginning)) return 0;
+    std::snprintf(wanted.path.data(), wanted.path.size(), "%s", object->dlpi_name);
+    return 1;
+  };
+  dl_iterate_phdr(visit, &search);
+  return search.path;
+}
+
+void* open_in(std::string_view root, const char* folder, int major) {
+  Path path{};
+  std::snprintf(path.data(), path.size(), "%.*s%slibcupti.so.%d", static_cast<int>(root.size()),
+                root.data(), folder, major);
+  return dlopen(path.data(), RTLD_LAZY);
+}
+
+void* open_installed(int major) {
+  // Beside the job's CUDA runtime, as NVIDIA's wheels or its toolkit lay them out.
+  const Path runtime = loaded_path("libcudart.so");
+  std::string_view beside = runtime.data();
+  beside.remove_suffix(beside.size() - (beside.rfind('/') + 1));
+  for (const char* folder : {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/"}) {
+    if (void* const found = beside.empty() ? nullptr : open_in(beside, folder, major)) return found;
+  }
+  if (void* const found = open_in("", "", major)) return found;
+  for (const char* root : std::array<const char*, 3>{std::getenv("CUDA_HOME"),
+                                                     std::getenv("CUDA_PATH"), "/usr/local/cuda"}) {
+    for (const char* folder : {"/lib64/", "/extras/CUPTI/lib64/"}) {
+      if (void* const found = root == nullptr ? nullptr : open_in(root, folder, major))
+        return found;
+    }
+  }
+  return nullptr;
+}
+
+void* open_library() {
+  if (const Path own = loaded_path("libcupti.so"); own[0] != 0)
+    return dlopen(own.data(), RTLD_LAZY | RTLD_NOLOAD);
+  if (const char* named = std::getenv("TRAINPROF_CUPTI"); named != nullptr && *named != 0) {
+    void* const found = dlopen(named, RTLD_LAZY);
+    if (found == nullptr) note_no_kernels("TRAINPROF_CUPTI cannot be loaded: %s.", dlerror());
+    return found;
+  }
+  // A CUPTI that is newer than the driver loads, and then fails.
+  int driver = 0;
+  const bool is_before_13 =
+      get_driver_version != nullptr && get_driver_version(&driver) == 0 && driver < 13000;
+  void* found = is_before_13 ? nullptr : open_installed(13);
+  if (found == nullptr) found = open_installed(12);
+  if (found == nullptr)
+    note_no_kernels("no libcupti was found; name one in TRAINPROF_CUPTI, or see: trainprof doctor");
+  return found;
+}
+
+// Returns the name of a function that is missing, or null.
+const char* bind_functions(void* handle) {
+  const char* missing = nullptr;
+  const auto find = [&]<typename Function>(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(dlsym(handle, name));
+    if (function == nullptr) missing = name;
+  };
+  find(library.enable_driver_call, "cuptiActivityEnableDriverApi");
+  find(library.enable_runtime_call, "cuptiActivityEnableRuntimeApi");
+  missing = nullptr;
+  find(library.version, "cuptiGetVersion");
+  find(library.describe, "cuptiGetResultString");
+  find(library.subscribe, "cuptiSubscribe");
+  find(library.unsubscribe, "cuptiUnsubscribe");
+  find(library.enable_callback, "cuptiEnableCallback");
+  find(library.call_name, "cuptiGetCallbackName");
+  find(library.set_thread_ids, "cuptiSetThreadIdType");
+  find(library.set_clock, "cuptiActivityRegisterTimestampCallback");
+  find(library.set_buffer_callbacks, "cuptiActivityRegisterCallbacks");
+  find(library.enable, "cuptiActivityEnable");
+  find(library.disable, "cuptiActivityDisable");
+  find(library.flush, "cuptiActivityFlushAll");
+  find(library.next_record, "cuptiActivityGetNextRecord");
+  find(library.take_dropped, "cuptiActivityGetNumDroppedRecords");
+  find(library.finalize, "cuptiFinalize");
+  return missing;
+}
+
+}  // namespace
+
+bool bind_library() {
+  if (void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
+    get_driver_version = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"));
+  void* const handle = open_library();
+  if (handle == nullptr) return false;
+  if (const char* const missing = bind_functions(handle)) {
+    note_no_kernels("the job's libcupti lacks %s; CUDA 12 or 13 is needed.", missing);
+    return false;
+  }
+  std::uint32_t version = 0;
+  if (library.version(&version) == success && is_known_version(version)) return true;
+  note_no_kernels(
+      "the records of CUPTI version %u are unknown to this trainprof, which reads those of CUDA 12 "
+      "and 13.",
+      version);
+  return false;
+}
+
+void call_driver_get_version() {
+  int version = 0;
+  if (get_driver_version != nullptr) get_driver_version(&version);
+}
+
+}  // namespace trainprof::cupti

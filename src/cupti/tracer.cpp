@@ -1,0 +1,167 @@
+#include "cupti/tracer.hpp"
+
+#include <cerrno>
+#include <cstdlib>
+#include <utility>
+
+#include "cupti/buffers.hpp"
+#include "cupti/calls.hpp"
+#include "cupti/host.hpp"
+#include "cupti/library.hpp"
+#include "cupti/pump.hpp"
+#include "cupti/windows.hpp"
+
+namespace trainprof::cupti {
+namespace {
+
+constexpr std::array work_kinds{Kind::concurrent_kernel, Kind::copy, Kind::peer_copy, Kind::memset};
+constexpr int max_wait_seconds = 10;
+
+constinit std::atomic<wire::WindowId> followed = 0;  // traced, or known not to be possible
+constinit thread_local bool is_switching = false;
+constinit thread_local std::uint32_t seen_correlation = 0;
+
+pthread_mutex_t switching = PTHREAD_MUTEX_INITIALIZER;  // for the rest
+enum class Binding : std::uint8_t { untried, bound, failed } binding;
+void* subscriber = nullptr;
+bool has_subscribed = false;
+bool is_tracing = false;
+bool has_ended = false;
+
+void on_call(void* /*user*/, Domain /*domain*/, CallId call, const void* data) {
+  const auto& details = *static_cast<const CallbackData*>(data);
+  if (call == driver_get_version) seen_correlation = details.correlation;
+  // On the way out, when the driver has told every client what it has to.
+  if (call == driver_profiler_start && details.site == Site::exit) probe->start_capture();
+  if (call == driver_profiler_stop && details.site == Site::exit) probe->stop_capture();
+}
+
+void on_buffer_requested(std::uint8_t** bytes, std::size_t* size, std::size_t* max_records) {
+  const int error = errno;
+  *max_records = 0;
+  lend_buffer(bytes, size);
+  publish_pending_windows();
+  errno = error;
+}
+
+void on_buffer_completed(void* /*context*/, std::uint32_t /*stream*/, std::uint8_t* bytes,
+                         std::size_t /*size*/, std::size_t used) {
+  return_buffer(bytes, used);
+}
+
+bool has_worked(int result) {
+  if (result == success) return true;
+  const char* text = nullptr;
+  if (result == multiple_subscribers) {
+    note_no_kernels(
+        "another profiler, such as nsys or torch.profiler, has CUPTI, which serves one at a time.");
+  } else if (library.describe(result, &text) == success && text != nullptr) {
+    note_no_kernels("CUPTI answered %s; see: trainprof doctor", text);
+  } else {
+    note_no_kernels("CUPTI answered with error %d; see: trainprof doctor", result);
+  }
+  return false;
+}
+
+bool subscribe() {
+  if (const char* const holder = probe->cupti_holder()) {
+    note_no_kernels(
+        "%s has taken CUPTI, which serves one at a time. Those from before it began are kept.",
+        holder);
+    return false;
+  }
+  if (subscriber != nullptr) return true;
+  if (binding == Binding::untried) {
+    binding = bind_library() ? Binding::bound : Binding::failed;
+    if (binding == Binding::bound) choose_calls(board->level);
+  }
+  if (binding == Binding::failed || !has_worked(library.subscribe(&subscriber, on_call, nullptr))) {
+    subscriber = nullptr;
+    return false;
+  }
+  // After CUPTI's own exit handlers were registered, so that this one runs before them.
+  if (!std::exchange(has_subscribed, true)) std::atexit(finish_at_exit);
+  const bool is_ready =
+      has_worked(library.set_thread_ids(system_thread_ids)) &&
+      has_worked(library.set_clock([] { return static_cast<std::uint64_t>(wire::now_ns()); })) &&
+      has_worked(library.set_buffer_callbacks(on_buffer_requested, on_buffer_completed));
+  if (!is_ready) library.unsubscribe(std::exchange(subscriber, nullptr));
+  return is_ready;
+}
+
+bool watches_profiler_calls() {
+  return board->follows_cuda_profiler != 0 && board->backend == wire::Backend::native;
+}
+
+std::uint32_t next_correlation() {
+  seen_correlation = 0;
+  library.enable_callback(1, subscriber, Domain::driver, driver_get_version);
+  call_driver_get_version();
+  library.enable_callback(0, subscriber, Domain::driver, driver_get_version);
+  return seen_correlation;
+}
+
+void switch_off() {
+  if (!std::exchange(is_tracing, false)) return;
+  trace_calls(false);
+  for (const Kind kind : work_kinds) library.disable(kind);
+  close_window();
+}
+
+void switch_on(wire::WindowId window) {
+  if (has_ended || !subscribe()) return;
+  open_window(window, has_pending_window() ? next_correlation() : 0);
+  is_tracing = true;
+  const auto enables = [](Kind kind) { return has_worked(library.enable(kind)); };
+  if (!std::ranges::all_of(work_kinds, enables) || !has_worked(trace_calls(true))) switch_off();
+}
+
+// CUPTI's calls may come back to us, through the probe.
+void exclusively(const auto& function) {
+  if (std::exchange(is_switching, true)) return;
+  if (const Lock lock(switching, max_wait_seconds); lock) function();
+  is_switching = false;
+}
+
+}  // namespace
+
+void start_tracer() {
+  exclusively([] {
+    if (!watches_profiler_calls() || !subscribe()) return;
+    for (const CallId call : {driver_profiler_start, driver_profiler_stop})
+      has_worked(library.enable_callback(1, subscriber, Domain::driver, call));
+  });
+  follow_windows();
+}
+
+void follow_windows() {
+  if (probe->wanted_capture() == followed) return;
+  exclusively([] {
+    const wire::WindowId wanted = probe->wanted_capture();
+    if (wanted == followed) return;
+    switch_off();
+    if (wanted != 0) switch_on(wanted);
+    followed = wanted;
+  });
+}
+
+void end_tracing() {
+  exclusively([] {
+    switch_off();
+    // Someone who took CUPTI is still to be named in each later window.
+    has_ended = probe->cupti_holder() == nullptr;
+    followed = 0;
+  });
+}
+
+void release_cupti(bool no_trace) {
+  exclusively([no_trace] {
+    const bool is_needed = has_pending_window() || (watches_profiler_calls() && !no_trace);
+    if (subscriber != nullptr && !is_needed)
+      library.unsubscribe(std::exchange(subscriber, nullptr));
+    if (no_trace && has_subscribed && !is_needed && std::getenv("XNOFIN") == nullptr)
+      library.finalize();
+  });
+}
+
+}  // namespace trainprof::cupti

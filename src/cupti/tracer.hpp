@@ -1,0 +1,19 @@
+// Switches CUPTI's tracing on and off with the windows. CUPTI is not even loaded before the first,
+// unless it has to watch for cudaProfilerStart.
+#pragma once
+
+namespace trainprof::cupti {
+
+// Called from InitializeInjection.
+void start_tracer();
+
+void follow_windows();
+
+// Switches tracing off for good.
+void end_tracing();
+
+// Gives up the subscription if nothing needs it, so that another profiler can have CUPTI. To leave
+// `no_trace` is to detach CUPTI too, which waits for the GPU.
+void release_cupti(bool no_trace);
+
+}  // namespace trainprof::cupti

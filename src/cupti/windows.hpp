@@ -1,0 +1,29 @@
+// The windows whose records have not all come back. The GPU runs behind the host, so a window's
+// last kernels may arrive after the next window has opened; they are told apart by their
+// correlation ids, which count launches.
+#pragma once
+
+#include "wire/board.hpp"
+
+namespace trainprof::cupti {
+
+// `first_correlation` matters only while an earlier window is pending.
+void open_window(wire::WindowId id, std::uint32_t first_correlation);
+void close_window();
+bool has_pending_window();
+bool has_closed_window();
+
+wire::WindowId window_of(std::uint32_t correlation);
+wire::WindowId newest_window();
+
+// Forgets the closed windows whose buffers have all been stored.
+void retire_windows();
+// Whether a closed window has waited long enough for the GPU.
+bool is_window_overdue();
+
+// Tells the agent which captures may still get records. Once the process `is_leaving`, an open
+// window counts only while CUPTI holds a buffer.
+void publish_pending_windows();
+void note_leaving();
+
+}  // namespace trainprof::cupti

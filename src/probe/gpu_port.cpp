@@ -1,0 +1,81 @@
+#include "probe/gpu_port.hpp"
+
+#include "probe/events.hpp"
+#include "probe/gate.hpp"
+#include "probe/gpu_identity.hpp"
+#include "probe/handles.hpp"
+#include "probe/names.hpp"
+#include "probe/thread_ring.hpp"
+#include "wire/gpu_port.hpp"
+#include "wire/hello.hpp"
+
+namespace trainprof::probe {
+namespace {
+
+using wire::WindowId;
+
+constinit std::atomic<const wire::GpuTracer*> tracer = nullptr;
+constinit std::atomic<const char*> cupti_holder = nullptr;
+
+void tell_tracer(void (*wire::GpuTracer::*function)()) {
+  const wire::GpuTracer* const attached = tracer.load();
+  if (attached == nullptr) return;
+  const KeepErrno keep;
+  (attached->*function)();
+}
+
+void write(WindowId capture, const wire::GpuRecord& record) {
+  if (connected() &&
+      !wait_for_agent([&] { return try_write_detail(thread_ring, capture, record); }))
+    count_dropped_detail(capture);
+}
+
+constexpr wire::GpuPort port{
+    .board = []() -> const wire::Board* { return find_board() ? connection.board : nullptr; },
+    .attach = [](const wire::GpuTracer* plug_in) { tracer = plug_in; },
+    .wanted_capture = peek_capture,
+    .is_connected = [] { return connection.link.load() == Link::connected; },
+    .cupti_holder = [] { return cupti_holder.load(); },
+    .note = record_note,
+    .start_capture =
+        [] {
+          if (connected()) begin_trigger(Trigger::call);
+        },
+    .stop_capture =
+        [] {
+          if (connected()) end_trigger(Trigger::call);
+        },
+    .name_gpu = suggest_gpu,
+    .name = [](const char* text) { return connected() ? intern_kernel(text) : wire::no_name; },
+    .write = write,
+    .count_dropped =
+        [](WindowId capture, std::uint64_t count) {
+          if (connected()) count_dropped_detail(capture, count);
+        },
+    .set_unflushed =
+        [](WindowId first, WindowId last) {
+          if (connected()) connection.region.header().unflushed = std::uint32_t{first} << 16 | last;
+        },
+};
+
+}  // namespace
+
+bool has_gpu_tracer() { return tracer.load() != nullptr; }
+void follow_on_gpu() { tell_tracer(&wire::GpuTracer::follow); }
+void flush_gpu_tracer() { tell_tracer(&wire::GpuTracer::flush); }
+
+void yield_cupti(const char* to_whom) {
+  const char* nobody = nullptr;
+  if (cupti_holder.compare_exchange_strong(nobody, make_handle(to_whom)))
+    tell_tracer(&wire::GpuTracer::yield);
+}
+
+void forget_gpu_tracer() { tracer = nullptr; }
+
+}  // namespace trainprof::probe
+
+// Null for the plug-in of another trainprof.
+extern "C" [[gnu::visibility("default")]] const trainprof::wire::GpuPort* trainprof_get_gpu_port(
+    std::uint32_t wire_version) {
+  return wire_version == trainprof::wire::version ? &trainprof::probe::port : nullptr;
+}

@@ -1,0 +1,14 @@
+// The probe's side of wire/gpu_port.hpp. Without a plug-in, these do nothing.
+#pragma once
+
+namespace trainprof::probe {
+
+bool has_gpu_tracer();
+void follow_on_gpu();
+void flush_gpu_tracer();
+void yield_cupti(const char* to_whom);
+
+// The plug-in's thread does not survive a fork, nor does CUDA.
+void forget_gpu_tracer();
+
+}  // namespace trainprof::probe

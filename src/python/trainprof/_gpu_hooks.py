@@ -1,0 +1,106 @@
+"""The hooks for a PyTorch with CUDA. None of them initialises CUDA, or waits for the GPU."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from trainprof import _dynamo
+from trainprof._probe import COMM_WAIT, STEP_ALLOCATED, STEP_RESERVED, native
+from trainprof._wrap import call_after, disguised
+
+# NCCL runs a blocking collective on the caller's stream, with no `Work.wait` to show it.
+_COLLECTIVES = (
+    "allreduce",
+    "allreduce_coalesced",
+    "allgather",
+    "allgather_coalesced",
+    "allgather_into_tensor_coalesced",
+    "_allgather_base",
+    "all_gather_single",
+    "reduce_scatter",
+    "reduce_scatter_tensor_coalesced",
+    "_reduce_scatter_base",
+    "reduce_scatter_single",
+    "alltoall",
+    "alltoall_base",
+    "all_to_all_single",
+    "broadcast",
+    "reduce",
+    "gather",
+    "scatter",
+    "barrier",
+    "_end_coalescing",
+)
+
+
+def _has_cuda(torch: Any) -> bool:
+    return hasattr(torch._C, "_cuda_getCurrentRawStream")
+
+
+def _count_as_wait(owner: object, name: str, is_waiting: Any) -> None:
+    original = getattr(owner, name)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing() or not is_waiting():
+            return original(*args, **kwargs)
+        return native.call_in_phase(COMM_WAIT, original, args, kwargs)
+
+    setattr(owner, name, disguised(hook, original))
+
+
+def hook_streams_and_memory(torch: Any) -> None:
+    if not _has_cuda(torch):
+        return
+    core, cuda = torch._C, torch.cuda
+
+    # Asking for a stream makes a context, perhaps on a GPU that the rank will never use.
+    @_dynamo.never_compiled
+    def used_device() -> int | None:
+        if not cuda._initialized or core._cuda_isInBadFork():
+            return None
+        device: int = core._cuda_getDevice()
+        return device if core._cuda_hasPrimaryContext(device) else None
+
+    @_dynamo.never_compiled
+    def stream_of() -> int | None:
+        device = used_device()
+        return None if device is None else core._cuda_getCurrentRawStream(device)
+
+    @_dynamo.never_compiled
+    def on_step() -> None:
+        device = used_device()
+        if device is not None:
+            stats = core._cuda_memoryStats(device)
+            native.reading(STEP_ALLOCATED, stats["allocated_bytes"]["all"]["current"])
+            native.reading(STEP_RESERVED, stats["reserved_bytes"]["all"]["current"])
+
+    native.watch_gpu(stream_of, on_step)
+
+
+def hook_waiting_on_streams(torch: Any) -> None:
+    if not _has_cuda(torch):
+        return
+    c10d = torch.distributed.distributed_c10d
+
+    @_dynamo.never_compiled
+    def uses_gpu() -> bool:
+        return bool(torch.cuda._initialized)
+
+    # FSDP communicates on streams of its own. Outside a pass, the other stream is a prefetcher's.
+    @_dynamo.never_compiled
+    def is_in_distributed_pass() -> bool:
+        return not native.is_outside_phases() and c10d._world._default_pg is not None
+
+    for name in _COLLECTIVES:
+        if hasattr(torch.distributed.ProcessGroup, name):
+            _count_as_wait(torch.distributed.ProcessGroup, name, uses_gpu)
+    _count_as_wait(torch.cuda.Stream, "wait_event", is_in_distributed_pass)
+
+
+def hook_profiler_calls(torch: Any) -> None:
+    """Serves --capture-range cudaProfilerApi for the backends that need CUPTI themselves."""
+    if not _has_cuda(torch) or "TRAINPROF_HOOK_CUDA_PROFILER" not in os.environ:
+        return
+    call_after(lambda: native.start_capture(), torch._C._cudart, "cudaProfilerStart")
+    call_after(lambda: native.stop_capture(), torch._C._cudart, "cudaProfilerStop")

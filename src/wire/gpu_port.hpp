@@ -1,0 +1,43 @@
+// How the CUPTI plug-in and the probe, two libraries in one process, call each other.
+#pragma once
+
+#include "wire/board.hpp"
+#include "wire/records.hpp"
+
+namespace trainprof::wire {
+
+// The plug-in's side. Any thread may call.
+struct GpuTracer {
+  // Makes tracing match `wanted_capture`. Cheap when it already does.
+  void (*follow)();
+  // Hands over what it holds, since the process may end without running exit handlers.
+  void (*flush)();
+  // Lets go of CUPTI, now that `cupti_holder` names someone.
+  void (*yield)();
+};
+
+// The probe's side. A process that only initialises CUDA, as launchers do, is not made to connect:
+// that is left to the functions from `note` on.
+struct GpuPort {
+  const Board* (*board)();  // null outside a run
+  void (*attach)(const GpuTracer* tracer);
+  WindowId (*wanted_capture)();
+  bool (*is_connected)();
+  const char* (*cupti_holder)();  // the profiler that trainprof has yielded to, or null
+
+  void (*note)(const char* text);
+  void (*start_capture)();
+  void (*stop_capture)();
+  void (*name_gpu)(int device);
+  NameId (*name)(const char* text);
+  // Waits for room while the agent is at work, so it is not for the job's own work.
+  void (*write)(WindowId capture, const GpuRecord& record);
+  void (*count_dropped)(WindowId capture, std::uint64_t count);
+  // The captures that may still get records; both 0 for none.
+  void (*set_unflushed)(WindowId first, WindowId last);
+};
+
+inline constexpr const char* gpu_port_symbol = "trainprof_get_gpu_port";
+using GetGpuPort = const GpuPort*(std::uint32_t wire_version);
+
+}  // namespace trainprof::wire
