@@ -2,31 +2,27 @@
 //
 //   scripted_rank steps:10:100 1@kill pause:go
 //
-// `R@` limits an action to rank R. The actions are listed in main.
+// `R@` limits an action to rank R. The actions are listed in main, and in script.hpp.
 #include <nvtx3/nvToolsExt.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <barrier>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
-#include <functional>
-#include <map>
-#include <sstream>
 #include <thread>
 #include <trainprof/trainprof.hpp>
 #include <vector>
 
+#include "script.hpp"
 #include "wire/region.hpp"
 
 namespace {
 
-const std::string rank = std::getenv("RANK") != nullptr ? std::getenv("RANK") : "0";
-
-void repeat(long count, const std::function<void()>& action) {
-  for (long i = 0; i < count; ++i) action();
-}
+using script::in_child;
+using script::number;
+using script::repeat;
+using script::words;
 
 void emit(const char* name, long count) {
   for (long i = 0; i < count; ++i) {
@@ -55,14 +51,6 @@ void updates(long count, long optimizers) {
   });
 }
 
-// Makes TAG.RANK, which holds the pid, then makes no call until the test makes TAG.
-void pause_until(const std::string& tag) {
-  const std::string ready = tag + "." + rank;
-  std::ofstream("." + ready) << getpid();
-  std::filesystem::rename("." + ready, ready);
-  for (int tries = 0; tries < 30000 && !std::filesystem::exists(tag); ++tries) usleep(10000);
-}
-
 // All are alive at once, so none can take over another's ring.
 void threads(long count, long ranges) {
   std::barrier all_done(count);
@@ -73,15 +61,6 @@ void threads(long count, long ranges) {
       all_done.arrive_and_wait();
     });
   });
-}
-
-void in_child(const std::function<void()>& action) {
-  if (fork() == 0) {
-    action();
-    std::exit(0);
-  }
-  int status = 0;
-  if (wait(&status) < 0 || status != 0) std::abort();
 }
 
 void every_nvtx_form() {
@@ -159,11 +138,7 @@ void check_guest_manners() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::vector<std::string> words;
-  const auto number = [&](std::size_t index) {
-    return index < words.size() ? std::stol(words[index]) : 0;
-  };
-  const std::map<std::string, std::function<void()>> actions{
+  const script::Actions actions{
       {"steps", [&] { steps(number(1), number(2), number(3)); }},
       {"ranges", [&] { emit(words[1].c_str(), number(2)); }},
       {"push", [&] { nvtxRangePushA(words[1].c_str()); }},
@@ -181,24 +156,11 @@ int main(int argc, char** argv) {
        [&] { in_child([&] { setenv("RANK", words[1].c_str(), 1), emit("child", number(2)); }); }},
       {"spawn", [&] { in_child([&] { execl(argv[0], argv[0], "ranges:loader:5", nullptr); }); }},
       {"setenv", [&] { setenv(words[1].c_str(), words[2].c_str(), 1); }},
-      {"pause", [&] { pause_until(words[1]); }},
       {"start", trainprof::start_capture},
       {"stop", trainprof::stop_capture},
-      {"sleep", [&] { usleep(number(1) * 1000); }},
       {"updates", [&] { updates(number(1), number(2)); }},
       {"scribble", scribble},
       {"manners", check_guest_manners},
-      {"kill", [] { std::raise(SIGKILL); }},
-      {"exit", [&] { std::exit(static_cast<int>(number(1))); }},
   };
-  for (std::string action : std::vector<std::string>(argv + 1, argv + argc)) {
-    if (const std::size_t at = action.find('@'); at != std::string::npos) {
-      if (action.substr(0, at) != rank) continue;
-      action.erase(0, at + 1);
-    }
-    words.clear();
-    std::istringstream parts(action);
-    for (std::string word; std::getline(parts, word, ':');) words.push_back(word);
-    actions.at(words.at(0))();
-  }
+  script::run(argc, argv, actions);
 }

@@ -1,0 +1,133 @@
+"""What only the stand-ins for CUDA can show: CUPTI's state, its faults, and a replayed trace."""
+
+import gzip
+import json
+from decimal import Decimal
+
+import pytest
+from cuda_jobs import CUDA_RANK, kernel_counts, notes, spins, use_stand_ins
+from harness import count, findings, shared_file
+from nvidia import nvidia_library
+
+
+def record(trainprof, *script, options=(), env=None):
+    result = trainprof.run(*options, "--", CUDA_RANK, *script, env=env)
+    assert result.returncode == 0, result.stderr
+    return trainprof.summary()
+
+
+def test_every_kind_is_off_outside_a_window(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    steps, off = "steps:2:5:10", "stand-in:expect_off"
+    report = record(trainprof, "steps:1:5:10", off, steps, off, steps, options=["--steps", "3-3"])
+    assert spins(report["ranks"][0]) == 5
+
+
+def test_every_kind_is_off_after_stop(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    job = trainprof.start("--", CUDA_RANK, "launch:5:10", "pause:go", "stand-in:expect_off")
+    trainprof.paused("go")
+    assert trainprof("stop").returncode == 0
+    errors = trainprof.finish(job)
+    assert job.returncode == 0, errors
+
+
+def test_the_next_client_finds_cupti_untouched(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    report = record(trainprof, "launch:5:1000", "yield", "steps:2:1:1", "stand-in:expect_free")
+    assert spins(report["ranks"][0]) == 5
+
+
+def test_cupti_12_gives_the_same_events(trainprof):
+    use_stand_ins(trainprof, "old_cupti")
+    old = trainprof.env["LD_LIBRARY_PATH"].split(":")[-1] + "/libcupti.so.12"
+    report = record(trainprof, "launch:50:10", "transfer", "sync", env={"LD_PRELOAD": old})
+    assert (spins(report["ranks"][0]), report["ranks"][0]["gpu"]["events"]) == (50, 52)
+    assert report["captures"][0]["ranks"][0]["events"] == 2 * 52
+
+
+def test_level_2_adds_waiting_for_the_gpu(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    report = record(trainprof, "launch:5:10", "sync", options=["--level", "2"])
+    assert report["captures"][0]["ranks"][0]["events"] == 11
+
+
+@pytest.mark.parametrize(
+    ("env", "reason"),
+    [
+        ({"STAND_IN_CUPTI_TAKEN": "1"}, "another profiler, such as nsys or torch.profiler, has CUPTI"),
+        ({"STAND_IN_CUPTI_VERSION": "140000"}, "the records of CUPTI version 140000 are unknown"),
+        ({"STAND_IN_CUPTI_VERSION": "17"}, "the records of CUPTI version 17 are unknown"),
+        ({"TRAINPROF_CUPTI": "/absent/100%s.so"}, "TRAINPROF_CUPTI cannot be loaded: /absent/100%s"),
+        ({"TRAINPROF_CUPTI": "libm.so.6"}, "the job's libcupti lacks"),
+        ({"CUDA_INJECTION64_PATH": "libm.so.6"}, "CUDA_INJECTION64_PATH names another tool"),
+    ],
+)
+def test_without_cupti_ranges_are_kept_and_the_report_says_why(trainprof, env, reason):
+    use_stand_ins(trainprof, "cupti")
+    report = record(trainprof, "steps:3:5:10", "sync", env=env)
+    rank = report["ranks"][0]
+    assert (rank["gpu"], count(rank, "work"), rank["steps"]["count"]) == (None, 3, 3)
+    assert f"Kernels are not recorded, because {reason}" in notes(report)
+
+
+def test_the_real_cupti_fails_harmlessly_without_a_driver(trainprof):
+    use_stand_ins(trainprof)
+    env = {"TRAINPROF_CUPTI": str(nvidia_library("libcupti.so.13"))}
+    report = record(trainprof, "steps:3:5:10", "sync", env=env)
+    assert count(report["ranks"][0], "work") == 3
+    assert "Kernels are not recorded, because CUPTI answered CUPTI_ERROR_" in notes(report)
+
+
+def test_records_that_cupti_drops_are_counted(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    report = record(trainprof, "launch:20:10", "sync", env={"STAND_IN_CUPTI_DROPS": "7"})
+    assert (spins(report["ranks"][0]), report["ranks"][0]["dropped"]) == (13, 7)
+    assert report["captures"][0]["ranks"][0]["complete"] is False
+
+
+def test_a_flood_of_kernels_loses_none(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    rank = record(trainprof, "threads:2:50000", "sync")["ranks"][0]
+    assert (spins(rank), rank["dropped"]) == (100_000, 0)
+
+
+def test_a_straggler_on_the_gpu_is_named_though_the_hosts_look_alike(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    script = [f"{rank}@timed-steps:60:2000:2000:6000" for rank in (0, 1, 3)]
+    script += ["2@timed-steps:60:2000:7900:100", "sync"]
+    report = record(trainprof, *script, options=["--nproc-per-node", 4, "--capture-range=manual"])
+    (straggler,) = findings(report, "straggler")
+    assert (straggler["ranks"], straggler["cause"]) == ([2], "backward")
+
+
+def test_the_rank_names_its_gpu(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    record(trainprof, "launch:1:10", "sync")
+    summary = (trainprof.out / "summary.json").read_text()
+    assert "GPU-00112233-4455-6677-8899-aabbccddeeff" in summary
+
+
+def write_replay(trace, path):
+    kinds = {"kernel": 0, "gpu_memcpy": 1, "gpu_memset": 2}
+    events = json.loads(gzip.decompress(trace.read_bytes()), parse_float=Decimal)["traceEvents"]
+    events = [event for event in events if event.get("cat") in kinds]
+    last = max(event["ts"] + event["dur"] for event in events)
+    with path.open("w") as file:
+        for event in events:
+            begin, duration = int((last - event["ts"]) * 1000), int(event["dur"] * 1000)
+            place = f"{kinds[event['cat']]} {event['args']['stream']} {begin} {begin - duration}"
+            print(place, event["name"], file=file)
+
+
+def test_a_replayed_trace_gives_the_importers_report(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    trace = next(shared_file("data/kineto").glob("b200-*.json.gz"))
+    write_replay(trace, trainprof.folder / "events")
+    (captured,) = record(trainprof, "stand-in:replay:events")["ranks"]
+    (imported,) = (rank for rank in trainprof.report(trace)["ranks"] if rank["gpu"])
+    assert len(kernel_counts(captured)) > 10
+    assert captured["kernels"] == imported["kernels"]
+    figures = ["events", "span_ns", "busy_ns", "idle_ns", "compute_ns", "comm_ns", "memory_ns"]
+    for figure in [*figures, "exposed_comm_ns"]:
+        assert captured["gpu"][figure] == imported["gpu"][figure], figure
