@@ -115,6 +115,7 @@ def test_stop_counts_a_kernel_that_does_not_end(trainprof):
 def test_a_killed_rank_keeps_its_kernels(trainprof):
     # The GPU is never idle, so CUPTI's newest buffer is never complete.
     job = trainprof.start(*FOUR, "--", CUDA_RANK, "launch:100000:2000")
+
     def have_kernels():
         ranks = trainprof.report()["ranks"] if (trainprof.out / "run.json").exists() else []
         return len(ranks) == 4 and all(spins(rank) >= 50 for rank in ranks) and ranks

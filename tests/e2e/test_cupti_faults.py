@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from cuda_jobs import CUDA_RANK, kernel_counts, notes, spins, use_stand_ins
 from harness import count, findings, shared_file
-from nvidia import nvidia_library
+from nvidia import library
 
 
 def record(trainprof, *script, options=(), env=None):
@@ -55,10 +55,16 @@ def test_level_2_adds_waiting_for_the_gpu(trainprof):
 @pytest.mark.parametrize(
     ("env", "reason"),
     [
-        ({"STAND_IN_CUPTI_TAKEN": "1"}, "another profiler, such as nsys or torch.profiler, has CUPTI"),
+        (
+            {"STAND_IN_CUPTI_TAKEN": "1"},
+            "another profiler, such as nsys or torch.profiler, has CUPTI",
+        ),
         ({"STAND_IN_CUPTI_VERSION": "140000"}, "the records of CUPTI version 140000 are unknown"),
         ({"STAND_IN_CUPTI_VERSION": "17"}, "the records of CUPTI version 17 are unknown"),
-        ({"TRAINPROF_CUPTI": "/absent/100%s.so"}, "TRAINPROF_CUPTI cannot be loaded: /absent/100%s"),
+        (
+            {"TRAINPROF_CUPTI": "/absent/100%s.so"},
+            "TRAINPROF_CUPTI cannot be loaded: /absent/100%s",
+        ),
         ({"TRAINPROF_CUPTI": "libm.so.6"}, "the job's libcupti lacks"),
         ({"CUDA_INJECTION64_PATH": "libm.so.6"}, "CUDA_INJECTION64_PATH names another tool"),
     ],
@@ -73,7 +79,7 @@ def test_without_cupti_ranges_are_kept_and_the_report_says_why(trainprof, env, r
 
 def test_the_real_cupti_fails_harmlessly_without_a_driver(trainprof):
     use_stand_ins(trainprof)
-    env = {"TRAINPROF_CUPTI": str(nvidia_library("libcupti.so.13"))}
+    env = {"TRAINPROF_CUPTI": str(library("libcupti.so.13"))}
     report = record(trainprof, "steps:3:5:10", "sync", env=env)
     assert count(report["ranks"][0], "work") == 3
     assert "Kernels are not recorded, because CUPTI answered CUPTI_ERROR_" in notes(report)

@@ -4,6 +4,7 @@
 
 #include <cupti.h>
 
+#include <algorithm>
 #include <cstring>
 #include <list>
 #include <mutex>

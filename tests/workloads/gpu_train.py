@@ -1,0 +1,189 @@
+"""Trains a small model on a GPU, in the way that its one argument names. Ranks share a GPU if they
+must. It knows nothing of trainprof, but for `timers`."""
+
+import collections
+import json
+import os
+import sys
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+RANK = int(os.environ.get("RANK", "0"))
+STEPS = 12
+FIRST, LAST = 5, 7  # the steps that are profiled
+
+
+def make_model():
+    torch.cuda.set_device(RANK % torch.cuda.device_count())
+    torch.manual_seed(0)
+    layers = [layer for _ in range(4) for layer in (nn.Linear(2048, 2048), nn.GELU())]
+    return nn.Sequential(*layers).cuda()
+
+
+def join_ranks():
+    # NCCL refuses two ranks on one GPU unless it takes them for two hosts.
+    if torch.cuda.device_count() < int(os.environ["WORLD_SIZE"]):
+        os.environ.update(NCCL_HOSTID=f"host{RANK}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    torch.cuda.set_device(RANK % torch.cuda.device_count())
+    dist.init_process_group("nccl")
+
+
+def train(model, steps=STEPS, before=None, after=None, width=2048):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    batch = torch.randn(2048, width, device="cuda")
+    for step in range(1, steps + 1):
+        if before:
+            before(step)
+        loss = model(batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if after:
+            after(step)
+    print(json.dumps({"loss": loss.item()}))
+
+
+def plain():
+    train(make_model())
+
+
+def profiled():
+    """Prints what torch.profiler saw of the GPU: each kernel's count, time and delay."""
+    profiler = torch.profiler.profile(activities=[*torch.profiler.supported_activities()])
+
+    def before(step):
+        if step in (FIRST, LAST + 1):
+            torch.cuda.synchronize()
+            (profiler.start if step == FIRST else profiler.stop)()
+
+    train(make_model(), before=before)
+    profiler.export_chrome_trace("trace.json")
+    with open("trace.json") as file:
+        events = json.load(file)["traceEvents"]
+    calls = [event for event in events if event.get("cat") in ("cuda_runtime", "cuda_driver")]
+    launched = {call["args"]["correlation"]: call["ts"] for call in calls}
+    kernels = collections.defaultdict(list)
+    for event in events:
+        if event.get("cat") == "kernel":
+            delay = event["ts"] - launched[event["args"]["correlation"]]
+            kernels[event["name"]].append((event["dur"], delay))
+    print(json.dumps(kernels))
+
+
+def profiler_calls():
+    """Megatron's way: only rank 0 makes the calls."""
+
+    def before(step):
+        if step == FIRST and RANK == 0:
+            torch.cuda.cudart().cudaProfilerStart()
+
+    def after(step):
+        if step == LAST and RANK == 0:
+            torch.cuda.cudart().cudaProfilerStop()
+        torch.cuda.synchronize()
+
+    join_ranks()
+    train(nn.parallel.DistributedDataParallel(small_model()), STEPS, before, after, width=256)
+    dist.destroy_process_group()
+
+
+def small_model():
+    return nn.Sequential(nn.Linear(256, 256), nn.GELU(), nn.Linear(256, 256)).cuda()
+
+
+def straggling(wrap):
+    """Rank 1's GPU has 40 ms more to do in forward; its host does not."""
+    join_ranks()
+    model = small_model()
+    if RANK == 1:
+        model[1].register_forward_hook(lambda *_: torch.cuda._sleep(70_000_000))
+    train(wrap(model), steps=40, width=256)
+    dist.destroy_process_group()
+
+
+def ddp_straggler():
+    straggling(nn.parallel.DistributedDataParallel)
+
+
+def fsdp_straggler():
+    from torch.distributed.fsdp import fully_shard
+
+    straggling(lambda model: (fully_shard(model[0]), fully_shard(model[2]), fully_shard(model))[-1])
+
+
+def blocking_straggler():
+    """Gradients are summed by hand, with collectives that have no Work to wait for."""
+
+    def summing(model):
+        for parameter in model.parameters():
+            parameter.register_post_accumulate_grad_hook(lambda p: dist.all_reduce(p.grad))
+        return model
+
+    straggling(summing)
+
+
+def graphed():
+    """Captures a whole step, and replays it ten times."""
+    model = make_model()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    batch = torch.randn(64, 2048, device="cuda")
+
+    def step():
+        optimizer.zero_grad()
+        loss = model(batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        torch.cuda._sleep(1000)
+        return loss.detach()
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        loss = step()
+    for _ in range(10):
+        graph.replay()
+    print(json.dumps({"loss": loss.item()}))
+
+
+def compiled():
+    train(torch.compile(make_model(), backend="cudagraphs"))
+
+
+def timers():
+    """Prints the same work's time by PyTorch's own events, and the tracker's summary."""
+    import trainprof
+
+    tracker = trainprof.TelemetryTracker()
+    matrix = torch.randn(4096, 4096, device="cuda")
+    matrix @ matrix
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+    events[0].record()
+    for _ in range(10):
+        with trainprof.cuda_timer("outer"), tracker.cuda_timer("product"):
+            matrix @ matrix
+    events[1].record()
+    has_waited = events[1].query()
+    tracker.log_gpu_memory()
+    tracker.record_gpu_temperature()
+    summary = tracker.get_summary()
+    torch.cuda.synchronize()
+    seconds = events[0].elapsed_time(events[1]) / 1000
+    print(json.dumps({"seconds": seconds, "has_waited": has_waited, "summary": summary}))
+
+
+def long():
+    """Busy for long enough to be sampled. Prints the GPU's identity and the allocator's figures."""
+    used = []
+    model = make_model()
+    train(model, steps=400, after=lambda _: used.append(torch.cuda.memory_reserved()))
+    device = torch.cuda.get_device_properties()
+    print(json.dumps({"name": device.name, "uuid": f"GPU-{device.uuid}", "reserved": max(used)}))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
