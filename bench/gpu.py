@@ -1,7 +1,7 @@
 """What trainprof costs a PyTorch job on a GPU. Exits 1 if a target is missed.
 
-The same worker runs bare, under trainprof, capturing, and with torch.profiler. All are alive at once
-and take turns, and each turn is compared with the bare one beside it.
+The same worker runs bare, under trainprof, capturing, and with torch.profiler. All are alive at
+once and take turns, and each turn is compared with the bare one beside it.
 """
 
 from __future__ import annotations

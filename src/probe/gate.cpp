@@ -75,10 +75,9 @@ void enter_step(std::uint64_t number, bool is_touched_soon) {
   wire::Board& board = *connection.board;
   connection.region.header().step = next;
   if (board.has_steps == 0) board.has_steps = 1;
-  board.advance({0, next});
-  if (board.backend == Backend::nsys) wait_if_held(follower.window_at(board, next));
   // Kernels do not pass through the gate, so the step must not be promised to a later window.
-  if (has_gpu_tracer() && !is_touched_soon) refresh_gate();
+  board.advance({has_gpu_tracer() && !is_touched_soon ? next + 1 : 0, next});
+  if (board.backend == Backend::nsys) wait_if_held(follower.window_at(board, next));
   follow_on_gpu();
 }
 

@@ -13,7 +13,7 @@ SPIN = "spin(unsigned long long)"
 def use_stand_ins(trainprof, *names):
     if not CUDA_RANK.exists():
         pytest.skip("the stand-ins for CUDA need NVIDIA's headers")
-    folders = [str(BUILD / "tests" / "stand_ins" / name) for name in ("cuda", *names)]
+    folders = [str(BUILD / "tests" / "stand_ins" / name) for name in ("cuda", "nvml", *names)]
     trainprof.env["LD_LIBRARY_PATH"] = ":".join(folders)
 
 
