@@ -164,6 +164,8 @@ class Mender {
       // PyTorch writes no NUL, but a file system that has lost a block does.
       if (rest[0] == 0) return stop(Mended::broken);
       if (rest[0] == '"' && is_closing_quote(closer)) break;
+      // Mending must not swallow the next event.
+      if (rest.starts_with("\"ph\"")) return stop(Mended::broken);
       const std::size_t length = rest[0] == '\\' ? escape_length(rest) : character_length(rest);
       if (length > 0) {
         copy(length);

@@ -1,5 +1,8 @@
 #include "importers/kineto_document.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "base/text.hpp"
 #include "importers/json_mender.hpp"
 #include "importers/limits.hpp"
@@ -9,6 +12,7 @@ namespace trainprof::importers {
 namespace {
 
 constexpr std::size_t none = std::string_view::npos;
+constexpr std::size_t lookahead = 4096;
 
 // Whether `text` starts with these characters, with any blanks between them.
 bool starts_with_tokens(std::string_view text, std::string_view tokens) {
@@ -18,6 +22,13 @@ bool starts_with_tokens(std::string_view text, std::string_view tokens) {
     if (at == text.size() || text[at++] != token) return false;
   }
   return true;
+}
+
+std::size_t find_tokens(std::string_view text, std::string_view tokens) {
+  std::size_t at = text.find(tokens[0]);
+  while (at != none && !starts_with_tokens(text.substr(at), tokens))
+    at = text.find(tokens[0], at + 1);
+  return at;
 }
 
 // Where the last whole event seems to end, or 0. A wrong guess fails to parse.
@@ -97,7 +108,7 @@ class Walker {
   }
 
   std::optional<std::string> read_key() {
-    if (window_.text().size() < 4096) window_.extend();
+    if (window_.text().size() < lookahead) window_.extend();
     const std::string_view text = window_.text();
     const std::size_t end = text.find('"', 1);
     faults_.is_cut = text[0] == '"' && end == none;
@@ -145,7 +156,7 @@ class Walker {
     has_events_ = true;
     std::uint64_t slow_until = 0;
     while (const auto token = next_token(true)) {
-      if (token == ']') return window_.skip(1);
+      if (token == ']' && is_at_end_of_events()) return window_.skip(1);
       if (window_.offset() >= slow_until) {
         if (window_.text().size() < TextWindow::piece_bytes / 2) window_.extend();
         const std::size_t length =
@@ -156,6 +167,14 @@ class Walker {
       if (!read_one_event()) break;
     }
     faults_.is_cut = true;
+  }
+
+  // Damage can leave a bracket among the events.
+  bool is_at_end_of_events() {
+    if (window_.text().size() < lookahead) window_.extend();
+    return std::ranges::none_of(std::array{"]{", "],{", "]},", "]}}"}, [&](const char* tokens) {
+      return starts_with_tokens(window_.text(), tokens);
+    });
   }
 
   bool take_events(std::size_t length) {
@@ -183,20 +202,19 @@ class Walker {
     return skip_damage();
   }
 
-  // To the end of the event that the damage ends in.
+  // To the end of the event that the damage ends in. False at the end of the text.
   bool skip_damage() {
-    constexpr std::size_t overlap = 256;
     const std::uint64_t from = window_.offset();
+    if (window_.text().size() < lookahead) window_.extend();
     do {
       const std::string_view text = window_.text();
-      for (std::size_t at = text.find('}'); at != none; at = text.find('}', at + 1)) {
-        for (const std::string_view tokens : {"},{\"", "}],\"", "}]}"}) {
-          if (!starts_with_tokens(text.substr(at), tokens)) continue;
-          window_.skip(at + 1);
-          return true;
-        }
+      for (const std::string_view tokens : {"},{\"", "}],\"", "}]}"}) {
+        const std::size_t end = find_tokens(text, tokens);
+        if (end == none) continue;
+        window_.skip(end + 1);
+        return true;
       }
-      window_.skip(text.size() - std::min(text.size(), overlap));
+      window_.skip(text.size() - std::min(text.size(), lookahead));
       check_size(window_.offset() - from);
     } while (window_.extend());
     return false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.hpp"
+#include "model/gpu_kernel_names.hpp"
 
 namespace trainprof::importers {
 namespace {
@@ -94,7 +95,7 @@ void StepFinder::find_blocked_time(const Trace& trace, const NameTable& names) {
     for (const model::GpuEvent& event : events) {
       if (event.kind != model::GpuKind::kernel) continue;
       const auto [known, is_new] = is_communication.try_emplace(event.name);
-      if (is_new) known->second = names.text_of(event.name).starts_with("nccl");
+      if (is_new) known->second = model::collective_in_name(names.text_of(event.name)).has_value();
       Intervals& kind = known->second ? communicating : computing;
       for_each_overlap(waits, {event.begin_ns, event.end_ns},
                        [&](Interval part) { kind.push_back(part); });

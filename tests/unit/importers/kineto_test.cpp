@@ -84,7 +84,7 @@ TEST_CASE("a changed byte costs a trace its own event and at most the next") {
     std::string changed = text;
     changed[20 + random() % (text.size() - 20)] = bytes[random() % bytes.size()];
     CAPTURE(changed);
-    CHECK(Imported(changed).work.size() >= events.size() - 2);
+    REQUIRE(Imported(changed).work.size() >= events.size() - 2);
   }
 }
 
