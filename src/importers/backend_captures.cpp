@@ -107,7 +107,10 @@ class Merger {
       run_.replay(*process, watcher);
       addition.recorded_names = watcher.ids;
     }
-    process->facts.insert(trace.facts.begin(), trace.facts.end());
+    // The run knows its layout better than the trace, which has it from the run.
+    for (const auto& fact : trace.facts) {
+      if (fact.first.starts_with("gpu.")) process->facts.insert(fact);
+    }
     // The recording has every step, and none of the ranges of another backend's capture.
     addition.traces.push_back({.trace = std::make_shared<Trace>(std::move(trace)),
                                .capture = capture.id,

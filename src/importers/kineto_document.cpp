@@ -172,9 +172,9 @@ class Walker {
   // Damage can leave a bracket among the events.
   bool is_at_end_of_events() {
     if (window_.text().size() < lookahead) window_.extend();
-    return std::ranges::none_of(std::array{"]{", "],{", "]},", "]}}"}, [&](const char* tokens) {
-      return starts_with_tokens(window_.text(), tokens);
-    });
+    return std::ranges::none_of(
+        std::array{"]{", "]\"", "],{", "]},", "]}}"},
+        [&](const char* tokens) { return starts_with_tokens(window_.text(), tokens); });
   }
 
   bool take_events(std::size_t length) {

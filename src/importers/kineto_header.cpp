@@ -1,10 +1,10 @@
 #include "importers/kineto_header.hpp"
 
-#include <fmt/format.h>
 #include <simdjson.h>
 
 #include "base/text.hpp"
 #include "importers/limits.hpp"
+#include "model/key_values.hpp"
 
 namespace trainprof::importers {
 namespace {
@@ -12,17 +12,17 @@ namespace {
 using Value = simdjson::simdjson_result<simdjson::dom::element>;
 
 struct Axis {
-  std::string_view name;
+  std::optional<int> model::LayoutSizes::*size;
   std::string_view argument;  // in distributed_args
   std::string_view megatron_group;
 };
 
 constexpr std::array axes{
-    Axis{"tp", "tensor_model_parallel_size", "TENSOR_MODEL_PARALLEL_GROUP"},
-    Axis{"pp", "pipeline_model_parallel_size", "PIPELINE_MODEL_PARALLEL_GROUP"},
-    Axis{"cp", "context_parallel_size", "CONTEXT_PARALLEL_GROUP"},
-    Axis{"ep", "expert_model_parallel_size", "EXPERT_MODEL_PARALLEL_GROUP"},
-    Axis{"dp", "data_parallel_size", "DATA_PARALLEL_GROUP"},
+    Axis{&model::LayoutSizes::tp, "tensor_model_parallel_size", "TENSOR_MODEL_PARALLEL_GROUP"},
+    Axis{&model::LayoutSizes::pp, "pipeline_model_parallel_size", "PIPELINE_MODEL_PARALLEL_GROUP"},
+    Axis{&model::LayoutSizes::cp, "context_parallel_size", "CONTEXT_PARALLEL_GROUP"},
+    Axis{&model::LayoutSizes::ep, "expert_model_parallel_size", "EXPERT_MODEL_PARALLEL_GROUP"},
+    Axis{&model::LayoutSizes::dp, "data_parallel_size", "DATA_PARALLEL_GROUP"},
 };
 
 std::string text_of(const Value& value) {
@@ -71,11 +71,9 @@ void KinetoHeader::add(std::string_view key, const std::string& json) {
     }
   } else if (key == "distributed_args") {
     const Value arguments = parser.parse(json);
-    for (const Axis& axis : axes) {
-      if (const auto size = size_of(arguments[axis.argument])) stated_sizes_[axis.name] = *size;
-    }
-    if (arguments["use_tp_pp_dp_mapping"].get(has_pipeline_inside_data_) != simdjson::SUCCESS)
-      has_pipeline_inside_data_ = false;
+    for (const Axis& axis : axes) stated_.*axis.size = size_of(arguments[axis.argument]);
+    if (bool is_set = false; arguments["use_tp_pp_dp_mapping"].get(is_set) == simdjson::SUCCESS)
+      stated_.is_pp_before_dp = is_set;
   } else if (key == "deviceProperties") {
     for (const Value& device : items_of(parser.parse(json)))
       device_names_[rank_of(device["id"]).value_or(0)] = text_of(device["name"]);
@@ -89,22 +87,16 @@ void KinetoHeader::add(std::string_view key, const std::string& json) {
   }
 }
 
-std::string KinetoHeader::layout() const {
-  std::map<std::string_view, int> sizes = stated_sizes_;
+model::LayoutSizes KinetoHeader::layout() const {
+  if (stated_.has_sizes()) return stated_;
+  model::LayoutSizes sizes;
   for (const auto& [name, group] : groups) {
     for (const Axis& axis : axes) {
-      if (stated_sizes_.empty() && group.size && group.description == axis.megatron_group)
-        sizes[axis.name] = static_cast<int>(*group.size);
+      if (group.size && group.description == axis.megatron_group)
+        sizes.*axis.size = static_cast<int>(*group.size);
     }
   }
-  if (sizes.empty()) return "";
-  const auto size = [&](std::string_view axis) { return sizes.contains(axis) ? sizes[axis] : 1; };
-  const std::int64_t replica = std::int64_t{size("tp")} * size("pp") * size("cp");
-  const std::int64_t dp = sizes.contains("dp")
-                              ? sizes["dp"]
-                              : std::max<std::int64_t>(1, world_size_.value_or(1) / replica);
-  return fmt::format("tp={} pp={} cp={} ep={} dp={}{}", size("tp"), size("pp"), size("cp"),
-                     size("ep"), dp, has_pipeline_inside_data_ ? " order=tp-cp-ep-pp-dp" : "");
+  return sizes;
 }
 
 void KinetoHeader::describe(Trace& trace) const {
@@ -117,8 +109,8 @@ void KinetoHeader::describe(Trace& trace) const {
     const std::string& name = (used == device_names_.end() ? device_names_.begin() : used)->second;
     if (!name.empty()) trace.facts[std::string(model::gpu_name_fact)] = name;
   }
-  if (std::string text = layout(); !text.empty()) {
-    trace.facts["layout"] = std::move(text);
+  if (const model::LayoutSizes sizes = layout(); sizes.has_sizes()) {
+    trace.facts["layout"] = model::format_sizes(sizes);
     trace.facts["layout.source"] = "the trace";
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "importers/trace.hpp"
+#include "model/layout.hpp"
 
 namespace trainprof::importers {
 
@@ -20,15 +21,14 @@ class KinetoHeader {
   std::map<std::string, ProcessGroup, std::less<>> groups;  // by name
 
  private:
-  std::string layout() const;
+  model::LayoutSizes layout() const;
 
   std::optional<int> rank_;
   std::optional<int> world_size_;
   std::optional<std::int64_t> base_ns_;
   std::string host_;
   std::map<std::uint32_t, std::string> device_names_;
-  std::map<std::string_view, int> stated_sizes_;  // by axis
-  bool has_pipeline_inside_data_ = false;
+  model::LayoutSizes stated_;
 };
 
 }  // namespace trainprof::importers

@@ -19,6 +19,7 @@ def profiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nsys")
     options = {"cwd": folder, "check": True, "timeout": TIMEOUT, "capture_output": True}
     variables = ["RANK=1", "WORLD_SIZE=2", f"FAKE_TOKEN={SECRET}", f"TMPDIR={folder}"]
+    variables.append("TRAINPROF_NEXT_NVTX_TOOL=")  # so that `forms` leaves out what crashes nsys
     nsys = ["env", *variables, tool("nsys")]
     profile = ["profile", "-snone", "--cpuctxsw=none", "-tnvtx", "-oa", "--export=sqlite"]
     subprocess.run([*nsys, *profile, RANK, "steps:5:3", "forms", "push:open"], **options)
