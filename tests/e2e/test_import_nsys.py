@@ -4,8 +4,10 @@ import json
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
+import nvidia
 import pytest
 from harness import RANK, TIMEOUT, count, prose, shared_file, tool
 from torch_traces import has_note, two_ranks
@@ -77,6 +79,34 @@ def test_gpu_tables_are_read_by_name_and_a_cut_file_keeps_its_first_rows(trainpr
     result = trainprof.report(path)
     assert 0 < result["ranks"][0]["gpu"]["events"] < 2000
     assert has_note(result, "cut short or damaged")
+
+
+def test_the_real_nccl_tells_the_size_of_a_collective(trainprof):
+    """NCCL describes a call before it refuses the null communicator. The kernel is a stand-in."""
+    call = f"""if True:
+        from ctypes import CDLL, c_size_t
+        nccl = CDLL("{nvidia.library("libnccl.so.2")}")
+        nccl.ncclAllReduce(None, None, c_size_t(250), 7, 0, None, None)
+    """
+    options = {"cwd": trainprof.folder, "check": True, "timeout": TIMEOUT, "capture_output": True}
+    nsys = ["env", f"TMPDIR={trainprof.folder}", tool("nsys")]
+    profile = ["profile", "-snone", "--cpuctxsw=none", "-tnvtx", "-oa"]
+    subprocess.run([*nsys, *profile, sys.executable, "-c", call], **options)
+    subprocess.run([*nsys, "export", "-tsqlite", "--include-json=true", "a.nsys-rep"], **options)
+    with closing(sqlite3.connect(trainprof.folder / "a.sqlite")) as database:
+        database.executescript("""
+            INSERT INTO StringIds VALUES (-1, 'ncclDevKernel_Generic'), (-2, 'cuLaunchKernelEx');
+            CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME AS
+              SELECT start + 1 AS start, end, globalTid, 5 AS correlationId, -2 AS nameId
+              FROM NVTX_EVENTS WHERE eventType = 59;
+            CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL AS
+              SELECT end AS start, end + 9 AS end, globalTid >> 24 << 24 AS globalPid,
+                     correlationId, -1 AS demangledName
+              FROM CUPTI_ACTIVITY_KIND_RUNTIME""")
+    [rank] = trainprof.report("a.sqlite")["ranks"]
+    found = [(each["kind"], each["bytes"], each["total_ns"]) for each in rank["collectives"]]
+    assert found == [("all_reduce", 1000, 9)]
+    assert rank["domains"]["NCCL"]["ncclAllReduce"]["count"] == 1
 
 
 def test_exports_of_two_jobs_are_not_merged(trainprof):
