@@ -6,9 +6,12 @@
 
 #include "analysis/crash.hpp"
 #include "analysis/gpu_across.hpp"
+#include "analysis/job_layout.hpp"
 #include "analysis/missing_rank.hpp"
+#include "analysis/model_facts.hpp"
 #include "analysis/rank_summary.hpp"
 #include "analysis/straggler.hpp"
+#include "analysis/throughput.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -24,6 +27,24 @@ void widen(std::optional<StepSpan>& span, const std::optional<StepSpan>& more) {
   if (!more) return;
   span =
       span ? StepSpan{std::min(span->first, more->first), std::max(span->last, more->last)} : more;
+}
+
+// Places the ranks, and works out what depends on their places.
+void apply_layout(const model::Job& job, const model::Attempt& attempt, StepTable& table,
+                  AnalysedAttempt& analysed) {
+  AttemptResult& result = analysed.result;
+  const model::FoundLayout& layout = result.layout = job_layout(job, attempt);
+  if (layout.misfit) {
+    analysed.notes.insert(analysed.notes.begin(), fmt::format("The layout from {} is not used: {}.",
+                                                              layout.source, *layout.misfit));
+  }
+  for (RankResult& rank : result.ranks) rank.coordinates = layout.coordinates(rank.rank);
+  std::map<std::optional<model::Stage>, int> groups;
+  for (RankSteps& rank : table.ranks)
+    rank.peer_group = groups.try_emplace(layout.stage(rank.rank), groups.size()).first->second;
+  result.throughput =
+      measure_throughput(table, result.ranks, layout, attempt.world_size,
+                         model_inputs(job.settings, facts_by_rank(attempt), layout));
 }
 
 AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Roster& roster,
@@ -49,6 +70,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
                                          base::format_ranks(ranks), note));
   }
 
+  apply_layout(run.job, attempt, table, analysed);
   compare_gpus(analysed.result);
   std::vector<Finding>& findings = analysed.result.findings;
   if (auto crash = find_crash(run.job, attempt, index + 1 == roster.attempts.size()))
@@ -127,16 +149,6 @@ void describe_attempts(Result& result) {
   }
 }
 
-// The job's rate is known only if every rank's is.
-std::optional<double> sum_token_rates(const std::vector<RankResult>& ranks) {
-  std::optional<double> sum;
-  for (const RankResult& rank : ranks) {
-    if (!rank.tokens_per_second) return std::nullopt;
-    sum = sum.value_or(0) + *rank.tokens_per_second;
-  }
-  return sum;
-}
-
 }  // namespace
 
 Result analyse(const model::RecordedJob& run) {
@@ -161,9 +173,10 @@ Result analyse(const model::RecordedJob& run) {
     result.notes.insert(result.notes.end(), attempts[index].notes.begin(),
                         attempts[index].notes.end());
   }
-  for (const int rank : main.missing_ranks()) result.main.ranks.push_back({.rank = rank});
+  for (const int rank : main.missing_ranks())
+    result.main.ranks.push_back(
+        {.rank = rank, .coordinates = result.main.layout.coordinates(rank)});
   std::ranges::sort(result.main.ranks, {}, &RankResult::rank);
-  result.tokens_per_second = sum_token_rates(result.main.ranks);
   describe_attempts(result);
   describe_others(roster, result);
   return result;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cmath>
 #include <set>
 
 #include "model/megatron_flags.hpp"
@@ -14,8 +15,6 @@ namespace {
 
 using model::FactsByRank;
 using model::first_fact;
-
-constexpr const char* ranks_source = "the job";
 
 std::optional<double> number_fact(const model::Facts& facts, std::string_view key) {
   const auto found = facts.find(key);
@@ -32,43 +31,50 @@ std::optional<double> number_fact(const FactsByRank& ranks, std::string_view key
   return std::nullopt;
 }
 
-// Known only if a rank of every stage has reported.
-std::optional<double> sum_of_stages(const FactsByRank& ranks, const model::FoundLayout& layout) {
-  if (!layout.topology) return std::nullopt;
-  std::set<model::Stage> counted;
-  double sum = 0;
+struct ParameterCounts {
+  std::optional<double> all;
+  std::optional<double> active;
+};
+
+// Known only if a rank of every stage has reported. A stage without experts is all active.
+ParameterCounts sum_of_stages(const FactsByRank& ranks, const model::FoundLayout& layout) {
+  if (!layout.topology) return {};
+  const model::Module& held = layout.topology->main_module();
+  std::set<int> stages;
+  double all = 0;
+  double active = 0;
   for (const auto& [rank, facts] : ranks) {
     const auto params = number_fact(*facts, "model.stage_params");
-    const auto stage = layout.stage(rank);
-    if (params && stage && counted.insert(*stage).second) sum += *params;
+    if (!params || !stages.insert(layout.coordinates(held, rank).value().pp).second) continue;
+    all += *params;
+    active += number_fact(*facts, "model.active_params").value_or(*params);
   }
-  if (counted.empty()) return std::nullopt;
-  const model::Module& held = layout.topology->modules[counted.begin()->module];
-  return std::ssize(counted) == held.layout.pp ? std::optional(sum) : std::nullopt;
+  return std::ssize(stages) == held.layout.pp ? ParameterCounts{all, active} : ParameterCounts{};
 }
 
-// Where a job has several modules, its tokens are those of the language model.
 FactsByRank ranks_of_model(FactsByRank ranks, const model::FoundLayout& layout) {
   if (!layout.topology) return ranks;
-  const model::Module& held = layout.topology->modules[layout.topology->language_model.value_or(0)];
+  const model::Module& held = layout.topology->main_module();
   std::erase_if(ranks, [&](const auto& rank) { return !held.coordinates(rank.first); });
   return ranks;
 }
 
-// The two counts belong together, so a weaker source adds to them only if it agrees on the whole.
-void offer_params(MfuInputs& inputs, std::optional<double> params, std::optional<double> active,
-                  const std::string& source, bool is_measured) {
-  const bool is_same_model =
-      !inputs.params.value || (inputs.params.is_measured && params &&
-                               std::abs(*inputs.params.value - *params) < 0.2 * *params);
-  if (is_same_model && active != params) inputs.active_params.offer(active, source, is_measured);
-  inputs.params.offer(params, source, is_measured);
+// The two counts belong together, so a source's active count holds only if it is of the same model.
+void offer_params(MfuInputs& inputs, const ParameterCounts& counts, const std::string& source,
+                  bool is_measured) {
+  if (!counts.all) return;
+  inputs.params.offer(counts.all, source, is_measured);
+  const bool is_same_model = std::abs(*inputs.params.value - *counts.all) < 0.1 * *counts.all;
+  if (is_same_model && counts.active < counts.all)
+    inputs.active_params.offer(counts.active, source, is_measured);
 }
 
 void offer_reported(MfuInputs& inputs, const FactsByRank& ranks, const model::FoundLayout& layout) {
   const auto whole = number_fact(ranks, "model.params");
-  offer_params(inputs, whole ? whole : sum_of_stages(ranks, layout),
-               number_fact(ranks, "model.active_params"), ranks_source, true);
+  offer_params(inputs,
+               whole ? ParameterCounts{whole, number_fact(ranks, "model.active_params")}
+                     : sum_of_stages(ranks, layout),
+               ranks_source, true);
   for (const auto& [key, input] : {std::pair{"layers", &inputs.layers},
                                    {"heads", &inputs.heads},
                                    {"head_size", &inputs.head_size},
@@ -107,7 +113,7 @@ void offer_flagged(MfuInputs& inputs, const model::MegatronModel& flagged) {
         "The flags give no vocabulary size, so the embeddings are left out and the figure is low; "
         "give --params.");
   }
-  offer_params(inputs, flagged.params, flagged.active_params, megatron_source, false);
+  offer_params(inputs, {flagged.params, flagged.active_params}, megatron_source, false);
   inputs.layers.offer(flagged.layers, megatron_source);
   inputs.heads.offer(flagged.heads, megatron_source);
   inputs.head_size.offer(flagged.head_size, megatron_source);

@@ -7,6 +7,7 @@
 
 namespace trainprof::analysis {
 
+inline constexpr const char* ranks_source = "the job";
 inline constexpr const char* megatron_source = "Megatron's flags";
 
 // Of the tokens it has only what the options give: they are counted from the steps.

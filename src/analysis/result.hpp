@@ -5,8 +5,10 @@
 #include <set>
 
 #include "analysis/gpu_result.hpp"
+#include "analysis/mfu.hpp"
 #include "analysis/readings.hpp"
 #include "analysis/statistics.hpp"
+#include "model/found_layout.hpp"
 #include "model/job.hpp"
 
 namespace trainprof::analysis {
@@ -33,6 +35,7 @@ struct RankResult {
   std::optional<double> tokens_per_second;
 
   model::Facts facts;
+  std::optional<model::Coordinates> coordinates;
   GpuResult gpu;
   Readings readings;
 
@@ -74,6 +77,12 @@ struct CaptureResult {
   std::vector<Rank> ranks;  // those chosen
 };
 
+struct Throughput {
+  Mfu figures;
+  std::optional<StepSpan> steps;  // that they are of
+  std::optional<std::uint64_t> warmup_steps;
+};
+
 struct AttemptResult {
   int number = 0;  // from 1
   int restart = 0;
@@ -82,6 +91,8 @@ struct AttemptResult {
   // What the search for a straggler concluded, if it found none.
   std::optional<std::string> no_straggler;
   GpuAcross gpu;
+  model::FoundLayout layout;
+  Throughput throughput;
 };
 
 struct OtherProcess {
@@ -99,7 +110,6 @@ struct Result {
   std::vector<AttemptResult> other_attempts;
   std::vector<OtherProcess> other_processes;
   std::vector<CaptureResult> captures;
-  std::optional<double> tokens_per_second;
   std::vector<std::string> notes;
 };
 

@@ -11,6 +11,7 @@ namespace trainprof::analysis {
 namespace {
 
 using model::Phase;
+using Peers = std::vector<const RankSteps*>;
 
 struct Straggler {
   const RankSteps* steps;
@@ -19,6 +20,7 @@ struct Straggler {
   Phase cause = Phase::other;
   double own_seconds = 0;  // a step, in that phase
   double peer_seconds = 0;
+  std::size_t peer_count = 0;
 
   bool is_slow_at(std::size_t row) const { return row >= first_row && row <= last_row; }
 };
@@ -26,11 +28,11 @@ struct Straggler {
 // Each row's recorded work, sorted, from which any rank's peers' median can be read.
 class WorkByRow {
  public:
-  explicit WorkByRow(const StepTable& table) : rows_(table.sampling.rows) {
-    for (const RankSteps& rank : table.ranks) {
+  WorkByRow(const Peers& peers, std::size_t rows) : rows_(rows) {
+    for (const RankSteps* rank : peers) {
       for (std::size_t row = 0; row < rows_.size(); ++row) {
-        if (rank.rows[row].is_recorded())
-          rows_[row].push_back(static_cast<float>(rank.rows[row].work()));
+        if (rank->rows[row].is_recorded())
+          rows_[row].push_back(static_cast<float>(rank->rows[row].work()));
       }
     }
     for (auto& row : rows_) std::ranges::sort(row);
@@ -65,7 +67,7 @@ std::optional<double> phase_median(const RankSteps& rank, const Straggler& durin
 }
 
 // The cause is the phase in which the rank is furthest behind the healthy ones.
-void find_cause(Straggler& straggler, const std::vector<const RankSteps*>& healthy) {
+void find_cause(Straggler& straggler, const Peers& healthy) {
   for (const Phase phase :
        {Phase::data, Phase::forward, Phase::backward, Phase::optimizer, Phase::other}) {
     std::vector<double> peers;
@@ -81,6 +83,19 @@ void find_cause(Straggler& straggler, const std::vector<const RankSteps*>& healt
   }
 }
 
+// The one that works longest in that row, and by how much it delays the step. Without it, the
+// heaviest stage would still set the pace.
+std::pair<const Straggler*, double> find_slowest(
+    const std::vector<const Straggler*>& slow, const std::map<int, std::vector<double>>& usual_work,
+    std::size_t row) {
+  if (slow.empty() || usual_work.empty()) return {nullptr, 0};
+  double pace = 0;
+  for (const auto& [group, work] : usual_work) pace = std::max(pace, median_of(work));
+  const auto work_of = [&](const Straggler* each) { return each->steps->rows[row].work(); };
+  const Straggler* slowest = std::ranges::max(slow, {}, work_of);
+  return {slowest, work_of(slowest) - pace};
+}
+
 // A step is as late as its slowest rank, so its loss goes to that rank's cause alone.
 std::map<Phase, double> lost_shares(const StepTable& table,
                                     const std::vector<Straggler>& stragglers) {
@@ -88,8 +103,8 @@ std::map<Phase, double> lost_shares(const StepTable& table,
   double job_seconds = 0;
   for (std::size_t row = 0; row < table.sampling.rows; ++row) {
     std::vector<double> durations;
-    std::vector<double> usual_work;
-    const Straggler* slowest = nullptr;
+    std::map<int, std::vector<double>> usual_work;  // by peer group
+    std::vector<const Straggler*> slow;
     auto next = stragglers.begin();  // they are in the table's order
     for (const RankSteps& rank : table.ranks) {
       const Straggler* straggler =
@@ -97,19 +112,16 @@ std::map<Phase, double> lost_shares(const StepTable& table,
       const StepTimes& step = rank.rows[row];
       if (!step.is_recorded()) continue;
       durations.push_back(step.total());
-      if (straggler == nullptr || !straggler->is_slow_at(row)) {
-        usual_work.push_back(step.work());
-      } else if (slowest == nullptr || step.work() > slowest->steps->rows[row].work()) {
-        slowest = straggler;
+      if (straggler != nullptr && straggler->is_slow_at(row)) {
+        slow.push_back(straggler);
+      } else {
+        usual_work[rank.peer_group].push_back(step.work());
       }
     }
     if (durations.empty()) continue;
-    if (slowest == nullptr || usual_work.empty()) {
-      job_seconds += median_of(durations);
-      continue;
-    }
-    job_seconds += slowest->steps->rows[row].total();
-    lost[slowest->cause] += slowest->steps->rows[row].work() - median_of(usual_work);
+    const auto [slowest, delay] = find_slowest(slow, usual_work, row);
+    job_seconds += slowest == nullptr ? median_of(durations) : slowest->steps->rows[row].total();
+    if (slowest != nullptr) lost[slowest->cause] += delay;
   }
   for (auto& [cause, seconds] : lost) seconds = std::clamp(seconds / job_seconds, 0.0, 1.0);
   return lost;
@@ -157,22 +169,30 @@ Finding describe(const std::vector<Straggler>& alike, const StepTable& table, do
   const bool is_one = alike.size() == 1;
   const bool is_throughout = (last_row - first_row + 1) * 10 >= table.sampling.rows * 9;
   finding.message = fmt::format(
-      "{} slow {}{}: {}{} a step, against {} on the other {}. {} {:.0f}% of the job's time.",
+      "{} slow {}{}: {}{} a step, against {} on the other {}{}. {} {:.0f}% of the job's time.",
       is_one ? fmt::format("Rank {} ({}) is", worst.steps->rank, worst.steps->host)
              : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
       wording_for(worst.cause, worst.steps->has_phases).where,
       is_throughout ? "" : fmt::format(" from step {} to {}", steps.first, steps.last),
       is_one ? "" : "up to ", base::format_seconds(worst.own_seconds),
-      base::format_seconds(worst.peer_seconds), table.ranks.size() == 2 ? "rank" : "ranks",
+      base::format_seconds(worst.peer_seconds), worst.peer_count == 1 ? "rank" : "ranks",
+      worst.peer_count + 1 == table.ranks.size() ? ""
+      : is_one                                   ? " of its stage"
+                                                 : " of the stage",
       has_waits ? fmt::format("The others wait for {}, which costs", is_one ? "it" : "them")
                 : "That costs",
       100 * lost_share);
   return finding;
 }
 
-std::string explain_none(const StepTable& table, std::size_t steps_compared, bool has_waits) {
+std::string explain_none(const StepTable& table, std::size_t groups, std::size_t steps_compared,
+                         bool has_waits) {
   if (table.ranks.size() < 2)
     return "No straggler: only one rank made steps, so there is none to compare.";
+  if (groups == table.ranks.size()) {
+    return "No straggler can be named: ranks are compared within a pipeline stage, and no stage "
+           "has two that made steps.";
+  }
   if (steps_compared < min_steps_to_judge) {
     return fmt::format("No straggler can be named yet: that takes {} steps on two ranks.",
                        min_steps_to_judge + 1);
@@ -181,37 +201,51 @@ std::string explain_none(const StepTable& table, std::size_t steps_compared, boo
     return "No straggler was seen, but waiting was not measured, and ranks that wait for a slow "
            "one look just like it.";
   }
-  return "No straggler: no rank works steadily longer than the others.";
+  return fmt::format("No straggler: no rank works steadily longer than the others{}.",
+                     groups > 1 ? " of its pipeline stage" : "");
+}
+
+// Adds the stragglers of one group, and returns how many steps could be compared.
+std::size_t search_among(const Peers& group, std::size_t rows, std::vector<Straggler>& found) {
+  const WorkByRow work(group, rows);
+  std::vector<Straggler> stragglers;
+  Peers healthy;
+  std::size_t steps_compared = 0;
+  for (const RankSteps* rank : group) {
+    const std::vector<Excess> excesses = work.excesses(*rank);
+    steps_compared = std::max(steps_compared, excesses.size());
+    if (const auto stretch = slow_stretch(excesses)) {
+      stragglers.push_back({rank, stretch->front().row, stretch->back().row});
+    } else {
+      healthy.push_back(rank);
+    }
+  }
+  for (Straggler& straggler : stragglers) {
+    Peers peers = healthy.empty() ? group : healthy;  // every rank may have had its turn
+    std::erase(peers, straggler.steps);
+    find_cause(straggler, peers);
+    straggler.peer_count = group.size() - 1;
+    found.push_back(straggler);
+  }
+  return steps_compared;
 }
 
 }  // namespace
 
 StragglerSearch find_stragglers(const StepTable& table) {
-  const WorkByRow work(table);
+  std::map<int, Peers> groups;
+  for (const RankSteps& rank : table.ranks) groups[rank.peer_group].push_back(&rank);
   std::vector<Straggler> stragglers;
-  std::vector<const RankSteps*> healthy;
   std::size_t steps_compared = 0;
-  for (const RankSteps& rank : table.ranks) {
-    const std::vector<Excess> excesses = work.excesses(rank);
-    steps_compared = std::max(steps_compared, excesses.size());
-    if (const auto stretch = slow_stretch(excesses)) {
-      stragglers.push_back({&rank, stretch->front().row, stretch->back().row});
-    } else {
-      healthy.push_back(&rank);
-    }
-  }
+  for (const auto& [number, group] : groups)
+    steps_compared = std::max(steps_compared, search_among(group, table.sampling.rows, stragglers));
   const bool has_waits = std::ranges::any_of(table.ranks, &RankSteps::has_waited);
-  if (stragglers.empty()) return {.none_found = explain_none(table, steps_compared, has_waits)};
+  if (stragglers.empty())
+    return {.none_found = explain_none(table, groups.size(), steps_compared, has_waits)};
 
+  std::ranges::sort(stragglers, {}, &Straggler::steps);
   std::map<Phase, std::vector<Straggler>> by_cause;
-  for (Straggler& straggler : stragglers) {
-    std::vector<const RankSteps*> peers = healthy;
-    for (const Straggler& other : stragglers) {  // every rank may have had its turn
-      if (healthy.empty() && &other != &straggler) peers.push_back(other.steps);
-    }
-    find_cause(straggler, peers);
-    by_cause[straggler.cause].push_back(straggler);
-  }
+  for (const Straggler& straggler : stragglers) by_cause[straggler.cause].push_back(straggler);
   std::map<Phase, double> lost = lost_shares(table, stragglers);
   StragglerSearch search;
   for (const auto& [cause, alike] : by_cause)

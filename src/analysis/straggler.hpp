@@ -1,5 +1,6 @@
 // In synchronous training all ranks have the same step time, and the straggler is the one that
 // waits least. So a rank's work, its step less its waiting, is compared with its peers' median.
+// Its peers are the ranks of its pipeline stage, since stages may differ in their work.
 #pragma once
 
 #include "analysis/result.hpp"

@@ -6,7 +6,8 @@
 
 #include "config/modules.hpp"
 #include "config/option_builders.hpp"
-#include "model/layout.hpp"
+#include "model/found_layout.hpp"
+#include "model/megatron_flags.hpp"
 #include "model/peaks.hpp"
 
 namespace trainprof::config {
@@ -123,6 +124,17 @@ void check_layout_options(const Settings& settings) {
   throw base::Error("{} names no module; {}", origin_of(settings, "language_model"),
                     names.empty() ? "describe them under modules, or with --module"
                                   : fmt::format("the modules are {}", fmt::join(names, ", ")));
+}
+
+void check_layout_fits(const Settings& settings, int world_size) {
+  const model::GivenTopology given = model::given_topology(named_values(settings));
+  const auto misfit = model::find_layout(given, {}, world_size).misfit;
+  if (!misfit) return;
+  // The command's own sizes may make up the rest.
+  const model::Facts facts{{std::string(model::megatron_flags_fact),
+                            model::megatron_flags(settings.command).value_or("")}};
+  if (model::find_layout(given, {{0, &facts}}, world_size).misfit)
+    throw base::Error("{}; change the layout", *misfit);
 }
 
 void check_attention_options(const Settings& settings) {

@@ -15,6 +15,9 @@ std::vector<Option> model_options();
 // Refuses, with an Error, layout options that contradict each other at any world size.
 void check_layout_options(const Settings& settings);
 
+// Refuses, with an Error that shows the arithmetic, a layout that so many ranks cannot form.
+void check_layout_fits(const Settings& settings, int world_size);
+
 // Refuses, with an Error, some of the attention options without the rest.
 void check_attention_options(const Settings& settings);
 

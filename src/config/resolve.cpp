@@ -75,6 +75,8 @@ void resolve(Settings& settings) {
   check_spawning(settings);
   resolve_window(settings);
   check_layout_options(settings);
+  if (settings.nproc_per_node)
+    check_layout_fits(settings, *settings.nproc_per_node * settings.nnodes.value_or(1));
   check_attention_options(settings);
   check_parameter_counts(settings);
   if (settings.output) {

@@ -35,21 +35,46 @@ bool fill_in(LayoutSizes& sizes, LayoutSizes weaker) {
 }
 
 // A report that has dp accounts for all ranks, so the dense sizes that it leaves out are 1.
-std::optional<LayoutSizes> reported_sizes(const FactsByRank& ranks) {
-  LayoutSizes sizes = sizes_in(KeyValues(first_fact(ranks, layout_fact).value_or("")));
+LayoutSizes reported_sizes(std::string_view fact) {
+  LayoutSizes sizes = sizes_in(KeyValues(fact));
   for (std::optional<int>* size : {&sizes.tp, &sizes.pp, &sizes.cp}) {
     if (sizes.dp && !*size) *size = 1;
   }
-  return sizes.has_sizes() ? std::optional(sizes) : std::nullopt;
+  return sizes;
 }
 
-std::map<int, Coordinates> reported_coordinates(const FactsByRank& ranks, const Layout& layout) {
+// Ranks that report different sizes hold different modules, which are numbered for want of names.
+std::vector<GivenModule> reported_modules(const FactsByRank& ranks) {
+  std::vector<GivenModule> modules;
+  for (const auto& [rank, facts] : ranks) {
+    const auto fact = facts->find(layout_fact);
+    const LayoutSizes sizes = fact == facts->end() ? LayoutSizes{} : reported_sizes(fact->second);
+    if (!sizes.has_sizes()) continue;
+    auto same = std::ranges::find(modules, sizes, &GivenModule::sizes);
+    if (same == modules.end())
+      same = modules.insert(same, {fmt::format("module-{}", modules.size() + 1), {}, sizes});
+    same->ranks.push_back(rank);
+  }
+  return modules;
+}
+
+// Outside Megatron, experts need not be split as the dense layers are.
+void choose_etp(LayoutSizes& sizes, std::int64_t world_size) {
+  const std::int64_t grid =
+      std::int64_t{sizes.tp.value_or(1)} * sizes.ep.value_or(1) * sizes.pp.value_or(1);
+  if (sizes.ep > 1 && !sizes.etp && world_size % grid != 0) sizes.etp = 1;
+}
+
+std::map<int, Coordinates> reported_coordinates(const FactsByRank& ranks,
+                                                const Topology& topology) {
   std::map<int, Coordinates> found;
   for (const auto& [rank, facts] : ranks) {
     const auto fact = facts->find(coordinates_fact);
-    if (fact == facts->end()) continue;
+    const Module* held = topology.module_of(rank);
+    if (fact == facts->end() || held == nullptr) continue;
     const KeyValues values(fact->second);
-    Coordinates place = layout.coordinates(rank);
+    const Layout& layout = held->layout;
+    Coordinates place = held->coordinates(rank).value();
     const auto read = [&](std::string_view axis, int size, int& index) {
       index = values.number(axis, 0, size - 1).value_or(index);
     };
@@ -66,9 +91,13 @@ std::map<int, Coordinates> reported_coordinates(const FactsByRank& ranks, const 
 }  // namespace
 
 std::optional<Coordinates> FoundLayout::coordinates(int rank) const {
-  if (const auto found = reported.find(rank); found != reported.end()) return found->second;
   const Module* held = topology ? topology->module_of(rank) : nullptr;
-  return held == nullptr ? std::nullopt : held->coordinates(rank);
+  return held == nullptr ? std::nullopt : coordinates(*held, rank);
+}
+
+std::optional<Coordinates> FoundLayout::coordinates(const Module& held, int rank) const {
+  const auto found = reported.find(rank);
+  return found == reported.end() ? held.coordinates(rank) : found->second;
 }
 
 std::optional<Stage> FoundLayout::stage(int rank) const {
@@ -83,8 +112,8 @@ std::vector<int> FoundLayout::one_per_stage() const {
   // By each rank's own place, so that the answer for it stays as more ranks report.
   std::vector<int> ranks;
   for (int rank = 0; rank < topology->world_size; ++rank) {
-    const Coordinates place = coordinates(rank).value();
-    if (place.tp == 0 && place.cp == 0 && place.dp == 0) ranks.push_back(rank);
+    const auto place = coordinates(rank);
+    if (place && place->tp == 0 && place->cp == 0 && place->dp == 0) ranks.push_back(rank);
   }
   return ranks;
 }
@@ -93,28 +122,33 @@ FoundLayout find_layout(const GivenTopology& given, const FactsByRank& ranks, in
   GivenTopology merged = given;
   std::vector<std::string> sources;
   if (!given.is_empty()) sources.emplace_back("the options given");
-  const auto reported = given.modules.empty() ? reported_sizes(ranks) : std::nullopt;
-  const auto flags = given.modules.empty() ? first_fact(ranks, megatron_flags_fact) : std::nullopt;
-  if (reported && fill_in(merged.sizes, *reported))
-    sources.push_back(first_fact(ranks, source_fact).value_or("the ranks"));
+  std::vector<GivenModule> reported;
+  if (given.modules.empty()) reported = reported_modules(ranks);
+  const std::string reporter = first_fact(ranks, source_fact).value_or("the ranks");
+  bool are_places_reported = false;
+  if (reported.size() > 1 && given.is_empty()) {
+    merged.modules = std::move(reported);
+    for (GivenModule& each : merged.modules) choose_etp(each.sizes, std::ssize(each.ranks));
+    sources.push_back(reporter);
+    are_places_reported = true;
+  } else if (reported.size() == 1) {
+    if (fill_in(merged.sizes, reported.front().sizes)) sources.push_back(reporter);
+    choose_etp(merged.sizes, world_size);
+    are_places_reported = !contradicts(given.sizes, reported.front().sizes);
+  }
+  const auto flags = first_fact(ranks, megatron_flags_fact);
   const auto flagged = flags ? megatron_layout(KeyValues(*flags)) : std::nullopt;
-  if (flagged && fill_in(merged.sizes, *flagged)) sources.emplace_back("Megatron's flags");
+  if (flagged && merged.modules.empty() && fill_in(merged.sizes, *flagged))
+    sources.emplace_back("Megatron's flags");
 
   FoundLayout found{.source = fmt::format("{}", fmt::join(sources, " and "))};
   if (merged.is_empty() || world_size < 1) return found;
-  // Outside Megatron, experts need not be split as the dense layers are.
-  const LayoutSizes& sizes = merged.sizes;
-  const std::int64_t expert_grid =
-      std::int64_t{sizes.tp.value_or(1)} * sizes.ep.value_or(1) * sizes.pp.value_or(1);
-  if (reported && sizes.ep > 1 && !sizes.etp && world_size % expert_grid != 0) merged.sizes.etp = 1;
   try {
     found.topology = fit_topology(merged, world_size);
+    if (are_places_reported) found.reported = reported_coordinates(ranks, *found.topology);
   } catch (const base::Error& error) {
     found.misfit = error.what();
-    return found;
   }
-  if (reported && !contradicts(given.sizes, *reported))
-    found.reported = reported_coordinates(ranks, found.topology->modules.front().layout);
   return found;
 }
 

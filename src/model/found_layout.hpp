@@ -22,7 +22,9 @@ struct FoundLayout {
   // By rank. These win over the rank order, since a device mesh may have any.
   std::map<int, Coordinates> reported;
 
+  // In the module that `Topology::module_of` gives, or in one of the caller's choice.
   std::optional<Coordinates> coordinates(int rank) const;
+  std::optional<Coordinates> coordinates(const Module& held, int rank) const;
   std::optional<Stage> stage(int rank) const;
   // The lowest rank of each stage, sorted; empty without a topology.
   std::vector<int> one_per_stage() const;

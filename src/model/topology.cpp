@@ -83,6 +83,12 @@ const Module* Topology::module_of(int rank) const {
   return found == modules.end() ? nullptr : &*found;
 }
 
+const Module& Topology::main_module() const {
+  if (language_model) return modules[*language_model];
+  return *std::ranges::max_element(modules, {},
+                                   [](const Module& each) { return each.ranks.size(); });
+}
+
 std::vector<int> Topology::one_per_stage() const {
   std::set<int> ranks;
   for (const Module& each : modules) {

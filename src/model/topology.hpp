@@ -42,6 +42,8 @@ struct Topology {
   bool has_named_modules() const { return !modules.front().name.empty(); }
   // The language model if the rank holds it, or else its first module; null if it has none.
   const Module* module_of(int rank) const;
+  // The language model, or else the largest module. Tokens and FLOPs are counted for it.
+  const Module& main_module() const;
   // The lowest rank of each pipeline stage of each module, sorted.
   std::vector<int> one_per_stage() const;
 };

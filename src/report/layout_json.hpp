@@ -6,15 +6,9 @@
 
 namespace trainprof::report {
 
-inline void write_coordinates(JsonWriter& json, const analysis::RankResult& /*rank*/) {
-  json.key("coordinates").null();
-}
+void write_coordinates(JsonWriter& json, const analysis::RankResult& rank);
+
 // Keys at the report's top level.
-inline void write_layout_and_throughput(JsonWriter& json, const analysis::Result& result) {
-  json.key("throughput").object([&] {
-    json.key("tokens_per_second").value(result.tokens_per_second);
-    for (const char* unmeasured : {"flops_per_second", "mfu", "hfu"}) json.key(unmeasured).null();
-  });
-}
+void write_layout_and_throughput(JsonWriter& json, const analysis::Result& result);
 
 }  // namespace trainprof::report

@@ -88,6 +88,10 @@ std::string input_lines(const analysis::MfuInputs& inputs, bool are_measured) {
   return text;
 }
 
+std::string input_lines(const analysis::MfuInputs& inputs) {
+  return input_lines(inputs, true) + input_lines(inputs, false);
+}
+
 std::string evidence(const Mfu& result) {
   std::vector<std::string> formula{result.formula.value()};
   if (result.flops_per_token)
@@ -102,7 +106,7 @@ std::string evidence(const Mfu& result) {
     text += labelled("peak", {fmt::format("{:g} TFLOP/s a device", *result.peak_flops / 1e12),
                               fmt::format("({})", result.peak_source.value())});
   }
-  return text + input_lines(result.inputs, true) + input_lines(result.inputs, false);
+  return text + input_lines(result.inputs);
 }
 
 }  // namespace
@@ -130,13 +134,14 @@ void write_mfu_members(JsonWriter& json, const Mfu& result) {
   json.key("notes").values(result.notes, JsonWriter::tall);
 }
 
-std::string mfu_lines(const Mfu& result) {
+std::string mfu_lines(const Mfu& result, const std::string& steps) {
   std::string text = headline(result);
-  if (result.flops_per_second) {
-    text += evidence(result);
-  } else if (const auto& tokens = result.inputs.tokens_per_step;
-             !text.empty() && !tokens.is_measured) {
-    text += input_lines({.tokens_per_step = tokens}, false);
+  if (!text.empty()) {
+    if (!steps.empty()) text += labelled("steps", {steps});
+    const analysis::MfuInputs& inputs = result.inputs;
+    text += result.flops_per_second ? evidence(result)
+                                    : input_lines({.tokens_per_step = inputs.tokens_per_step,
+                                                   .step_seconds = inputs.step_seconds});
   }
   for (const std::string& note : result.notes) text += base::wrapped(note);
   return text;

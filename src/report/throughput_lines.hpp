@@ -2,10 +2,12 @@
 #pragma once
 
 #include <string>
+
 #include "analysis/result.hpp"
 
 namespace trainprof::report {
 
-inline std::string throughput_lines(const analysis::Result& /*result*/) { return ""; }
+// Empty if nothing is known of any.
+std::string throughput_lines(const analysis::Result& result);
 
 }  // namespace trainprof::report

@@ -94,6 +94,11 @@ void write_sizes(JsonWriter& json, const model::Layout& layout) {
   json.key("rank_order").value(model::rank_orders[layout.is_pp_before_dp ? 1 : 0]);
 }
 
+void write_language_model(JsonWriter& json, const model::Topology& topology) {
+  json.key("language_model");
+  topology.language_model ? json.value(topology.main_module().name) : json.null();
+}
+
 void write_topology_json(std::ostream& out, const model::Topology& topology,
                          std::optional<int> only_rank) {
   JsonWriter json(out);
@@ -113,9 +118,7 @@ void write_topology_json(std::ostream& out, const model::Topology& topology,
     has_modules ? json.key("layout").null() : write_layout(json, topology.modules.front().layout);
     write_groups(json, topology.modules, only_rank);
     json.key("one_per_stage").values(topology.one_per_stage());
-    json.key("language_model");
-    topology.language_model ? json.value(topology.modules[*topology.language_model].name)
-                            : json.null();
+    write_language_model(json, topology);
     json.key("modules").array(
         std::span(topology.modules).first(has_modules ? topology.modules.size() : 0), write_module);
     json.key("ranks").array(

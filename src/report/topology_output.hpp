@@ -10,6 +10,7 @@ void write_coordinates(JsonWriter& json, const std::optional<model::Coordinates>
 
 // Members of an object that the caller opens.
 void write_sizes(JsonWriter& json, const model::Layout& layout);
+void write_language_model(JsonWriter& json, const model::Topology& topology);
 
 // With `only_rank`, just that rank and the groups that hold it.
 void write_topology_json(std::ostream& out, const model::Topology& topology,

@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "config/options.hpp"
+#include "config/job_options.hpp"
 #include "config/values.hpp"
-#include "model/found_layout.hpp"
 
 namespace trainprof::session {
 namespace {
@@ -26,13 +25,6 @@ model::RankChoice rank_choice(const config::Settings& settings) {
   return choice;
 }
 
-void check_fit(const agent::CapturePlan& plan, int world_size) {
-  if (const auto misfit = plan.ranks.misfit(world_size))
-    throw base::Error("{}; change --ranks", *misfit);
-  if (const auto misfit = model::find_layout(plan.topology, {}, world_size).misfit)
-    throw base::Error("{}; change the layout", *misfit);
-}
-
 }  // namespace
 
 agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<int> world_size) {
@@ -47,7 +39,11 @@ agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<
       .trigger_range = settings.nvtx_capture.value_or(""),
       .step_range = settings.step_range.value_or(""),
       .duration_ns = to_ns(settings.duration)};
-  if (world_size) check_fit(plan, *world_size);
+  if (world_size) {
+    if (const auto misfit = plan.ranks.misfit(*world_size))
+      throw base::Error("{}; change --ranks", *misfit);
+    config::check_layout_fits(settings, *world_size);
+  }
   for (const auto& [first, last] : settings.steps) plan.steps.emplace_back(first, last);
   if (settings.capture_range == CaptureRange::none && plan.steps.empty())
     plan.delay_ns = to_ns(settings.delay).value_or(0);

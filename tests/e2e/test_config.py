@@ -47,9 +47,7 @@ def refusal(trainprof, *args):
 
 def test_an_nsys_command_works_as_it_stands(trainprof):
     expected = {"command": ["bash", "./train.sh"], "nic_metrics": True, "capture_range_end": "none"}
-    check(
-        trainprof, NSYS_COMMAND, expected, ["cudaProfilerStart", "osrt,cudnn needs --backend nsys"]
-    )
+    check(trainprof, NSYS_COMMAND, expected, ["osrt,cudnn needs --backend nsys"])
 
 
 @pytest.mark.parametrize(
@@ -82,7 +80,7 @@ def test_what_a_backend_cannot_serve_is_said(trainprof, flags, notes):
         ("-p eval -c manual", "implies nvtx"),
         ("-c nvtx", "--nvtx-capture NAME"),
         ("-c anomaly", "not available"),
-        ("--one-per-stage", "--pp N"),
+        ("--layers 2", "also needs --heads, --head-size, --seq-len"),
         ("--vpp 2", "--pp of at least 2"),
         ("--stats true", "--backend nsys --nsys-arg=--stats=true"),
         ("-o %q{NOT_SET_HERE}", "NOT_SET_HERE, which is not set"),
@@ -254,6 +252,7 @@ EXAMPLES = {
     "megatron-bridge": {"steps": "11-12", "ranks": "0,4", "backend": "torch"},
     "mindformers": {"steps": "5-8", "ranks": "1", "one_per_stage": True, "output": "./profile"},
     "oumi": {"steps": "4-6,9-11", "backend": "torch", "profile_memory": True},
+    "modules": {"language_model": "text", "params": 8_000_000_000, "one_per_stage": True},
 }
 
 

@@ -1,0 +1,174 @@
+#include "analysis/throughput.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/model_facts.hpp"
+#include "model/megatron_flags.hpp"
+#include "model/megatron_model.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+// Compiling and tuning can go on after step 1. They are over at the first step that is within this
+// factor of the median.
+constexpr double warmup_slowdown = 1.5;
+constexpr double min_warmup_excess_seconds = 0.001;
+
+struct SteadyRows {
+  std::size_t first_recorded = 0;
+  std::size_t first = 0;
+  std::size_t last = 0;
+};
+
+std::optional<SteadyRows> find_steady_rows(const StepTable& table) {
+  std::vector<std::size_t> rows;
+  std::vector<double> seconds;
+  for (std::size_t row = 0; row < table.sampling.rows; ++row) {
+    std::vector<double> of_ranks;
+    for (const RankSteps& rank : table.ranks) {
+      if (rank.rows[row].is_recorded()) of_ranks.push_back(rank.rows[row].total());
+    }
+    if (of_ranks.empty()) continue;
+    rows.push_back(row);
+    seconds.push_back(median_of(std::move(of_ranks)));
+  }
+  if (rows.empty()) return std::nullopt;
+  const double usual = median_of(seconds);
+  const double limit = std::max(warmup_slowdown * usual, usual + min_warmup_excess_seconds);
+  const auto steady = std::ranges::find_if(seconds, [&](double each) { return each <= limit; });
+  return SteadyRows{rows.front(), rows[steady - seconds.begin()], rows.back()};
+}
+
+// A rank's means over the steady steps.
+struct Pace {
+  double tokens = 0;
+  double seconds = 0;
+};
+
+std::map<int, Pace> paces(const StepTable& table, const SteadyRows& steady,
+                          std::span<const RankResult> ranks) {
+  std::map<int, Pace> found;
+  for (const RankSteps& rank : table.ranks) {
+    Pace sum;
+    double steps = 0;
+    for (const StepTimes& step : std::span(rank.rows).subspan(steady.first)) {
+      if (!step.is_recorded()) continue;
+      sum = {sum.tokens + step.tokens, sum.seconds + step.total()};
+      ++steps;
+    }
+    if (sum.seconds > 0) found[rank.rank] = {sum.tokens / steps, sum.seconds / steps};
+  }
+  // The table of a long job may miss the few steps that carry its tokens.
+  for (const RankResult& rank : ranks) {
+    const auto pace = found.find(rank.rank);
+    if (pace != found.end() && pace->second.tokens == 0)
+      pace->second.tokens = rank.tokens_per_second.value_or(0) * pace->second.seconds;
+  }
+  return found;
+}
+
+// The parts of the batch that have no token in common, each by the first rank that counted it.
+struct BatchParts {
+  std::map<std::pair<int, int>, Pace> counted;  // by dp, and by cp if that splits sequences
+  int expected = 0;
+};
+
+BatchParts batch_parts(const std::map<int, Pace>& by_rank, const model::FactsByRank& facts,
+                       const model::FoundLayout& layout, int world_size) {
+  const model::Module* held = layout.topology ? &layout.topology->main_module() : nullptr;
+  const bool is_sharded = model::first_fact(facts, "tokens.cover") == "sequence shard";
+  BatchParts parts{.expected = held == nullptr
+                                   ? world_size
+                                   : held->layout.dp * (is_sharded ? held->layout.cp : 1)};
+  for (const auto& [rank, pace] : by_rank) {
+    if (pace.tokens == 0 || (held != nullptr && !held->coordinates(rank))) continue;
+    // Without a layout, each rank is a replica of the model.
+    const model::Coordinates place =
+        held == nullptr ? model::Coordinates{.dp = rank} : layout.coordinates(*held, rank).value();
+    parts.counted.try_emplace({place.dp, is_sharded ? place.cp : 0}, pace);
+  }
+  return parts;
+}
+
+// Returns why the count is of no use, if some tokens were counted.
+std::optional<std::string> offer_counted(MfuInputs& inputs, const BatchParts& parts,
+                                         const model::FoundLayout& layout,
+                                         const std::string& source) {
+  if (parts.counted.empty()) return std::nullopt;
+  if (layout.misfit) return "it is not known which ranks see the same tokens";
+  if (std::ssize(parts.counted) < parts.expected) {
+    return fmt::format("tokens were counted for only {} of the batch's {} parts",
+                       parts.counted.size(), parts.expected);
+  }
+  double tokens = 0;
+  double rate = 0;
+  for (const auto& [part, pace] : parts.counted) {
+    tokens += pace.tokens;
+    rate += pace.tokens / pace.seconds;
+  }
+  const std::optional<double> given = inputs.tokens_per_step.value;
+  if (given && std::abs(*given - tokens) > 0.01 * tokens) {
+    inputs.caveats.push_back(fmt::format(
+        "The job's own tokens_per_step is {:.0f}, not the {:.0f} given.", tokens, *given));
+  }
+  inputs.tokens_per_step.offer(tokens, source, true);
+  inputs.step_seconds.offer(tokens / rate, ranks_source, true);
+  return std::nullopt;
+}
+
+void offer_flagged(MfuInputs& inputs, const model::FactsByRank& facts,
+                   const model::FoundLayout& layout) {
+  const auto flags = model::first_fact(facts, model::megatron_flags_fact);
+  if (!flags) return;
+  std::optional<int> dp;
+  if (layout.topology) dp = layout.topology->main_module().layout.dp;
+  inputs.tokens_per_step.offer(model::megatron_tokens_per_step(model::KeyValues(*flags), dp),
+                               megatron_source);
+}
+
+// What to do, where someone evidently wants a figure that cannot be had.
+std::optional<std::string> hint_for(const Mfu& result,
+                                    const std::optional<std::string>& uncounted) {
+  const MfuInputs& in = result.inputs;
+  const auto is_assumed = [](const auto& input) { return input.value && !input.is_measured; };
+  if (result.flops_per_second) return std::nullopt;
+  if (result.tokens_per_second) return "For MFU, give the model's size, such as --params 8B.";
+  if (uncounted) return fmt::format("No throughput: {}; give --tokens-per-step.", *uncounted);
+  if (!is_assumed(in.params) && !is_assumed(in.tokens_per_step) && !in.flops_per_step.value)
+    return std::nullopt;
+  if (!in.step_seconds.value) return "No MFU: that takes two steps, since the first is warm-up.";
+  return "No MFU: no tokens were counted; give --tokens-per-step, or pass tokens to the step call.";
+}
+
+}  // namespace
+
+Throughput measure_throughput(const StepTable& table, std::span<const RankResult> ranks,
+                              const model::FoundLayout& layout, int world_size, MfuInputs inputs) {
+  model::FactsByRank facts;
+  for (const RankResult& rank : ranks) facts[rank.rank] = &rank.facts;
+  Throughput result;
+  std::optional<std::string> uncounted;
+  if (const auto steady = find_steady_rows(table)) {
+    const StepSampling& sampling = table.sampling;
+    result.steps = {sampling.step_at(steady->first), sampling.step_at(steady->last)};
+    // A trace may begin long after the job did.
+    result.warmup_steps =
+        result.steps->first -
+        (steady->first_recorded == 0 ? 1 : sampling.step_at(steady->first_recorded));
+    const std::map<int, Pace> by_rank = paces(table, *steady, ranks);
+    uncounted = offer_counted(inputs, batch_parts(by_rank, facts, layout, world_size), layout,
+                              model::first_fact(facts, "tokens.source").value_or("the step call"));
+    std::vector<double> seconds;
+    for (const auto& [rank, pace] : by_rank) seconds.push_back(pace.seconds);
+    if (!seconds.empty()) inputs.step_seconds.offer(median_of(seconds), ranks_source, true);
+  }
+  offer_flagged(inputs, facts, layout);
+  if (world_size > 0) inputs.devices.offer(world_size, "the world size", true);
+  result.figures = compute_mfu(std::move(inputs));
+  if (const auto hint = hint_for(result.figures, uncounted)) result.figures.notes.push_back(*hint);
+  return result;
+}
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,16 @@
+// The job's rate of tokens and its MFU. A token counts once, however many tensor, context or
+// pipeline ranks see it, and warm-up steps do not count.
+#pragma once
+
+#include <span>
+
+#include "analysis/result.hpp"
+#include "analysis/step_table.hpp"
+
+namespace trainprof::analysis {
+
+// `ranks` are those recorded, in order, and `inputs` what is known of the model.
+Throughput measure_throughput(const StepTable& table, std::span<const RankResult> ranks,
+                              const model::FoundLayout& layout, int world_size, MfuInputs inputs);
+
+}  // namespace trainprof::analysis
