@@ -70,7 +70,8 @@ def megatron(tmp_path_factory):
         check=True,
     )
     answers = json.loads(file.read_text())
-    return list(zip(layouts, answers)), dict(zip(MODELS, answers[len(layouts) :]))
+    groups, counts = answers[: len(layouts)], answers[len(layouts) :]
+    return list(zip(layouts, groups, strict=True)), dict(zip(MODELS, counts, strict=True))
 
 
 def test_random_layouts_have_the_groups_of_megatrons_rank_generator(trainprof, megatron):
@@ -100,7 +101,7 @@ def test_random_layouts_have_the_groups_of_megatrons_rank_generator(trainprof, m
         for axis in ("tp", "pp", "cp", "ep", "dp"):
             index = {rank: at for group in groups[axis] for at, rank in enumerate(group)}
             assert {each["rank"]: each["coordinates"][axis] for each in answer["ranks"]} == index
-        assert answer["one_per_stage"] == [min(stage) for stage in zip(*groups["pp"])]
+        assert answer["one_per_stage"] == [min(stage) for stage in zip(*groups["pp"], strict=True)]
     assert formed > 100
     assert refused > 50
 

@@ -99,7 +99,7 @@ def test_a_rank_learns_its_module_from_the_job_file(trainprof, line_end):
 
 def test_modules_survive_a_dry_run_and_need_not_name_a_language_model(trainprof):
     (trainprof.folder / "job.yaml").write_text(MODULES)
-    printed = trainprof("run", "--config", "job.yaml", "--dry-run", "true").stdout
+    printed = trainprof("run", "--config", "job.yaml", "--dry-run", "--", "true").stdout
     (trainprof.folder / "again.yaml").write_text(printed)
     answer = topology(trainprof, "--config again.yaml --world-size 8")
     assert answer == topology(trainprof, "--config job.yaml --world-size 8")
