@@ -15,6 +15,7 @@ struct CapturePlan {
   bool follows_cuda_profiler = false;
   model::RankChoice ranks;
   model::GivenTopology topology;
+  std::vector<std::string> command;  // stands in for that of a rank that ends before it is read
   std::optional<int> world_size;
 
   // At most one of these opens captures by itself.

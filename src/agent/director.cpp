@@ -174,6 +174,7 @@ bool Director::accepts(model::StreamId id, std::uint64_t excluded, bool owes) co
 std::uint64_t Director::excluded(const model::Identity& identity) const {
   std::uint64_t bits = 0;
   for (std::size_t index = 0; index < selections_.size() && identity.rank; ++index) {
+    if (index == 0 && may_yet_report_place(*identity.rank)) continue;
     if (!selections_[index].contains(*identity.rank)) bits |= std::uint64_t{1} << index;
   }
   return bits;

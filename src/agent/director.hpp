@@ -34,6 +34,7 @@ class Director {
   Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
            std::optional<Collector> collector);
 
+  const CapturePlan& plan() const { return plan_; }
   void tick(const JobProgress& job);
 
   // Returns the capture's number. Throws an Error that says why not.
@@ -56,7 +57,7 @@ class Director {
   // One that `owes` GPU records may hand them over after the capture's end.
   bool accepts(model::StreamId id, std::uint64_t excluded, bool owes = false) const;
   std::uint64_t excluded(const model::Identity& identity) const;
-  // What a process has said of itself, which may tell of the layout. When that changes who
+  // What a process has said of itself, which may tell of the layout. When that may change who
   // captures, `choice_revision` changes, and processes must be told again.
   void note_facts(const model::Identity& identity, const model::Facts& facts);
   std::uint32_t choice_revision() const { return choice_revision_; }
@@ -99,6 +100,7 @@ class Director {
   void adopt_new_windows();
   void check_choice_of_ranks();
   void choose_stage_ranks();
+  bool may_yet_report_place(int rank) const;
   void follow(Followed& followed, const JobProgress& job);
   void stop(Followed& followed, const std::string& closed_by, bool must_cut);
   bool has_everyone_left(Followed& followed, const JobProgress& job) const;
@@ -118,6 +120,7 @@ class Director {
 
   std::vector<model::RankChoice> selections_;
   std::map<int, model::Facts> layout_facts_;  // by rank
+  bool is_layout_only_reported_ = false;
   std::uint32_t choice_revision_ = 0;
   std::vector<Followed> followed_;  // window k is at k - 1
   std::size_t first_unsettled_ = 0;

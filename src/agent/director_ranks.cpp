@@ -3,6 +3,7 @@
 
 #include "agent/director.hpp"
 #include "model/found_layout.hpp"
+#include "model/megatron_flags.hpp"
 
 namespace trainprof::agent {
 
@@ -26,11 +27,17 @@ void Director::choose_stage_ranks() {
   for (const auto& [rank, facts] : layout_facts_) {
     if (rank < *world_size_) ranks[rank] = &facts;
   }
-  std::vector<int> lowest = model::find_layout(plan_.topology, ranks, *world_size_).one_per_stage();
-  if (lowest == selections_.front().lowest_of_stages) return;
-  selections_.front().lowest_of_stages = std::move(lowest);
+  is_layout_only_reported_ =
+      plan_.topology.is_empty() && !model::first_fact(ranks, model::megatron_flags_fact);
+  selections_.front().lowest_of_stages =
+      model::find_layout(plan_.topology, ranks, *world_size_).one_per_stage();
   ++choice_revision_;
   has_changed_ = true;
+}
+
+// Another rank's report does not tell the order of a device mesh.
+bool Director::may_yet_report_place(int rank) const {
+  return is_layout_only_reported_ && !layout_facts_.contains(rank);
 }
 
 void Director::check_choice_of_ranks() {

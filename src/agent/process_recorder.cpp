@@ -69,7 +69,8 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
           .program = text_of(arrival.hello.program),
           .identity = launcher_identity_,
           .start_ns = std::clamp<std::int64_t>(arrival.hello.start_ns, 0, base::monotonic_ns())} {
-  if (auto flags = model::megatron_flags(command_line_of(process_.pid)))
+  const std::vector<std::string> command = command_line_of(process_.pid);
+  if (auto flags = model::megatron_flags(command.empty() ? director.plan().command : command))
     process_.facts.emplace(model::megatron_flags_fact, std::move(*flags));
   if (arrival.hello.shrink > 0) {
     process_.notes.push_back(

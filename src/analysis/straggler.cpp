@@ -1,29 +1,14 @@
 #include "analysis/straggler.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "analysis/straggler_rule.hpp"
-#include "base/text.hpp"
+#include "analysis/straggler_wording.hpp"
 
 namespace trainprof::analysis {
 namespace {
 
 using model::Phase;
-using Peers = std::vector<const RankSteps*>;
-
-struct Straggler {
-  const RankSteps* steps;
-  std::size_t first_row;
-  std::size_t last_row;
-  Phase cause = Phase::other;
-  double own_seconds = 0;  // a step, in that phase
-  double peer_seconds = 0;
-  std::size_t peer_count = 0;
-
-  bool is_slow_at(std::size_t row) const { return row >= first_row && row <= last_row; }
-};
 
 // Each row's recorded work, sorted, from which any rank's peers' median can be read.
 class WorkByRow {
@@ -127,84 +112,6 @@ std::map<Phase, double> lost_shares(const StepTable& table,
   return lost;
 }
 
-struct Wording {
-  const char* where;
-  const char* advice;
-};
-
-Wording wording_for(Phase cause, bool has_phases) {
-  if (!has_phases)
-    return {"overall",
-            "Compare its ranges with the others' in the JSON report, or mark phases with the API."};
-  switch (cause) {
-    case Phase::data:
-      return {"in data loading", "Try more DataLoader workers, and check that host's storage."};
-    case Phase::forward:
-      return {"in the forward pass",
-              "Check for larger inputs on that rank, and for a throttled or shared device."};
-    case Phase::backward:
-      return {"in the backward pass",
-              "Check for larger inputs, gradient hooks, and a throttled or shared device."};
-    case Phase::optimizer:
-      return {"in the optimizer", "Check for uneven shards of its state, and for a busy host."};
-    default:
-      return {"in other code, outside the training phases",
-              "Look for logging, metrics or saving that only that rank does."};
-  }
-}
-
-Finding describe(const std::vector<Straggler>& alike, const StepTable& table, double lost_share,
-                 bool has_waits) {
-  const Straggler& worst = *std::ranges::max_element(alike, {}, &Straggler::own_seconds);
-  Finding finding{.kind = "straggler",
-                  .cause = std::string(model::phase_names[worst.cause]),
-                  .lost_share = lost_share,
-                  .advice = wording_for(worst.cause, worst.steps->has_phases).advice};
-  for (const Straggler& each : alike) finding.ranks.push_back(each.steps->rank);
-  const std::size_t first_row = std::ranges::min(alike, {}, &Straggler::first_row).first_row;
-  const std::size_t last_row = std::ranges::max(alike, {}, &Straggler::last_row).last_row;
-  const StepSpan steps{table.sampling.step_at(first_row), table.sampling.step_at(last_row)};
-  finding.steps = steps;
-
-  const bool is_one = alike.size() == 1;
-  const bool is_throughout = (last_row - first_row + 1) * 10 >= table.sampling.rows * 9;
-  finding.message = fmt::format(
-      "{} slow {}{}: {}{} a step, against {} on the other {}{}. {} {:.0f}% of the job's time.",
-      is_one ? fmt::format("Rank {} ({}) is", worst.steps->rank, worst.steps->host)
-             : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
-      wording_for(worst.cause, worst.steps->has_phases).where,
-      is_throughout ? "" : fmt::format(" from step {} to {}", steps.first, steps.last),
-      is_one ? "" : "up to ", base::format_seconds(worst.own_seconds),
-      base::format_seconds(worst.peer_seconds), worst.peer_count == 1 ? "rank" : "ranks",
-      worst.peer_count + 1 == table.ranks.size() ? ""
-      : is_one                                   ? " of its stage"
-                                                 : " of the stage",
-      has_waits ? fmt::format("The others wait for {}, which costs", is_one ? "it" : "them")
-                : "That costs",
-      100 * lost_share);
-  return finding;
-}
-
-std::string explain_none(const StepTable& table, std::size_t groups, std::size_t steps_compared,
-                         bool has_waits) {
-  if (table.ranks.size() < 2)
-    return "No straggler: only one rank made steps, so there is none to compare.";
-  if (groups == table.ranks.size()) {
-    return "No straggler can be named: ranks are compared within a pipeline stage, and no stage "
-           "has two that made steps.";
-  }
-  if (steps_compared < min_steps_to_judge) {
-    return fmt::format("No straggler can be named yet: that takes {} steps on two ranks.",
-                       min_steps_to_judge + 1);
-  }
-  if (!has_waits) {
-    return "No straggler was seen, but waiting was not measured, and ranks that wait for a slow "
-           "one look just like it.";
-  }
-  return fmt::format("No straggler: no rank works steadily longer than the others{}.",
-                     groups > 1 ? " of its pipeline stage" : "");
-}
-
 // Adds the stragglers of one group, and returns how many steps could be compared.
 std::size_t search_among(const Peers& group, std::size_t rows, std::vector<Straggler>& found) {
   const WorkByRow work(group, rows);
@@ -241,7 +148,7 @@ StragglerSearch find_stragglers(const StepTable& table) {
     steps_compared = std::max(steps_compared, search_among(group, table.sampling.rows, stragglers));
   const bool has_waits = std::ranges::any_of(table.ranks, &RankSteps::has_waited);
   if (stragglers.empty())
-    return {.none_found = explain_none(table, groups.size(), steps_compared, has_waits)};
+    return {.none_found = explain_none(table, groups, steps_compared, has_waits)};
 
   std::ranges::sort(stragglers, {}, &Straggler::steps);
   std::map<Phase, std::vector<Straggler>> by_cause;

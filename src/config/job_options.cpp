@@ -101,8 +101,9 @@ std::vector<Option> model_options() {
              &Settings::remat, parse_switch),
       count({"tokens-per-step", {}, "N", "Tokens in one step of the whole job"},
             &Settings::tokens_per_step),
-      option({"flops-per-step", {}, "N", "FLOPs in one step of the whole job, for the formula's"},
-             &Settings::flops_per_step, parse_amount),
+      option(
+          {"flops-per-step", {}, "N", "FLOPs in one step of the whole job; replaces the formula"},
+          &Settings::flops_per_step, parse_amount),
   };
 }
 

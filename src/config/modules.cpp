@@ -11,7 +11,9 @@
 namespace trainprof::config {
 namespace {
 
+// Together they must fit in one variable of the job's environment, which is 128 KiB.
 constexpr std::size_t max_modules = 64;
+constexpr std::size_t max_module_bytes = 2000;
 
 struct Draft {
   std::string name;
@@ -47,8 +49,11 @@ std::string checked_text(const Draft& draft) {
   for (const auto& [first, last] : draft.ranks) count += last - first + 1;
   model::fit_layout(draft.sizes, count);
   const std::string sizes = model::format_sizes(draft.sizes);
-  return fmt::format("{} ranks={}{}{}", draft.name, format_ranks(draft.ranks),
-                     sizes.empty() ? "" : " ", sizes);
+  std::string text = fmt::format("{} ranks={}{}{}", draft.name, format_ranks(draft.ranks),
+                                 sizes.empty() ? "" : " ", sizes);
+  if (text.size() <= max_module_bytes) return text;
+  throw base::Error("its ranks and sizes take more than {} bytes; use fewer ranges",
+                    max_module_bytes);
 }
 
 }  // namespace

@@ -93,8 +93,8 @@ std::string topology_grid(const model::Topology& topology) {
     }
     text += '\n';
   }
-  return text +
-         fmt::format("--one-per-stage picks {}.\n", base::format_ranks(topology.one_per_stage()));
+  return text + base::wrapped(fmt::format("--one-per-stage picks {}",
+                                          base::format_ranks(topology.one_per_stage())));
 }
 
 std::string topology_of_rank(const model::Topology& topology, int rank) {

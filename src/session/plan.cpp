@@ -35,6 +35,7 @@ agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<
       .follows_cuda_profiler = settings.capture_range == CaptureRange::cuda_profiler_api,
       .ranks = rank_choice(settings),
       .topology = model::given_topology(config::named_values(settings)),
+      .command = settings.command,
       .world_size = world_size,
       .trigger_range = settings.nvtx_capture.value_or(""),
       .step_range = settings.step_range.value_or(""),

@@ -201,7 +201,7 @@ BAD_FILES = {
     "profiling: {}\nprofiler: {}": "keep one block",
     "profile_monitor: {start_step: 5, stop_step: 4}": "reversed",
     "profile_monitor: {profiler_level: 3}": "profiler_level: expected a whole number from 0 to 2",
-    "profile_monitor: {profile_pipeline: true}": "profile_pipeline (job.yaml:1) needs the number",
+    "vpp: 2": "vpp (job.yaml:1) divides pipeline stages",
     "profiler:\n  schedule:\n    wait: -1": "job.yaml:3: wait: expected a whole number",
     "profiler: {schedule: {active: 0}}": "at least 1 step",
     "profiler:\n  save_dir: ${out}/p": "not resolved",

@@ -106,8 +106,9 @@ TEST_CASE("a heavy stage is no straggler, and a slow rank within a stage is one"
   std::vector<Rank> ranks(6, {.work_ms = 20});
   ranks[4].work_ms = ranks[5].work_ms = 70;
   CHECK(analyse_job(ranks).main.findings.size() == 1);
-  CHECK(test::contains(analyse_job(ranks, sizes(1, 1, 3)).main.no_straggler.value(),
-                       "its pipeline stage"));
+  CHECK(test::contains(
+      analyse_job(ranks, sizes(1, 1, 3)).main.no_straggler.value(),
+      "its pipeline stage. The stage of ranks 4-5 works longest: 70 ms a step, against 20 ms."));
   CHECK(test::contains(analyse_job(ranks, sizes(1, 1, 6)).main.no_straggler.value(),
                        "no stage has two"));
 
