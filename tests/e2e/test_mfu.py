@@ -122,7 +122,7 @@ def test_a_report_has_the_mfu_of_the_command_and_takes_other_options_later(train
 
     later = json.loads(trainprof("report", trainprof.out, "--json", "--params=2M", "--tp=1").stdout)
     assert described.inputs(later)["tokens_per_step"] == 320
-    assert later["throughput"]["mfu"] == pytest.approx(4 * alone["mfu"])
+    assert later["throughput"]["flops_per_token"] == 2 * alone["flops_per_token"]
     assert trainprof("report", trainprof.out, "--seq-len", 8).returncode == 2
 
 
