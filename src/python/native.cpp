@@ -44,10 +44,9 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
   }
   const trainprof_api* const api = probe;
   const bool is_forward = phase == TRAINPROF_FORWARD;
+  if (api && is_forward && !python::before_forward(args, kwargs, thread.in_forward)) return nullptr;
   if (!api || (is_forward && thread.in_forward)) return PyObject_Call(function, args, kwargs);
 
-  if (is_forward && python::is_outside_phases() && !python::before_forward(args, kwargs))
-    return nullptr;
   if (!python::enter_phase(*api, phase)) return nullptr;
   const bool was_waiting = set_waiting(false);
   const bool was_in_forward = std::exchange(thread.in_forward, is_forward);
