@@ -47,7 +47,8 @@ std::string printable(std::string_view text) {
     wchar_t character = 0;
     std::mbstate_t state{};
     std::size_t size = std::mbrtowc(&character, text.data(), text.size(), &state);
-    if (size > text.size() || character < 0x20 || (character >= 0x7F && character < 0xA0)) {
+    if (size > text.size() || character < 0x20 || (character >= 0x7F && character < 0xA0) ||
+        character > 0x10FFFF) {
       result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
       size = 1;
     } else {

@@ -13,6 +13,9 @@ constexpr bool is_known_version(std::uint32_t version) {
   return (version >= 18 && version <= 28) || (version >= 130000 && version < 140000);
 }
 
+// Before CUDA 12.6, attaching again after cuptiFinalize crashed jobs that use CUDA graphs.
+inline constexpr std::uint32_t first_version_that_detaches = 24;
+
 inline constexpr int success = 0;
 inline constexpr int multiple_subscribers = 39;
 inline constexpr std::uint32_t flush_forced = 1;
@@ -142,7 +145,7 @@ struct Functions {
   int (*enable_callback)(std::uint32_t is_on, void* subscriber, Domain domain, CallId call);
   int (*call_name)(Domain domain, CallId call, const char** name);
   int (*set_thread_ids)(int type);
-  int (*set_clock)(std::uint64_t (*now)());
+  int (*now)(std::uint64_t* timestamp);
   int (*set_buffer_callbacks)(BufferRequested* requested, BufferCompleted* completed);
   int (*enable)(Kind kind);
   int (*disable)(Kind kind);

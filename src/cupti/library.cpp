@@ -96,7 +96,7 @@ const char* bind_functions(void* handle) {
   find(library.enable_callback, "cuptiEnableCallback");
   find(library.call_name, "cuptiGetCallbackName");
   find(library.set_thread_ids, "cuptiSetThreadIdType");
-  find(library.set_clock, "cuptiActivityRegisterTimestampCallback");
+  find(library.now, "cuptiGetTimestamp");
   find(library.set_buffer_callbacks, "cuptiActivityRegisterCallbacks");
   find(library.enable, "cuptiActivityEnable");
   find(library.disable, "cuptiActivityDisable");

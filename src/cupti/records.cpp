@@ -1,6 +1,7 @@
 #include "cupti/records.hpp"
 
 #include "cupti/calls.hpp"
+#include "cupti/clock.hpp"
 #include "cupti/host.hpp"
 #include "cupti/windows.hpp"
 
@@ -22,8 +23,8 @@ const char* entry_of(const auto& names, std::size_t index) {
 void store(GpuForm form, const char* name, std::uint32_t number, const auto& record,
            wire::GpuActivity activity = {}) {
   const wire::WindowId capture = window_of(record.correlation);
-  activity.begin_ns = static_cast<std::int64_t>(record.start);
-  activity.end_ns = static_cast<std::int64_t>(record.end);
+  activity.begin_ns = to_our_clock(record.start);
+  activity.end_ns = to_our_clock(record.end);
   activity.correlation = record.correlation;
   // The agent would take an impossible time for damage, and retire the whole ring.
   constexpr std::int64_t minute_ns = 60'000'000'000;
@@ -65,6 +66,7 @@ void store_call(const CallRecord& call) {
 }  // namespace
 
 void store_records(Buffer& buffer) {
+  compare_clocks();
   const Kind* record = nullptr;
   while (buffer.used > 0 && library.next_record(buffer.bytes(), buffer.used, &record) == success) {
     switch (*record) {

@@ -6,6 +6,7 @@
 
 #include "cupti/buffers.hpp"
 #include "cupti/calls.hpp"
+#include "cupti/clock.hpp"
 #include "cupti/host.hpp"
 #include "cupti/library.hpp"
 #include "cupti/pump.hpp"
@@ -19,6 +20,7 @@ constexpr int max_wait_seconds = 10;
 
 constinit std::atomic<wire::WindowId> followed = 0;  // traced, or known not to be possible
 constinit thread_local bool is_switching = false;
+constinit thread_local bool wants_detach = false;
 constinit thread_local std::uint32_t seen_correlation = 0;
 
 pthread_mutex_t switching = PTHREAD_MUTEX_INITIALIZER;  // for the rest
@@ -30,10 +32,12 @@ bool has_ended = false;
 
 void on_call(void* /*user*/, Domain /*domain*/, CallId call, const void* data) {
   const auto& details = *static_cast<const CallbackData*>(data);
-  if (call == driver_get_version) seen_correlation = details.correlation;
-  // On the way out, when the driver has told every client what it has to.
-  if (call == driver_profiler_start && details.site == Site::exit) probe->start_capture();
-  if (call == driver_profiler_stop && details.site == Site::exit) probe->stop_capture();
+  if (details.site != Site::exit) return;
+  if (call == driver_profiler_start) probe->start_capture();
+  if (call == driver_profiler_stop) probe->stop_capture();
+  if (call != driver_get_version) return;
+  seen_correlation = details.correlation;
+  if (std::exchange(wants_detach, false)) library.finalize();
 }
 
 void on_buffer_requested(std::uint8_t** bytes, std::size_t* size, std::size_t* max_records) {
@@ -81,9 +85,11 @@ bool subscribe() {
   }
   // After CUPTI's own exit handlers were registered, so that this one runs before them.
   if (!std::exchange(has_subscribed, true)) std::atexit(finish_at_exit);
+  const bool has_clock = has_default_clock();
+  if (!has_clock) note_no_kernels("another profiler has left CUPTI with a clock of its own.");
   const bool is_ready =
-      has_worked(library.set_thread_ids(system_thread_ids)) &&
-      has_worked(library.set_clock([] { return static_cast<std::uint64_t>(wire::now_ns()); })) &&
+      has_clock && has_worked(library.set_thread_ids(system_thread_ids)) &&
+
       has_worked(library.set_buffer_callbacks(on_buffer_requested, on_buffer_completed));
   if (!is_ready) library.unsubscribe(std::exchange(subscriber, nullptr));
   return is_ready;
@@ -99,6 +105,19 @@ std::uint32_t next_correlation() {
   call_driver_get_version();
   library.enable_callback(0, subscriber, Domain::driver, driver_get_version);
   return seen_correlation;
+}
+
+// Only on the way out of a CUDA call is that safe from the job's other threads. It unsubscribes.
+bool detach() {
+  std::uint32_t version = 0;
+  if (library.version(&version) != success || version < first_version_that_detaches) return false;
+  if (subscriber == nullptr && library.subscribe(&subscriber, on_call, nullptr) != success)
+    subscriber = nullptr;
+  if (subscriber == nullptr) return false;
+  wants_detach = true;
+  library.enable_callback(1, subscriber, Domain::driver, driver_get_version);
+  call_driver_get_version();
+  return !std::exchange(wants_detach, false);
 }
 
 void switch_off() {
@@ -157,10 +176,9 @@ void end_tracing() {
 void release_cupti(bool no_trace) {
   exclusively([no_trace] {
     const bool is_needed = has_pending_window() || (watches_profiler_calls() && !no_trace);
-    if (subscriber != nullptr && !is_needed)
-      library.unsubscribe(std::exchange(subscriber, nullptr));
-    if (no_trace && has_subscribed && !is_needed && std::getenv("XNOFIN") == nullptr)
-      library.finalize();
+    if (is_needed) return;
+    if (no_trace && has_subscribed && detach()) subscriber = nullptr;
+    if (subscriber != nullptr) library.unsubscribe(std::exchange(subscriber, nullptr));
   });
 }
 

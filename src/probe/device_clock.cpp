@@ -39,7 +39,6 @@ struct Marks {
 
 // The step whose marks are being written.
 struct Writing {
-  const void* trainer;  // a thread
   Phase phase;
   bool has_gap;
   std::int64_t begin_ns;
@@ -58,6 +57,7 @@ struct Reading {
 constinit std::atomic<const CudaDriver*> driver = nullptr;
 constinit std::atomic<void*> stream = nullptr;
 constinit thread_local char this_thread = 0;
+constinit std::atomic<const char*> trainer = nullptr;  // the thread that ended the last step
 
 constinit SpinLock lock;  // for these three
 Marks marks;
@@ -135,11 +135,9 @@ void use_stream(void* handle) {
 
 void mark_phase_on_device(Phase phase, bool helps, std::int64_t now_ns) {
   const CudaDriver* const cuda = driver.load(std::memory_order_relaxed);
-  if (cuda == nullptr) return;
+  if (cuda == nullptr || (trainer != &this_thread && !(helps && trainer != nullptr))) return;
   lock.with([&] {
-    const bool is_followed =
-        writing.trainer == &this_thread || (helps && writing.trainer != nullptr);
-    if (!is_followed || std::exchange(writing.phase, phase) == phase || writing.has_gap) return;
+    if (std::exchange(writing.phase, phase) == phase || writing.has_gap) return;
     if (++writing.marks > free_marks + (now_ns - writing.begin_ns) / ns_for_another_mark) {
       writing.has_gap = true;
       return;
@@ -155,8 +153,8 @@ void mark_step_on_device(const wire::Step& step, Phase phase) {
   lock.with([&] {
     const KeepErrno keep;
     const CudaScope cuda(*found);
-    const bool is_other_thread = writing.trainer != &this_thread;
-    writing = {&this_thread, phase, writing.has_gap || is_other_thread, step.end_ns, 0};
+    const bool is_other_thread = trainer.exchange(&this_thread) != &this_thread;
+    writing = {phase, writing.has_gap || is_other_thread, step.end_ns, 0};
     Mark* mark = mark_made_at(step.end_ns);
     if (mark == nullptr) mark = add_mark(cuda, step.end_ns);
     if (mark != nullptr) {
@@ -180,6 +178,7 @@ void forget_device_clock() {
   driver = nullptr;
   lock.clear_after_fork();
   marks.written = marks.read = 0;
+  trainer = nullptr;
   writing = {};
   reading = {};
 }

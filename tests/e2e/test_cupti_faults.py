@@ -65,6 +65,7 @@ def test_level_2_adds_waiting_for_the_gpu(trainprof):
             {"TRAINPROF_CUPTI": "/absent/100%s.so"},
             "TRAINPROF_CUPTI cannot be loaded: /absent/100%s",
         ),
+        ({"STAND_IN_CUPTI_CLOCK": str(10**17)}, "another profiler has left CUPTI with a clock"),
         ({"TRAINPROF_CUPTI": "libm.so.6"}, "the job's libcupti lacks"),
         ({"CUDA_INJECTION64_PATH": "libm.so.6"}, "CUDA_INJECTION64_PATH names another tool"),
     ],

@@ -3,6 +3,7 @@
 //
 //   STAND_IN_CUPTI_VERSION   what it claims to be
 //   STAND_IN_CUPTI_TAKEN     another client has subscribed
+//   STAND_IN_CUPTI_CLOCK     another client has left it a clock, that far from the monotonic one
 //   STAND_IN_CUPTI_DROPS     it has no room for that many kernels, the first ones
 #include <unistd.h>
 
@@ -38,7 +39,7 @@ struct State {
   std::set<std::uint32_t> callbacks;
   std::set<CUpti_ActivityKind> kinds;
   std::set<std::uint32_t> calls;
-  bool has_clock = false;
+  bool is_attached = false;
   bool has_system_thread_ids = false;
   long drops_left = setting("STAND_IN_CUPTI_DROPS", 0);
 };
@@ -50,10 +51,14 @@ CUptiResult change(const auto& function) {
   return CUPTI_SUCCESS;
 }
 
-// Without a clock of the client's, times are those of CLOCK_REALTIME.
+// Times are those of CLOCK_REALTIME.
 std::uint64_t stamp(std::int64_t ns) {
-  return ns + (state.has_clock ? 0 : time(nullptr) * 1'000'000'000);
+  static const std::int64_t offset_ns =
+      setting("STAND_IN_CUPTI_CLOCK", time(nullptr) * 1'000'000'000 - stand_in::now_ns());
+  return ns + offset_ns;
 }
+
+thread_local bool is_leaving_call = false;
 
 template <typename Record>
 void add_work(Record record, const Work& work) {
@@ -99,8 +104,10 @@ void on_call(const stand_in::Call& call) {
   lock.unlock();
   for (const auto site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
     const CUpti_CallbackData data{.callbackSite = site, .correlationId = call.correlation};
+    is_leaving_call = site == CUPTI_API_EXIT;
     if (subscriber != nullptr) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, call.id, &data);
   }
+  is_leaving_call = false;
 }
 
 }  // namespace
@@ -121,14 +128,16 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   stand_in::attach(&tool);
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(&state);
-  return change([&] { state.subscriber = callback; });
+  return change([&] { state.subscriber = callback, state.is_attached = true; });
 }
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
   return change([] { state.subscriber = nullptr, state.callbacks.clear(); });
 }
 CUptiResult cuptiFinalize() {
   require(state.buffers.is_empty(), "buffers are flushed before CUPTI detaches");
-  return change([] { state.has_clock = false; });
+  require(is_leaving_call, "CUPTI detaches on the way out of a CUDA call");
+  state.is_attached = false;
+  return cuptiUnsubscribe(nullptr);
 }
 
 CUptiResult cuptiEnableCallback(uint32_t is_on, CUpti_SubscriberHandle, CUpti_CallbackDomain,
@@ -154,9 +163,9 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
   return change(
       [&] { state.has_system_thread_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM; });
 }
-CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc) {
-  require(state.kinds.empty(), "the clock is set before any kind is enabled");
-  return change([] { state.has_clock = true; });
+CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
+  *timestamp = stamp(stand_in::now_ns());
+  return CUPTI_SUCCESS;
 }
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
@@ -210,7 +219,7 @@ void stand_in_expect_off(const char*) {
 
 void stand_in_expect_free(const char*) {
   stand_in_expect_off(nullptr);
-  require(state.subscriber == nullptr && !state.has_clock, "CUPTI is as a first client finds it");
+  require(state.subscriber == nullptr && !state.is_attached, "CUPTI is as a first client finds it");
 }
 
 // Lines of kind (0 to 2), stream, beginning and end before now, and name.

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any
 
-from trainprof import _dynamo
+from trainprof import _cuda_timers, _dynamo
 from trainprof._probe import COMM_WAIT, STEP_ALLOCATED, STEP_RESERVED, native
 from trainprof._wrap import call_after, disguised
 
@@ -38,7 +39,7 @@ def _has_cuda(torch: Any) -> bool:
     return hasattr(torch._C, "_cuda_getCurrentRawStream")
 
 
-def _count_as_wait(owner: object, name: str, is_waiting: Any) -> None:
+def _count_as_wait(owner: object, name: str, is_waiting: Callable[[], bool]) -> None:
     original = getattr(owner, name)
 
     def hook(*args: Any, **kwargs: Any) -> Any:
@@ -71,6 +72,7 @@ def hook_streams_and_memory(torch: Any) -> None:
     def on_step() -> None:
         device = used_device()
         if device is not None:
+            _dynamo.call_uncompiled(_cuda_timers.hand_over)
             stats = core._cuda_memoryStats(device)
             native.reading(STEP_ALLOCATED, stats["allocated_bytes"]["all"]["current"])
             native.reading(STEP_RESERVED, stats["reserved_bytes"]["all"]["current"])

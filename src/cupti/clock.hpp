@@ -1,0 +1,18 @@
+// From CUPTI's clock, the wall clock, to ours. CUPTI could be given our clock instead, but each
+// change of its clock spoils the next kernels' times, also for a profiler that comes after us.
+#pragma once
+
+#include <cstdint>
+
+namespace trainprof::cupti {
+
+// False if another profiler has left CUPTI a clock of its own, whose unit we cannot know.
+bool has_default_clock();
+
+// Follows the wall clock if it has been set.
+void compare_clocks();
+
+// 0 stays 0, which is CUPTI's "unknown".
+std::int64_t to_our_clock(std::uint64_t timestamp);
+
+}  // namespace trainprof::cupti
