@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 from cuda_jobs import CUDA_RANK, kernel_counts, notes, spins, use_stand_ins
-from harness import count, findings, shared_file
+from harness import count, findings, shared_file, wait_until
 from nvidia import library
 
 
@@ -108,11 +108,17 @@ def test_a_straggler_on_the_gpu_is_named_though_the_hosts_look_alike(trainprof):
     assert (straggler["ranks"], straggler["cause"]) == ([2], "backward")
 
 
-def test_the_rank_names_its_gpu(trainprof):
+def test_the_rank_is_matched_to_its_gpu_by_uuid(trainprof):
     use_stand_ins(trainprof, "cupti")
-    record(trainprof, "launch:1:10", "sync")
-    summary = (trainprof.out / "summary.json").read_text()
-    assert "GPU-00112233-4455-6677-8899-aabbccddeeff" in summary
+    job = trainprof.start("--", CUDA_RANK, "launch:1:10", "pause:go")
+    trainprof.paused("go")
+    health = wait_until(
+        lambda: [rank["gpu_health"] for rank in trainprof.report()["ranks"] if rank["gpu_health"]],
+        "NVML has been sampled",
+    )[0]
+    trainprof.finish(job)
+    assert health["uuid"] == "GPU-00112233-4455-6677-8899-aabbccddeeff"
+    assert health["name"] == "NVIDIA Stand-in"
 
 
 def write_replay(trace, path):

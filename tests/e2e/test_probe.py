@@ -125,16 +125,22 @@ def test_the_probe_keeps_errno_and_holds_no_descriptor(trainprof):
     assert record(trainprof, "manners")["marks"] == {"first": 1}
 
 
-def test_the_probe_exports_three_symbols_and_needs_only_libc():
-    symbols = subprocess.check_output(
-        [tool("nm"), "-D", "--defined-only", PROBE], text=True
-    ).split()[2::3]
-    assert symbols == [
-        "InitializeInjectionNvtx2",
-        "InitializeInjectionNvtxExtension",
-        "trainprof_get_api",
-    ]
-    dynamic = subprocess.check_output([tool("readelf"), "-d", PROBE], text=True)
+PROBE_SYMBOLS = [
+    "InitializeInjectionNvtx2",
+    "InitializeInjectionNvtxExtension",
+    "trainprof_get_api",
+    "trainprof_get_gpu_port",
+]
+
+
+@pytest.mark.parametrize(
+    ("library", "symbols"),
+    [(PROBE, PROBE_SYMBOLS), (PROBE.with_name("libtrainprof_cupti.so"), ["InitializeInjection"])],
+)
+def test_a_guest_exports_only_its_entry_points_and_needs_only_libc(library, symbols):
+    exported = subprocess.check_output([tool("nm"), "-D", "--defined-only", library], text=True)
+    assert exported.split()[2::3] == symbols
+    dynamic = subprocess.check_output([tool("readelf"), "-d", library], text=True)
     needed = [line.split("[")[1] for line in dynamic.splitlines() if "NEEDED" in line]
     assert all(name.startswith(("libc.", "ld-", "libpthread.", "libdl.")) for name in needed)
 

@@ -1,6 +1,7 @@
 // A stand-in for libnvidia-ml and the GPUs behind it, compiled against NVIDIA's nvml.h.
 //
-// It has GPU-0 and GPU-1, and MIG-2, which is a part of GPU-3. STAND_IN_NVML spoils functions by
+// It has GPU-0 and GPU-1, and MIG-2, which is a part of GPU-3; and, by UUID alone, the GPU of the
+// stand-in driver. STAND_IN_NVML spoils functions by
 // name, as in "nvmlDeviceGetPowerUsage=3 nvmlInit_v2=hang": a status to return, hang or crash.
 // Each call is appended to the file STAND_IN_NVML_LOG. OLD_DRIVER leaves out the newer functions.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
@@ -105,10 +106,12 @@ static_assert(api::text_bytes >= NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE);
 
 constexpr unsigned long long gibibyte = 1ULL << 30;
 constexpr unsigned board_count = 3;
-std::array<nvmlDevice_st, board_count + 1> devices{{{"GPU-0", 0, false, false},
-                                                    {"GPU-1", 1, false, false},
-                                                    {"GPU-3", 3, false, true},
-                                                    {"MIG-2", 2, true, false}}};
+std::array<nvmlDevice_st, board_count + 2> devices{
+    {{"GPU-0", 0, false, false},
+     {"GPU-1", 1, false, false},
+     {"GPU-3", 3, false, true},
+     {"MIG-2", 2, true, false},
+     {"GPU-00112233-4455-6677-8899-aabbccddeeff", 4, false, false}}};
 std::atomic<bool> is_initialized;
 std::atomic<bool> is_hanging;
 

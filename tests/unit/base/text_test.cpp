@@ -8,6 +8,7 @@ using namespace trainprof::base;
 
 TEST_CASE("terminal escapes and broken UTF-8 are spelled out, and other letters kept") {
   CHECK(printable("a\x1b[2J\n") == "a\\x1b[2J\\x0a");
+  CHECK(printable("\xf4\x90\x80\x80") == "\\xf4\\x90\\x80\\x80");
   CHECK(printable("\xc2\x9b") == "\\xc2\\x9b");
   CHECK(printable("caf\xc3\xa9 \xff \xe6\xad") == "caf\xc3\xa9 \\xff \\xe6\\xad");
   CHECK(printable(std::string_view("a\0b", 3)) == "a\\x00b");
