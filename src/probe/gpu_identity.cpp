@@ -1,6 +1,5 @@
 #include "probe/gpu_identity.hpp"
 
-#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -49,7 +48,7 @@ void note_other_tool() {
 }  // namespace
 
 void identify_gpu_after(std::uint64_t step) {
-  if (!std::has_single_bit(step)) return;
+  if ((step & (step - 1)) != 0) return;  // std::has_single_bit would need libgcc
   const KeepErrno keep;
   const CudaDriver* const driver = find_cuda_driver();
   int device = 0;
