@@ -47,7 +47,7 @@ typedef struct trainprof_api {
   void (*range_pop)(void);
   void (*mark)(const char* name);
   int64_t (*now_ns)(void);
-  void (*timer)(const char* name, int64_t begin_ns);
+  int64_t (*timer)(const char* name, int64_t begin_ns); /* returns when it ended */
   void (*counter)(const char* name, double value);
   void (*set_rank)(int rank, int world_size);
   void (*start_capture)(void);

@@ -145,6 +145,7 @@ void declare(CLI::App& app, Invocation& call, Flags& given) {
   paths_argument(report);
   json_flag(report);
   report->add_option("--csv", call.csv, "Also write the table of ranks")->type_name("FILE");
+  report->add_flag("--samples", call.samples, "Print a run's timers and readings value by value");
   report->add_option("--select", call.select, "Narrow the cross-rank tree, as timers.forward.mean")
       ->type_name("KEYS")
       ->allow_extra_args(false);

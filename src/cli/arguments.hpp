@@ -46,6 +46,7 @@ struct Invocation {
   Measured measured;
   int world_size = 1;  // of topology, with the next
   std::optional<int> rank;
+  bool samples = false;
   bool kill = false;
   bool json = false;
 };

@@ -32,7 +32,7 @@ base::Fd connect(const std::string& session) {
 
 Status ask(const std::string& session, const Request& request) {
   // A stop waits for the disk, and a kill for the job and its report.
-  const int timeout_s = request.verb == "status" ? 10 : 300;
+  const int timeout_s = request.verb == "status" || request.verb == "flush" ? 10 : 300;
   const base::Fd socket = connect(session);
   const pid_t pid = base::peer_pid(socket.get());
   if (base::stat_process(pid).value_or(base::ProcessStat{}).is_stopped) {

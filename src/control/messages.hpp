@@ -11,7 +11,7 @@ namespace trainprof::control {
 inline constexpr int protocol_version = 1;
 
 struct Request {
-  std::string verb;  // status, start, stop or kill
+  std::string verb;  // status, start, stop, kill or flush
 
   // For start.
   std::optional<std::uint32_t> steps;

@@ -20,12 +20,13 @@ void record_mark(const char* text, const char* domain) {
                   {first_word(Kind::mark, intern(text, domain).id), static_cast<Word>(now_ns())});
 }
 
-void record_timer(const char* text, std::int64_t begin_ns) {
+std::int64_t record_timer(const char* text, std::int64_t begin_ns) {
   const std::int64_t end_ns = now_ns();
-  if (!connected()) return;
+  if (!connected()) return end_ns;
   write_telemetry<3>({first_word(Kind::timer, intern(text).id),
                       static_cast<Word>(std::clamp<std::int64_t>(begin_ns, 0, end_ns)),
                       static_cast<Word>(end_ns)});
+  return end_ns;
 }
 
 void record_counter(const char* text, double value) {

@@ -17,7 +17,7 @@ std::uint64_t start_range(const char* text, const char* domain);
 void end_range(std::uint64_t id);
 
 void record_mark(const char* text, const char* domain);
-void record_timer(const char* text, std::int64_t begin_ns);
+std::int64_t record_timer(const char* text, std::int64_t begin_ns);
 void record_counter(const char* text, double value);
 void record_cuda_timer(const char* text, std::int64_t begin_ns, std::int64_t duration_ns);
 void record_reading(int gauge, double value);

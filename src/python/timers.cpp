@@ -1,32 +1,9 @@
 #include "timers.hpp"
 
+#include "timer_type.hpp"
+
 namespace trainprof::python {
 namespace {
-
-PyObject* timer_begin(PyObject* /*module*/, PyObject* open) {
-  if (!probe) return none();
-  PyObject* const entry =
-      Py_BuildValue("kL", PyThread_get_thread_ident(), static_cast<long long>(probe->now_ns()));
-  const bool is_added = entry && PyList_Append(open, entry) == 0;
-  Py_DecRef(entry);
-  return is_added ? none() : nullptr;
-}
-
-// Takes this thread's newest entry. A generator that has changed threads has none: the oldest then.
-PyObject* timer_end(PyObject* /*module*/, PyObject* arguments) {
-  const char* name = nullptr;
-  PyObject* open = nullptr;
-  if (!PyArg_ParseTuple(arguments, "sO!", &name, &PyList_Type, &open)) return nullptr;
-  for (Py_ssize_t index = PyList_Size(open) - 1; index >= 0; --index) {
-    unsigned long owner = 0;
-    long long begin_ns = 0;
-    if (!PyArg_ParseTuple(PyList_GetItem(open, index), "kL", &owner, &begin_ns)) return nullptr;
-    if (index > 0 && owner != PyThread_get_thread_ident()) continue;
-    if (probe) probe->timer(name, begin_ns);
-    return PySequence_DelItem(open, index) == 0 ? none() : nullptr;
-  }
-  return none();
-}
 
 PyObject* counter(PyObject* /*module*/, PyObject* arguments) {
   const char* name = nullptr;
@@ -51,8 +28,6 @@ PyObject* cuda_timed(PyObject* /*module*/, PyObject* arguments) {
 
 // NOLINTNEXTLINE(modernize-avoid-c-arrays): CPython's table format.
 PyMethodDef methods[] = {
-    {"timer_begin", timer_begin, METH_O, nullptr},
-    {"timer_end", timer_end, METH_VARARGS, nullptr},
     {"counter", counter, METH_VARARGS, nullptr},
     {"is_recording", is_recording, METH_NOARGS, nullptr},
     {"cuda_timed", cuda_timed, METH_VARARGS, nullptr},
@@ -61,6 +36,8 @@ PyMethodDef methods[] = {
 
 }  // namespace
 
-bool add_timers(PyObject* module) { return PyModule_AddFunctions(module, methods) == 0; }
+bool add_timers(PyObject* module) {
+  return PyModule_AddFunctions(module, methods) == 0 && add_timer_type(module);
+}
 
 }  // namespace trainprof::python

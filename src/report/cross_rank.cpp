@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "report/gpu_figures.hpp"
 #include "report/rank_keys.hpp"
 
 namespace trainprof::report {
@@ -29,6 +30,7 @@ class Walk {
     temperature();
     for (const MemoryKind& kind : memory_kinds) memory(kind);
     health();
+    gpu();
   }
 
  private:
@@ -136,6 +138,18 @@ class Walk {
         return shares->contains(reason) ? shares->at(reason) : 0;
       });
     }
+  }
+
+  void gpu() {
+    if (!any_rank([](const RankResult& rank) { return rank.gpu.times.has_value(); }))
+      return unknown("gpu");
+    below("gpu", [&] {
+      for (const GpuFigure& figure : gpu_figures) {
+        number(figure.key, [&](const RankResult& rank) -> std::optional<double> {
+          return rank.gpu.times ? std::optional<double>(figure.get(*rank.gpu.times)) : std::nullopt;
+        });
+      }
+    });
   }
 
   const std::vector<RankResult>& ranks_;

@@ -2,7 +2,7 @@
 
 #include "analysis/gpu_detail.hpp"
 #include "report/gpu_figures.hpp"
-#include "report/rank_keys.hpp"
+#include "report/ranks_json.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -13,26 +13,6 @@ void write_rows(JsonWriter& json, const auto& rows, const auto& write_members) {
   json.array(rows, [&](const auto& row) {
     json.object([&] { write_members(row); }, JsonWriter::one_line);
   });
-}
-
-void write_statistics(JsonWriter& json, const Stats& stats, std::span<const Statistic> statistics) {
-  json.key("count").value(stats.count);
-  for (const Statistic& each : statistics.subspan(1)) json.key(each.name).value(each.get(stats));
-}
-
-void write_stats(JsonWriter& json, const std::optional<Stats>& stats) {
-  if (!stats) return json.null();
-  json.object([&] { write_statistics(json, *stats, all_statistics); }, JsonWriter::one_line);
-}
-
-void write_across(JsonWriter& json, const std::optional<Across>& across) {
-  json.object(
-      [&] {
-        write_statistics(json, across->stats, basic_statistics);
-        json.key("min_index").value(across->min_index);
-        json.key("max_index").value(across->max_index);
-      },
-      JsonWriter::one_line);
 }
 
 void write_figures(JsonWriter& json, const GpuTimes& times) {

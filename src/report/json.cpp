@@ -1,5 +1,7 @@
 #include "report/json.hpp"
 
+#include <utility>
+
 #include "report/gpu_json.hpp"
 #include "report/layout_json.hpp"
 #include "report/ranks_json.hpp"
@@ -16,8 +18,10 @@ void write_job(JsonWriter& json, const Result& result) {
     json.key("session").value(result.job.session);
     result.job.command ? json.key("command").values(*result.job.command)
                        : json.key("command").null();
-    const std::size_t world_size = result.main.ranks.size();
-    json.key("world_size").value(world_size == 0 ? std::nullopt : std::optional(world_size));
+    // Telemetry files that were named one by one need not be of all ranks.
+    const std::vector<RankResult>& ranks = result.main.ranks;
+    const bool are_all = !ranks.empty() && std::cmp_equal(ranks.back().rank + 1, ranks.size());
+    json.key("world_size").value(are_all ? std::optional(ranks.size()) : std::nullopt);
     json.key("exit_code").value(result.job.exit_code);
     json.key("running").value(result.is_live);
     json.key("attempt").value(result.main.number);
@@ -39,11 +43,15 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   });
 }
 
-void write_findings_and_ranks(JsonWriter& json, const AttemptResult& attempt) {
+void write_findings_and_ranks(JsonWriter& json, const AttemptResult& attempt,
+                              const std::map<int, std::string>& stored_entries = {}) {
   json.key("findings").array(attempt.findings, [&](const Finding& each) {
     write_finding(json, each);
   });
-  json.key("ranks").array(attempt.ranks, [&](const RankResult& each) { write_rank(json, each); });
+  json.key("ranks").array(attempt.ranks, [&](const RankResult& each) {
+    const auto stored = stored_entries.find(each.rank);
+    stored == stored_entries.end() ? write_rank(json, each) : json.verbatim(stored->second);
+  });
 }
 
 void write_captured_steps(JsonWriter& json, const CapturedSteps& steps) {
@@ -107,14 +115,14 @@ void write_others(JsonWriter& json, const Result& result) {
 
 }  // namespace
 
-void write_json(std::ostream& out, const Result& result, const Selection& selection) {
+void write_json(std::ostream& out, const Result& result, const JsonOptions& options) {
   JsonWriter json(out);
   json.object([&] {
     json.key("schema_version").value(schema_version);
     write_job(json.key("job"), result);
     json.key("notes").values(result.notes, JsonWriter::tall);
-    write_findings_and_ranks(json, result.main);
-    write_cross_rank(json.key("cross_rank"), result.main.ranks, selection);
+    write_findings_and_ranks(json, result.main, options.stored_entries);
+    write_cross_rank(json.key("cross_rank"), result.main.ranks, options.selection);
     json.key("captures").array(result.captures, [&](const CaptureResult& each) {
       write_capture(json, each);
     });

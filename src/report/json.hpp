@@ -8,8 +8,12 @@
 
 namespace trainprof::report {
 
-// `selection` narrows the cross-rank tree.
-void write_json(std::ostream& out, const analysis::Result& result, const Selection& selection = {});
+struct JsonOptions {
+  Selection selection;                        // of the cross-rank tree
+  std::map<int, std::string> stored_entries;  // by rank: JSON to write as it is
+};
+
+void write_json(std::ostream& out, const analysis::Result& result, const JsonOptions& options = {});
 
 // One rank's entry of the report, as a document of its own.
 void write_json(std::ostream& out, const analysis::RankResult& rank);

@@ -17,6 +17,17 @@ void JsonWriter::value(std::string_view text) {
   scalar(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
+void JsonWriter::verbatim(std::string_view json) {
+  scalar("");
+  for (const char each : json) {
+    if (each == '\n') {
+      break_line();
+    } else {
+      out_ << each;
+    }
+  }
+}
+
 void JsonWriter::scalar(std::string_view json) {
   if (!follows_key_) {
     if (!is_first_) out_ << (shape_ == tall ? "," : ", ");

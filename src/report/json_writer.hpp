@@ -26,6 +26,7 @@ class JsonWriter {
   }
   void value(double number);
   void value(std::string_view text);
+  void verbatim(std::string_view json);
 
   template <typename T>
   void value(const std::optional<T>& maybe) {

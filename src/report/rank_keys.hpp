@@ -1,6 +1,7 @@
 // The keys that a rank's entry and the cross-rank tree share, and what they stand for.
 #pragma once
 
+#include "analysis/gauge_keys.hpp"
 #include "analysis/result.hpp"
 
 namespace trainprof::report {
@@ -40,29 +41,9 @@ inline constexpr std::array<NamedKind, 4> named_kinds{
      {"cuda_timers", &analysis::RankResult::cuda_timers},
      {"counters", &analysis::RankResult::counters}}};
 
-struct GaugeKey {
-  std::string_view key;
-  model::Gauge gauge;
-};
-
-struct MemoryKind {
-  std::string_view key;
-  std::array<GaugeKey, 2> gauges;  // allocated first
-};
-
-inline constexpr std::array<MemoryKind, 2> memory_kinds{
-    {{"logged_memory",
-      {{{"allocated", model::Gauge::logged_allocated},
-        {"reserved", model::Gauge::logged_reserved}}}},
-     {"step_memory",
-      {{{"allocated", model::Gauge::step_allocated}, {"reserved", model::Gauge::step_reserved}}}}}};
-
-inline constexpr std::array<GaugeKey, 6> health_gauges{
-    {{"temperature", model::Gauge::temperature},
-     {"power", model::Gauge::power},
-     {"sm_clock", model::Gauge::sm_clock},
-     {"memory_clock", model::Gauge::memory_clock},
-     {"utilization", model::Gauge::utilization},
-     {"memory_used", model::Gauge::memory_used}}};
+using analysis::GaugeKey;
+using analysis::health_gauges;
+using analysis::memory_kinds;
+using analysis::MemoryKind;
 
 }  // namespace trainprof::report

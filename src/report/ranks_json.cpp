@@ -19,11 +19,6 @@ void write_statistics(JsonWriter& json, const Stats& stats, std::span<const Stat
   for (const Statistic& each : statistics.subspan(1)) json.key(each.name).value(each.get(stats));
 }
 
-void write_stats(JsonWriter& json, const std::optional<Stats>& stats) {
-  if (!stats) return json.null();
-  json.object([&] { write_statistics(json, *stats, all_statistics); }, JsonWriter::one_line);
-}
-
 void write_named(JsonWriter& json, const NamedStats& named) {
   json.object([&] {
     for (const auto& [name, stats] : named) write_stats(json.key(name), stats);
@@ -81,19 +76,23 @@ void write_readings(JsonWriter& json, const RankResult& rank) {
   write_health(json.key("gpu_health"), rank);
 }
 
-void write_leaf(JsonWriter& json, const CrossRankLeaf& leaf) {
-  if (leaf.is_empty_branch) return json.object([] {});
-  if (!leaf.across) return json.null();
+}  // namespace
+
+void write_stats(JsonWriter& json, const std::optional<Stats>& stats) {
+  if (!stats) return json.null();
+  json.object([&] { write_statistics(json, *stats, all_statistics); }, JsonWriter::one_line);
+}
+
+void write_across(JsonWriter& json, const std::optional<analysis::Across>& across) {
+  if (!across) return json.null();
   json.object(
       [&] {
-        write_statistics(json, leaf.across->stats, basic_statistics);
-        json.key("min_index").value(leaf.across->min_index);
-        json.key("max_index").value(leaf.across->max_index);
+        write_statistics(json, across->stats, basic_statistics);
+        json.key("min_index").value(across->min_index);
+        json.key("max_index").value(across->max_index);
       },
       JsonWriter::one_line);
 }
-
-}  // namespace
 
 void write_rank(JsonWriter& json, const RankResult& rank) {
   json.object([&] {
@@ -143,7 +142,8 @@ void write_cross_rank(JsonWriter& json, const std::vector<RankResult>& ranks,
         json.key(parent).open('{', JsonWriter::tall);
         branches.emplace_back(parent);
       }
-      write_leaf(json.key(leaf.path.back()), leaf);
+      json.key(leaf.path.back());
+      leaf.is_empty_branch ? json.object([] {}) : write_across(json, leaf.across);
     });
     close_below(0);
   });

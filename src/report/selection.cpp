@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "base/error.hpp"
 #include "base/table.hpp"
@@ -76,6 +77,20 @@ std::string hint_for(const std::string& chosen, const std::vector<RankResult>& r
 }
 
 }  // namespace
+
+Selection parse_selection(const std::vector<std::string>& lists) {
+  Selection selection;
+  for (const std::string& list : lists) {
+    std::istringstream paths(list);
+    for (std::string path; std::getline(paths >> std::ws, path, ',');) {
+      path.erase(path.find_last_not_of(' ') + 1);
+      if (!path.empty()) selection.push_back(std::move(path));
+    }
+  }
+  if (selection.empty() && !lists.empty())
+    throw base::Error("--select needs keys, as timers.forward.mean");
+  return selection;
+}
 
 bool is_selected(const CrossRankLeaf& leaf, const Selection& selection) {
   return selection.empty() || std::ranges::any_of(selection, [&](const std::string& chosen) {

@@ -9,6 +9,9 @@ namespace trainprof::report {
 // any text. No paths choose everything.
 using Selection = std::vector<std::string>;
 
+// Each of `lists` has paths between commas. Throws Error.
+Selection parse_selection(const std::vector<std::string>& lists);
+
 bool is_selected(const CrossRankLeaf& leaf, const Selection& selection);
 
 // Throws Error for a path that is not in the tree.

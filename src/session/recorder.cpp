@@ -83,6 +83,10 @@ void Recorder::stop(bool ends_job, std::unique_lock<std::mutex>& lock) {
     return has_ended_.wait(lock, [this] { return last_status_.has_value(); });
   }
   wait_for_backend(lock);
+  flush(lock);
+}
+
+void Recorder::flush(std::unique_lock<std::mutex>& lock) {
   if (last_status_) return;
   const std::future<void> on_disk = agent_.flush();
   lock.unlock();
@@ -105,6 +109,8 @@ control::Status Recorder::answer(const control::Request& request) {
       wait_for_backend(lock);
     } else if (!last_status_ && (request.verb == "stop" || request.verb == "kill")) {
       stop(request.verb == "kill", lock);
+    } else if (request.verb == "flush") {
+      flush(lock);
     }
   } catch (const base::Error& error) {
     return {.error = error.what()};

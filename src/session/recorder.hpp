@@ -21,6 +21,7 @@ class Recorder {
   const recording::RunPaths& paths() const { return reservation_.folder->paths(); }
   agent::AgentOptions connected(agent::AgentOptions options) const;
   control::Status answer(const control::Request& request);
+  void flush(std::unique_lock<std::mutex>& lock);
   void wait_for_backend(std::unique_lock<std::mutex>& lock);
   void stop(bool ends_job, std::unique_lock<std::mutex>& lock);
 

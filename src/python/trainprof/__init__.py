@@ -6,6 +6,8 @@ import sys
 if sys.version_info < (3, 7):  # noqa: UP036
     raise ImportError("trainprof needs Python 3.9 or later")
 
+from typing import TYPE_CHECKING
+
 from trainprof._api import counter, cuda_timer, start_capture, step, stop_capture, timer
 from trainprof._layout import layout
 from trainprof._megatron import get_pg_collection
@@ -13,13 +15,20 @@ from trainprof._mfu import calculate_mfu, calculate_mfu_from_model_flops_per_sec
 from trainprof._rank_layout import RankLayout
 from trainprof._torch_profile import torch_profile
 
+if TYPE_CHECKING:
+    from trainprof.telemetry import TelemetryTracker, gpu_memory_logger
+else:
+    from trainprof._api import load_from_tracker as __getattr__  # noqa: F401
+
 __all__ = [
     "RankLayout",
+    "TelemetryTracker",
     "calculate_mfu",
     "calculate_mfu_from_model_flops_per_second",
     "counter",
     "cuda_timer",
     "get_pg_collection",
+    "gpu_memory_logger",
     "layout",
     "start_capture",
     "step",

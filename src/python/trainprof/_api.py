@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
-from typing import Any, SupportsFloat, SupportsInt, cast
+from typing import SupportsFloat, SupportsInt
 
 from trainprof import _dynamo, _process
 from trainprof._cuda_timers import CudaTimer
-from trainprof._dynamo import Function, never_compiled
+from trainprof._dynamo import never_compiled
 from trainprof._probe import native
+from trainprof._timers import Timer, refuse_name
 
 
 @never_compiled
@@ -55,53 +54,11 @@ def counter(name: str, value: SupportsFloat) -> None:
         native.counter(name, value)
 
 
-class Timer:
-    """A context manager and decorator. One may be reused, nested and shared between threads."""
-
-    __slots__ = ("_name", "_open")
-
-    @never_compiled
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._open: list[tuple[int, int]] = []
-
-    @never_compiled
-    def __enter__(self) -> None:
-        if not _dynamo.is_tracing():
-            native.timer_begin(self._open)
-
-    @never_compiled
-    def __exit__(self, exception_type: object, exception: object, traceback: object) -> None:
-        if not _dynamo.is_tracing():
-            native.timer_end(self._name, self._open)
-
-    def __call__(self, function: Function) -> Function:
-        name = self._name
-
-        @never_compiled
-        def timed(*args: Any, **kwargs: Any) -> Any:
-            if _dynamo.is_tracing():
-                return function(*args, **kwargs)
-            started: list[tuple[int, int]] = []
-            native.timer_begin(started)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                native.timer_end(name, started)
-
-        async def timed_coroutine(*args: Any, **kwargs: Any) -> Any:
-            with Timer(name):
-                return await function(*args, **kwargs)
-
-        wrapper = timed_coroutine if inspect.iscoroutinefunction(function) else timed
-        return cast(Function, functools.wraps(function)(wrapper))
-
-
 @never_compiled
 def timer(name: str) -> Timer:
     """Times a `with` block, or each call of the function that it decorates."""
     if not isinstance(name, str):
-        raise TypeError(f"a timer's name is a str, not {type(name).__name__}")
+        raise refuse_name(name)
     if _dynamo.is_tracing():
         return _dynamo.null_context()  # type: ignore[no-any-return]
     return Timer(name)
@@ -111,7 +68,16 @@ def timer(name: str) -> Timer:
 def cuda_timer(name: str) -> CudaTimer:
     """Like `timer`, for the GPU's time on the current stream. It never waits for the GPU."""
     if not isinstance(name, str):
-        raise TypeError(f"a timer's name is a str, not {type(name).__name__}")
+        raise refuse_name(name)
     if _dynamo.is_tracing():
         return _dynamo.null_context()  # type: ignore[no-any-return]
     return CudaTimer(name)
+
+
+def load_from_tracker(name: str) -> object:
+    """The package's __getattr__: every rank imports the package, and few use the tracker."""
+    if name not in ("TelemetryTracker", "gpu_memory_logger"):
+        raise AttributeError(f"module 'trainprof' has no attribute {name!r}")
+    from trainprof import telemetry
+
+    return getattr(telemetry, name)

@@ -14,10 +14,9 @@ import threading
 import time
 from typing import Any, NamedTuple
 
-from trainprof import _cuda, _dynamo, _process
-from trainprof._decorate import timed_by
-from trainprof._dynamo import Function, never_compiled
+from trainprof import _cuda, _process
 from trainprof._probe import native
+from trainprof._timers import PythonTimer
 
 _EXIT_WAIT_SECONDS = 5.0
 _POLL_SECONDS = 0.0005
@@ -47,33 +46,6 @@ def _is_capturing_graph(cuda: Any) -> bool:
         return False
     _process.tell("CUDA timers record nothing inside a CUDA graph. Put one around its replay.")
     return True
-
-
-def _start(name: str, values: list[float] | None, into: list[_Sample]) -> None:
-    try:
-        cuda = _cuda.find()
-        if cuda is None or _is_capturing_graph(cuda):
-            return
-        _watch_process()
-        stream = cuda.current_stream()
-        start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
-        into.append(_Sample(name, values, time.monotonic_ns(), stream, start, end))
-        start.record(stream)
-    except Exception as error:
-        into.clear()
-        _failed(error)
-
-
-def _stop(sample: _Sample) -> None:
-    try:
-        if _is_capturing_graph(_cuda.find()):
-            return
-        with _lock:
-            sample.end.record(sample.stream)
-            _unfinished.setdefault(sample.stream, collections.deque()).append(sample)
-    except Exception as error:
-        _failed(error)
-    hand_over()
 
 
 def _hand_over_from(samples: collections.deque[_Sample]) -> None:
@@ -154,41 +126,33 @@ def _watch_process() -> None:
         threading._register_atexit(_finish_at_exit)  # type: ignore[attr-defined]
 
 
-class CudaTimer:
-    """A context manager and decorator. One may be reused, nested and shared between threads."""
+class CudaTimer(PythonTimer):
+    __slots__ = ()
 
-    __slots__ = ("_name", "_open", "_values")
+    def _start(self) -> _Sample | None:
+        if self.measurements is None and not native.is_recording():
+            return None
+        try:
+            cuda = _cuda.find()
+            if cuda is None or _is_capturing_graph(cuda):
+                return None
+            _watch_process()
+            stream = cuda.current_stream()
+            start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+            sample = _Sample(self.name, self.measurements, time.monotonic_ns(), stream, start, end)
+            start.record(stream)
+        except Exception as error:
+            _failed(error)
+            return None
+        return sample
 
-    @never_compiled
-    def __init__(self, name: str, values: list[float] | None = None) -> None:
-        self._name = name
-        self._values = values
-        self._open: list[tuple[int, list[_Sample]]] = []  # by thread; empty if it did not start
-
-    @never_compiled
-    def __enter__(self) -> CudaTimer:
-        if not _dynamo.is_tracing():
-            started: list[_Sample] = []
-            if self._values is not None or native.is_recording():
-                _dynamo.call_uncompiled(_start, self._name, self._values, started)
-            self._open.append((threading.get_ident(), started))
-        return self
-
-    @never_compiled
-    def __exit__(self, exception_type: object, exception: object, traceback: object) -> None:
-        if not _dynamo.is_tracing():
-            _dynamo.call_uncompiled(self._stop_newest)
-
-    def _stop_newest(self) -> None:
-        """This thread's newest. A generator that has changed threads has none: the oldest then."""
-        thread = threading.get_ident()
-        with _lock:
-            if not self._open:
+    def _stop(self, start: _Sample | None) -> None:
+        try:
+            if start is None or _is_capturing_graph(_cuda.find()):
                 return
-            own = (at for at, (owner, _) in enumerate(self._open) if owner == thread)
-            _, started = self._open.pop(max(own, default=0))
-        for sample in started:
-            _stop(sample)
-
-    def __call__(self, function: Function) -> Function:
-        return timed_by(functools.partial(CudaTimer, self._name, self._values), function)
+            with _lock:
+                start.end.record(start.stream)
+                _unfinished.setdefault(start.stream, collections.deque()).append(start)
+        except Exception as error:
+            _failed(error)
+        hand_over()

@@ -1,0 +1,169 @@
+#include "timer_type.hpp"
+
+#include <structmember.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <ctime>
+
+namespace trainprof::python {
+namespace {
+
+struct Use {
+  unsigned long thread;
+  std::int64_t begin_ns;
+};
+
+// The GIL guards it.
+struct Timer {
+  PyObject base;
+  PyObject* name;
+  const char* text;        // belongs to `name`
+  PyObject* measurements;  // a list, or None
+  Use* open;               // oldest first; points at `first` until uses overlap
+  std::size_t open_count;
+  std::size_t capacity;
+  Use first;
+};
+
+Timer& timer_of(PyObject* self) { return *reinterpret_cast<Timer*>(self); }
+
+// The probe's clock.
+std::int64_t now_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+PyObject* create(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
+  PyObject* name = nullptr;
+  PyObject* measurements = Py_None;
+  const char* text = nullptr;
+  if (kwargs && PyDict_Size(kwargs) > 0)
+    return PyErr_Format(PyExc_TypeError, "Timer() takes no keyword arguments");
+  if (!PyArg_UnpackTuple(args, "Timer", 1, 2, &name, &measurements) ||
+      !PyArg_Parse(name, "s", &text))
+    return nullptr;
+  if (measurements != Py_None && !PyList_Check(measurements))
+    return PyErr_Format(PyExc_TypeError, "a timer's measurements are a list");
+  PyObject* const self = PyType_GenericAlloc(type, 0);
+  if (!self) return nullptr;
+  Py_IncRef(name);
+  Py_IncRef(measurements);
+  Timer& timer = timer_of(self);
+  timer.name = name;
+  timer.text = text;
+  timer.measurements = measurements;
+  timer.open = &timer.first;
+  timer.capacity = 1;
+  return self;
+}
+
+void free_uses(Timer& timer) {
+  if (timer.open != &timer.first) PyMem_Free(timer.open);
+}
+
+void destroy(PyObject* self) {
+  Timer& timer = timer_of(self);
+  auto* const type = reinterpret_cast<PyObject*>(Py_TYPE(self));
+  Py_DecRef(timer.name);
+  Py_DecRef(timer.measurements);
+  free_uses(timer);
+  PyObject_Free(self);
+  Py_DecRef(type);
+}
+
+bool grow(Timer& timer) {
+  auto* const larger = static_cast<Use*>(PyMem_Malloc(2 * timer.capacity * sizeof(Use)));
+  if (!larger) return false;
+  std::memcpy(larger, timer.open, timer.open_count * sizeof(Use));
+  free_uses(timer);
+  timer.open = larger;
+  timer.capacity *= 2;
+  return true;
+}
+
+PyObject* enter(PyObject* self, PyObject* /*unused*/) {
+  Timer& timer = timer_of(self);
+  if (timer.open_count == timer.capacity && !grow(timer)) return PyErr_NoMemory();
+  timer.open[timer.open_count++] = {PyThread_get_thread_ident(), now_ns()};
+  Py_IncRef(self);
+  return self;
+}
+
+// This thread's newest use. A generator that has changed threads has none: the oldest then.
+Use take_use(Timer& timer) {
+  std::size_t index = --timer.open_count;
+  while (index > 0 && timer.open[index].thread != PyThread_get_thread_ident()) --index;
+  const Use use = timer.open[index];
+  for (; index < timer.open_count; ++index) timer.open[index] = timer.open[index + 1];
+  return use;
+}
+
+PyObject* leave(PyObject* self, PyObject* /*exception*/) {
+  Timer& timer = timer_of(self);
+  if (timer.open_count == 0) return none();
+  const std::int64_t begin_ns = take_use(timer).begin_ns;
+  if (timer.measurements == Py_None) {
+    if (probe) probe->timer(timer.text, begin_ns);
+    return none();
+  }
+  const std::int64_t end_ns = probe ? probe->timer(timer.text, begin_ns) : now_ns();
+  PyObject* const seconds = PyFloat_FromDouble(static_cast<double>(end_ns - begin_ns) / 1e9);
+  const bool is_added = seconds && PyList_Append(timer.measurements, seconds) == 0;
+  Py_DecRef(seconds);
+  return is_added ? none() : nullptr;
+}
+
+PyObject* decorate(PyObject* self, PyObject* args, PyObject* /*kwargs*/) {
+  PyObject* function = nullptr;
+  if (!PyArg_UnpackTuple(args, "timer", 1, 1, &function)) return nullptr;
+  PyObject* const module = PyImport_ImportModule("trainprof._decorate");
+  PyObject* const timed =
+      module ? PyObject_CallMethod(module, "timed_by", "OO", self, function) : nullptr;
+  Py_DecRef(module);
+  return timed;
+}
+
+// For pickle and copy, since models hold timers.
+PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
+  return Py_BuildValue("O(OO)", Py_TYPE(self), timer_of(self).name, timer_of(self).measurements);
+}
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): CPython's table formats.
+PyMethodDef methods[] = {
+    {"__enter__", enter, METH_NOARGS, nullptr},
+    {"__exit__", leave, METH_VARARGS, nullptr},
+    {"__reduce__", reduce, METH_NOARGS, nullptr},
+    {},
+};
+
+PyMemberDef members[] = {
+    {"name", T_OBJECT, offsetof(Timer, name), READONLY, nullptr},
+    {"measurements", T_OBJECT, offsetof(Timer, measurements), READONLY, nullptr},
+    {},
+};
+
+PyType_Slot slots[] = {
+    {Py_tp_new, reinterpret_cast<void*>(create)},
+    {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+    {Py_tp_call, reinterpret_cast<void*>(decorate)},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
+    {},
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
+PyType_Spec specification{"trainprof._native.Timer", sizeof(Timer), 0, Py_TPFLAGS_DEFAULT, slots};
+
+}  // namespace
+
+bool add_timer_type(PyObject* module) {
+  PyObject* const type = PyType_FromSpec(&specification);
+  if (type && PyModule_AddObject(module, "Timer", type) == 0) return true;
+  Py_DecRef(type);
+  return false;
+}
+
+}  // namespace trainprof::python

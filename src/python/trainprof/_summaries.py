@@ -1,0 +1,94 @@
+"""A tracker's statistics, in the shapes of oumi's. They have to work where there is no run."""
+
+from __future__ import annotations
+
+import collections
+import math
+import numbers
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+Stats = dict[str, float]
+
+
+def basic_stats(values: Sequence[float]) -> Stats:
+    if not values:
+        return collections.defaultdict(float, count=0)  # oumi's callers read any key of it
+    mean = statistics.fmean(values)
+    # statistics.stdev works in fractions, and takes seconds for a long run's values.
+    squares = math.fsum((value - mean) ** 2 for value in values)
+    return {
+        "count": len(values),
+        "mean": mean,
+        "median": statistics.median(values),
+        "std_dev": math.sqrt(squares / max(len(values) - 1, 1)),
+        "min": min(values),
+        "max": max(values),
+    }
+
+
+def timer_stats(values: Sequence[float], total_time: float | None = None) -> Stats:
+    stats = basic_stats(values)
+    if values:
+        stats["total"] = math.fsum(values)
+        if total_time:
+            stats["percentage"] = 100 * stats["total"] / total_time
+    return stats
+
+
+def across_ranks(trees: Mapping[int, Mapping[str, Any]], names: Iterable[str]) -> dict[str, Any]:
+    """`names` are keys of the trees; as a dict, it may have those of the next level as values."""
+    if isinstance(names, str):
+        raise TypeError(f"measurement names are a set or a dict, as {{{names!r}}}")
+    result: dict[str, Any] = {}
+    for name in names:
+        found = {rank: tree[name] for rank, tree in trees.items() if name in tree}
+        below = names[name] if isinstance(names, Mapping) else None
+        if isinstance(below, Iterable):
+            branches = {rank: each for rank, each in found.items() if isinstance(each, Mapping)}
+            if branches:
+                result[name] = across_ranks(branches, below)
+        elif values := {rank: each for rank, each in found.items() if _is_number(each)}:
+            result[name] = {
+                **basic_stats(list(values.values())),
+                "min_index": min(values, key=values.__getitem__),
+                "max_index": max(values, key=values.__getitem__),
+            }
+    return result
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _timer_table(title: str, timers: Mapping[str, Stats]) -> list[str]:
+    columns = ("mean", "median", "std_dev", "min", "max")
+    rows = [[f"{title}, ms", "count", *columns, "total s"]]
+    for name, stats in timers.items():
+        if stats["count"]:
+            times = [f"{1000 * stats[column]:.3f}" for column in columns]
+            rows.append([_printable(name), f"{stats['count']:,}", *times, f"{stats['total']:.3f}"])
+    if len(rows) == 1:
+        return []
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+
+
+def as_text(summary: Mapping[str, Any]) -> str:
+    over = "" if summary["total_time"] is None else f", over {summary['total_time']:.2f} s"
+    lines = [f"Telemetry on {_printable(summary['hostname'])}{over}"]
+    lines += _timer_table("timer", summary["timers"])
+    lines += _timer_table("CUDA timer", summary["cuda_timers"])
+    if summary["gpu_memory"]:
+        most = max(each["allocated"] for each in summary["gpu_memory"])
+        lines.append(f"Most GPU memory logged: {most:,.1f} MiB allocated")
+    if heat := summary["gpu_temperature"]:
+        lines.append("GPU temperature: median {median:g} C, from {min:g} to {max:g}".format(**heat))
+    return "\n".join(lines) + "\n"

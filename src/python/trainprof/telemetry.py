@@ -1,0 +1,147 @@
+"""A tracker with the methods and result shapes of `oumi.performance.telemetry`.
+
+It keeps its own values, so it needs no run. Under one, each value goes there too, at once.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from trainprof import _cuda_timers, _dynamo, _gpu_readings, _other_ranks, _process, _summaries
+from trainprof._cuda_timers import CudaTimer as CudaTimerContext
+from trainprof._dynamo import never_compiled
+from trainprof._gpu_readings import gpu_memory_logger
+from trainprof._probe import native
+from trainprof._timers import Timer as TimerContext
+from trainprof._timers import refuse_name
+from trainprof._tracker_state import TelemetryState
+
+__all__ = [
+    "CudaTimerContext",
+    "TelemetryState",
+    "TelemetryTracker",
+    "TimerContext",
+    "gpu_memory_logger",
+]
+
+
+class TelemetryTracker:
+    """Timers and GPU readings of one process. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._state = TelemetryState()
+        self._is_restored = False
+
+    @property
+    def state(self) -> TelemetryState:
+        """The values themselves. Waits for the GPU to finish the CUDA timers that have stopped."""
+        _cuda_timers.wait_for(list(self._state.cuda_measurements.values()))
+        return self._state
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_state": self.state}
+
+    @never_compiled
+    def timer(self, name: str) -> TimerContext:
+        """Times a `with` block, or each call of the function that it decorates."""
+        if not isinstance(name, str):
+            raise refuse_name(name)
+        if _dynamo.is_tracing():
+            return _dynamo.null_context()  # type: ignore[no-any-return]
+        return TimerContext(name, self._state.measurements.setdefault(name, []))
+
+    @never_compiled
+    def cuda_timer(self, name: str) -> CudaTimerContext:
+        """Like `timer`, for the GPU's time on the current stream. It never waits for the GPU."""
+        if not isinstance(name, str):
+            raise refuse_name(name)
+        if _dynamo.is_tracing():
+            return _dynamo.null_context()  # type: ignore[no-any-return]
+        return CudaTimerContext(name, self._state.cuda_measurements.setdefault(name, []))
+
+    def log_gpu_memory(
+        self, custom_logger: Callable[[dict[str, float]], object] | None = None
+    ) -> None:
+        """Stores the MiB that are `allocated` and `reserved`, or gives them to `custom_logger`."""
+        memory = _gpu_readings.memory()
+        if memory is not None:
+            (custom_logger or self._state.gpu_memory.append)(memory)
+
+    def record_gpu_temperature(self) -> float:
+        """Stores and returns the current GPU's degrees Celsius. If unknown, only returns 0.0."""
+        degrees = _gpu_readings.temperature()
+        if degrees is None:
+            return 0.0
+        self._state.gpu_temperature.append(degrees)
+        return degrees
+
+    def get_summary(self) -> dict[str, Any]:
+        """This tracker's statistics. Times are seconds."""
+        state = self.state_dict()
+        elapsed = time.perf_counter() - state["start_time"]
+        total_time = elapsed if elapsed >= 0 else None  # a state from another host's clock
+        temperatures = state["gpu_temperature"]
+        return {
+            "hostname": state["hostname"],
+            "total_time": total_time,
+            "timers": {
+                name: _summaries.timer_stats(values, total_time)
+                for name, values in state["measurements"].items()
+            },
+            "cuda_timers": {
+                name: _summaries.timer_stats(values)
+                for name, values in state["cuda_measurements"].items()
+            },
+            "gpu_memory": state["gpu_memory"],
+            "gpu_temperature": _summaries.basic_stats(temperatures) if temperatures else {},
+        }
+
+    def print_summary(self) -> None:
+        """Writes the summary to standard output in one piece, as other ranks write there too."""
+        print(_summaries.as_text(self.get_summary()), end="", flush=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of every value, fit for JSON."""
+        return self.state.as_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Replaces this tracker's values. The run does not get them: it has only its own."""
+        self.state.load(state_dict)
+        self._is_restored = True
+
+    def get_summaries_from_all_ranks(self, *, collective: bool = False) -> list[dict[str, Any]]:
+        """A summary for each rank, in order.
+
+        Under `trainprof run`, the others' are all that they have recorded so far, and any rank may
+        ask alone. Otherwise, or with `collective`, all ranks of a process group have to call this.
+        """
+        return self._from_all_ranks(self.get_summary(), _other_ranks.summaries, collective)
+
+    def get_state_dicts_from_all_ranks(self, *, collective: bool = False) -> list[dict[str, Any]]:
+        """A `state_dict` for each rank, in order, found as the summaries are."""
+        return self._from_all_ranks(self.state_dict(), _other_ranks.states, collective)
+
+    def _from_all_ranks(
+        self, own: dict[str, Any], read: Callable[[], _other_ranks.ByRank], collective: bool
+    ) -> list[dict[str, Any]]:
+        if collective or not native.is_recording():
+            return _other_ranks.gathered(own)
+        entries = _other_ranks.from_run(read, own)
+        if self._is_restored and len(entries) > 1:
+            _process.tell(
+                "The tracker's entries for other ranks lack what load_state_dict restored there. "
+                "With collective=True, they have it."
+            )
+        return entries
+
+    def compute_cross_rank_summaries(
+        self, rank_summaries: Sequence[Mapping[str, Any]], *, measurement_names: Iterable[str]
+    ) -> dict[str, Any]:
+        """Statistics across ranks, in a tree like `measurement_names`. An index is a rank.
+
+        For example `{"total_time"}`, `{"gpu_temperature": {"max"}}` or
+        `{"timers": {"forward": {"mean", "max"}}}`. What no rank has is left out.
+        """
+        return _summaries.across_ranks(dict(enumerate(rank_summaries)), measurement_names)

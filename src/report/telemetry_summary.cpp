@@ -1,0 +1,127 @@
+#include "report/telemetry_summary.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/table.hpp"
+#include "base/text.hpp"
+#include "report/reading_lines.hpp"
+#include "report/terminal_tables.hpp"
+
+namespace trainprof::report {
+namespace {
+
+using analysis::RankResult;
+
+constexpr std::size_t max_timer_rows = 10;
+constexpr std::size_t max_notes = 10;
+// Smaller gaps between ranks are left to the table.
+constexpr double notable_ratio = 1.2;
+constexpr double notable_share = 0.05;
+
+struct TimerRow {
+  std::string name;
+  std::vector<analysis::RankValue> means;
+  double total = 0;  // on the average rank
+  double calls = 0;
+};
+
+// The longest first.
+std::vector<TimerRow> timer_rows(const std::vector<RankResult>& ranks) {
+  std::map<std::string, TimerRow> by_name;
+  const auto add = [&](const std::string& name, int rank, const analysis::Stats& stats) {
+    TimerRow& row = by_name[name];
+    row.means.push_back({rank, stats.mean});
+    row.total += stats.total;
+    row.calls += static_cast<double>(stats.count);
+  };
+  for (const RankResult& rank : ranks) {
+    for (const auto& [name, stats] : rank.timers) add(name, rank.rank, stats);
+    for (const auto& [name, stats] : rank.cuda_timers) add(name + " (GPU)", rank.rank, stats);
+  }
+  std::vector<TimerRow> rows;
+  for (auto& [name, row] : by_name) {
+    const auto count = static_cast<double>(row.means.size());
+    rows.push_back({name, std::move(row.means), row.total / count, row.calls / count});
+  }
+  std::ranges::stable_sort(rows, std::greater{}, &TimerRow::total);
+  return rows;
+}
+
+// Statistics do not tell work from waiting, so this names no straggler.
+std::string widest_gap(const std::vector<TimerRow>& rows) {
+  std::string text;
+  double widest = rows.empty() ? 0 : notable_share * rows.front().total;
+  for (const TimerRow& row : rows) {
+    if (row.means.size() < 2) continue;
+    const auto slowest = std::ranges::max(row.means, {}, &analysis::RankValue::value);
+    std::vector<double> others;
+    for (const analysis::RankValue& each : row.means) {
+      if (each.rank != slowest.rank) others.push_back(each.value);
+    }
+    const double usual = analysis::median_of(std::move(others));
+    const double gap = (slowest.value - usual) * row.calls;
+    if (slowest.value < notable_ratio * usual || gap <= widest) continue;
+    widest = gap;
+    text = fmt::format(
+        "The ranks differ most in \"{}\": {} a call on rank {}, against {} on the others.",
+        base::shortened(base::printable(row.name), 60), base::format_seconds(slowest.value),
+        slowest.rank, base::format_seconds(usual));
+  }
+  return text.empty() ? "" : base::wrapped(text);
+}
+
+std::string timer_table(const std::vector<TimerRow>& rows) {
+  if (rows.empty()) return "";
+  std::vector<base::Row> cells{{"timer", "calls", "mean", "fastest", "rank", "slowest", "rank"}};
+  for (const TimerRow& row : std::span(rows).first(std::min(rows.size(), max_timer_rows))) {
+    const auto [means, fastest, slowest] = *analysis::across(row.means);
+    cells.push_back({row.name, base::format_count(static_cast<std::uint64_t>(row.calls)),
+                     base::format_seconds(means.mean), base::format_seconds(means.min),
+                     std::to_string(fastest), base::format_seconds(means.max),
+                     std::to_string(slowest)});
+  }
+  const std::size_t hidden = rows.size() + 1 - cells.size();
+  return base::format_table(cells, "<>>>>>>", 28) +
+         (hidden == 0 ? "" : fmt::format("and {}\n", base::counted(hidden, "more timer")));
+}
+
+std::string closing_lines(const analysis::Result& result) {
+  std::vector<int> read;
+  std::vector<int> missing;
+  std::uint64_t dropped = 0;
+  for (const RankResult& rank : result.main.ranks) {
+    (rank.state == model::RankState::missing ? missing : read).push_back(rank.rank);
+    dropped += rank.dropped.value_or(0);
+  }
+  std::string last =
+      fmt::format("Telemetry of rank{} {}.", read.size() == 1 ? "" : "s", base::format_ranks(read));
+  if (!missing.empty()) last += fmt::format(" Missing: {}.", base::format_ranks(missing));
+  if (dropped > 0) last += fmt::format(" The run dropped {}.", base::counted(dropped, "event"));
+  return note_lines(result) + base::wrapped(last);
+}
+
+}  // namespace
+
+std::string note_lines(const analysis::Result& result) {
+  std::string text;
+  for (std::size_t i = 0; i < std::min(result.notes.size(), max_notes); ++i)
+    text += base::wrapped(base::printable(result.notes[i]));
+  if (result.notes.size() > max_notes) {
+    text += fmt::format("The JSON report has {}.\n",
+                        base::counted(result.notes.size() - max_notes, "more note"));
+  }
+  return text;
+}
+
+std::string telemetry_summary(const analysis::Result& result) {
+  const std::vector<TimerRow> rows = timer_rows(result.main.ranks);
+  std::vector<std::string> paragraphs{widest_gap(rows), step_table(result.main), timer_table(rows),
+                                      reading_lines(result.main), closing_lines(result)};
+  std::erase(paragraphs, "");
+  return fmt::format("{}", fmt::join(paragraphs, "\n"));
+}
+
+}  // namespace trainprof::report

@@ -1,0 +1,74 @@
+#include "telemetry/samples.hpp"
+
+#include <nlohmann/json.hpp>
+#include <ostream>
+
+#include "analysis/readings.hpp"
+#include "base/clock.hpp"
+#include "model/roster.hpp"
+
+namespace trainprof::telemetry {
+namespace {
+
+using nlohmann::json;
+
+struct StateSink final : model::EventSink {
+  void on_name(model::NameId id, std::string_view text, std::string_view /*domain*/) override {
+    names.try_emplace(id, text);
+  }
+  void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) override {}
+  void on_step(const model::StepPart& /*part*/) override {}
+  void on_counter(const model::CounterSample& /*sample*/) override {}
+
+  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> spans) override {
+    for (const model::Span& span : spans) {
+      if (span.kind != model::SpanKind::timer && span.kind != model::SpanKind::cuda_timer) continue;
+      json& named = span.kind == model::SpanKind::timer ? timers : cuda_timers;
+      named[names[span.name]].push_back(base::to_seconds(span.end_ns - span.begin_ns));
+    }
+  }
+
+  void on_reading(const model::Reading& reading) override {
+    const double mib = reading.value / analysis::bytes_per_mib;
+    if (reading.gauge == model::Gauge::logged_temperature) temperatures.push_back(reading.value);
+    if (reading.gauge == model::Gauge::logged_allocated) unpaired_allocated = mib;
+    if (reading.gauge == model::Gauge::logged_reserved && unpaired_allocated) {
+      memory.push_back({{"allocated", *unpaired_allocated}, {"reserved", mib}});
+      unpaired_allocated.reset();
+    }
+  }
+
+  std::map<model::NameId, std::string> names;
+  std::optional<double> unpaired_allocated;
+  json timers = json::object();
+  json cuda_timers = json::object();
+  json memory = json::array();
+  json temperatures = json::array();
+};
+
+json state_of(const model::RecordedJob& run, const model::Process& process) {
+  StateSink sink;
+  run.replay(process, sink);
+  json state{{"start_time", base::to_seconds(process.start_ns)}, {"hostname", process.host}};
+  state["measurements"] = std::move(sink.timers);
+  state["cuda_measurements"] = std::move(sink.cuda_timers);
+  state["gpu_memory"] = std::move(sink.memory);
+  state["gpu_temperature"] = std::move(sink.temperatures);
+  return state;
+}
+
+}  // namespace
+
+void write_samples(std::ostream& out, const model::RecordedJob& run) {
+  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Attempt& attempt = roster.main_attempt();
+  out << '[';
+  for (int rank = 0; rank < attempt.world_size; ++rank) {
+    const auto found = attempt.ranks.find(rank);
+    const json state = found == attempt.ranks.end() ? json() : state_of(run, *found->second);
+    out << (rank == 0 ? "\n" : ",\n") << state.dump(-1, ' ', false, json::error_handler_t::replace);
+  }
+  out << "\n]\n";
+}
+
+}  // namespace trainprof::telemetry
