@@ -79,11 +79,10 @@ Written export_job(const model::RecordedJob& run, const Request& request) {
   // Each event counts as it goes into the sort, and as it comes out.
   base::Progress progress("Exporting", 2 * survey.events, base::counted(survey.events, "event"));
   Numbering numbering{.origin_wall_ns = *survey.earliest_wall_ns, .progress = progress.done};
-  const Scratch scratch{file.partial_path().parent_path()};
   std::unique_ptr<Writer> writer = make_writer(format, file, numbering.origin_wall_ns);
   Narrower narrower(request, *writer, written);
   for (const Rank& rank : ranks) {
-    RankEvents events(*rank.process, numbering, scratch);
+    RankEvents events(*rank.process, numbering);
     run.replay(*rank.process, events);
     writer->begin_rank(rank, events.names());
     events.drain([&](const Event& event, const Details& details) { narrower.add(event, details); });

@@ -1,8 +1,10 @@
 #include "exporters/rank_events.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
-#include "base/error.hpp"
+#include "analysis/gpu_detail.hpp"
 #include "exporters/clock.hpp"
 
 namespace trainprof::exporters {
@@ -28,10 +30,7 @@ constexpr auto gauge_names = std::to_array<GaugeName>({{"GPU memory allocated", 
                                                        {"GPU throttle reasons", "bits"}});
 static_assert(gauge_names.size() == model::gauge_count);
 
-// In the order of model::CollectiveKind, model::SpanKind and model::GpuKind.
-constexpr auto collective_names = std::to_array<std::string_view>(
-    {"unknown", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce",
-     "gather", "scatter", "send", "recv", "send_recv", "barrier"});
+// In the order of model::SpanKind and model::GpuKind.
 constexpr std::array span_kinds{Kind::range, Kind::mark,       Kind::timer,
                                 Kind::phase, Kind::cuda_timer, Kind::operation};
 constexpr std::array gpu_kinds{Kind::kernel, Kind::copy, Kind::memset};
@@ -43,13 +42,13 @@ auto look_up(const Table& table, Enum value) {
 
 }  // namespace
 
-RankEvents::RankEvents(const model::Process& process, Numbering& numbering, const Scratch& scratch)
+RankEvents::RankEvents(const model::Process& process, Numbering& numbering, std::size_t run_bytes)
     : process_(process),
       numbering_(numbering),
-      steps_({scratch.folder, scratch.memory_bytes / 4}),
-      collectives_({scratch.folder, scratch.memory_bytes / 4}),
-      by_correlation_(scratch),
-      by_time_(scratch) {}
+      steps_(run_bytes),
+      collectives_(run_bytes),
+      by_correlation_(run_bytes),
+      by_time_(run_bytes) {}
 
 void RankEvents::on_name(model::NameId id, std::string_view text, std::string_view domain) {
   if (id >= name_indexes_.size()) name_indexes_.resize(id + 1);
@@ -78,9 +77,9 @@ Event RankEvents::make(Kind kind, NameIndex name, std::int64_t begin_ns, std::in
 void RankEvents::add(const Event& event) {
   ++numbering_.progress;
   if (event.correlation == 0) {
-    by_time_.add(event);
+    by_time_.add({event});
   } else {
-    by_correlation_.add(event);
+    by_correlation_.add({event});
   }
 }
 
@@ -176,7 +175,7 @@ void RankEvents::on_collective(const model::Collective& collective) {
   const auto index = [&](std::optional<model::NameId> id) {
     return id ? std::optional(index_of(*id)) : std::nullopt;
   };
-  const NameIndex type = names_.add(look_up(collective_names, collective.kind));
+  const NameIndex type = names_.add(analysis::name_of(collective.kind));
   Event event = make(Kind::collective, type, collective.begin_ns, collective.begin_ns);
   event.thread = collective.thread;
   event.correlation = collective.correlation;

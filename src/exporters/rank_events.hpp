@@ -6,8 +6,9 @@
 #include <functional>
 #include <tuple>
 
+#include "analysis/sorted_spool.hpp"
 #include "exporters/event.hpp"
-#include "exporters/spill.hpp"
+#include "exporters/spill_list.hpp"
 
 namespace trainprof::exporters {
 
@@ -26,7 +27,8 @@ class RankEvents final : public model::EventSink {
  public:
   using Visit = std::function<void(const Event&, const Details&)>;
 
-  RankEvents(const model::Process& process, Numbering& numbering, const Scratch& scratch);
+  RankEvents(const model::Process& process, Numbering& numbering,
+             std::size_t run_bytes = analysis::default_run_bytes);
 
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override;
   void on_thread_name(std::uint32_t thread, std::string_view name) override;
@@ -46,21 +48,16 @@ class RankEvents final : public model::EventSink {
 
  private:
   // At one instant: a collective's call, the host's events from the outside in, then GPU work.
-  struct ByTime {
-    static int turn(Kind kind) { return kind == Kind::collective ? 0 : is_gpu_work(kind) ? 2 : 1; }
-    bool operator()(const Event& a, const Event& b) const {
-      if (a.begin_ns != b.begin_ns) return a.begin_ns < b.begin_ns;
-      return std::tuple(turn(a.kind), b.end_ns, a.kind, a.id) <
-             std::tuple(turn(b.kind), a.end_ns, b.kind, b.id);
+  struct ByTime : Event {
+    auto key() const {
+      const int turn = kind == Kind::collective ? 0 : is_gpu_work(kind) ? 2 : 1;
+      return std::tuple(begin_ns, turn, -end_ns, kind, id);
     }
   };
   // Launches, then collectives, then GPU work.
-  struct ByCorrelation {
-    bool operator()(const Event& a, const Event& b) const {
-      if (a.capture != b.capture) return a.capture < b.capture;
-      if (a.correlation != b.correlation) return a.correlation < b.correlation;
-      return std::tuple(std::min(a.kind, Kind::kernel), a.begin_ns, a.id) <
-             std::tuple(std::min(b.kind, Kind::kernel), b.begin_ns, b.id);
+  struct ByCorrelation : Event {
+    auto key() const {
+      return std::tuple(capture, correlation, std::min(kind, Kind::kernel), begin_ns, id);
     }
   };
   struct StepEdges {
@@ -95,8 +92,8 @@ class RankEvents final : public model::EventSink {
   std::vector<StepEdges> edges_;
   SpillList<model::StepPart> steps_;
   SpillList<Linked> collectives_;
-  Sorter<Event, ByCorrelation> by_correlation_;
-  Sorter<Event, ByTime> by_time_;
+  analysis::SortedSpool<ByCorrelation> by_correlation_;
+  analysis::SortedSpool<ByTime> by_time_;
 };
 
 }  // namespace trainprof::exporters

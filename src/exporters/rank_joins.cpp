@@ -1,8 +1,8 @@
 // The joins of RankEvents::drain; declared in rank_events.hpp.
 #include <deque>
 
-#include "analysis/gpu_kernel_names.hpp"
 #include "exporters/rank_events.hpp"
+#include "model/gpu_kernel_names.hpp"
 
 namespace trainprof::exporters {
 
@@ -24,22 +24,22 @@ class RankEvents::LaunchJoin {
       launch_ = event;
       launch_->arrow = rank_.numbering_.last_arrow + 1;
     } else {
-      rank_.by_time_.add(event);
+      rank_.by_time_.add({event});
     }
   }
 
   void close() {
     // A lone kernel is that of all the calls, whatever its name.
     while (work_count_ == 1 && !calls_.empty()) attach_call(*last_work_);
-    if (last_work_) rank_.by_time_.add(*last_work_);
+    if (last_work_) rank_.by_time_.add({*last_work_});
     for (Event& call : calls_) {
       if (launch_) {
         call.begin_ns = call.end_ns = launch_->begin_ns;
         call.thread = launch_->thread;
       }
-      rank_.by_time_.add(call);
+      rank_.by_time_.add({call});
     }
-    if (launch_) rank_.by_time_.add(*launch_);
+    if (launch_) rank_.by_time_.add({*launch_});
     launch_.reset();
     last_work_.reset();
     calls_.clear();
@@ -62,7 +62,7 @@ class RankEvents::LaunchJoin {
     }
     // A graph's collectives and its communication kernels come in the same order.
     if (communicates && !calls_.empty()) attach_call(work);
-    if (last_work_) rank_.by_time_.add(*last_work_);
+    if (last_work_) rank_.by_time_.add({*last_work_});
     last_work_ = work;
     ++work_count_;
   }
@@ -115,7 +115,7 @@ bool RankEvents::is_communication(const Event& event) {
   if (event.kind != Kind::kernel) return false;
   communicates_.resize(names_.size());
   std::optional<bool>& known = communicates_[event.name];
-  if (!known) known = analysis::collective_in_name(names_[event.name].text).has_value();
+  if (!known) known = model::collective_in_name(names_[event.name].text).has_value();
   return *known;
 }
 
@@ -131,11 +131,13 @@ void RankEvents::drain(const Visit& visit) {
   std::ranges::stable_sort(edges_, {}, &StepEdges::begin_ns);
 
   LaunchJoin launches(*this);
-  by_correlation_.drain([&](const Event& event) { launches.add(event); });
+  for (auto next = by_correlation_.read(); next; next.advance()) launches.add(*next);
   launches.close();
+  by_correlation_.clear();
 
   CallJoin calls(*this);
-  by_time_.drain([&](Event event) {
+  for (auto next = by_time_.read(); next; next.advance()) {
+    Event event = *next;
     Details details;
     if (is_step(event.kind)) {
       details.step = steps_[event.detail];
@@ -152,7 +154,7 @@ void RankEvents::drain(const Visit& visit) {
     }
     visit(event, details);
     ++numbering_.progress;
-  });
+  }
 }
 
 }  // namespace trainprof::exporters

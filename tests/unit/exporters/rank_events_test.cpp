@@ -43,11 +43,10 @@ struct Fixture {
     return all;
   }
 
-  test::ScratchFolder folder;
   model::Process process{.wall_offset_ns = 5000};
   std::atomic<std::uint64_t> progress = 0;
   Numbering numbering{.origin_wall_ns = 5000, .progress = progress};
-  RankEvents rank{process, numbering, {folder.path, 2 * sizeof(Event)}};
+  RankEvents rank{process, numbering, 2 * sizeof(Event)};
   std::map<Kind, std::vector<Event>> events;
   std::map<Kind, std::vector<Details>> details;
 };
