@@ -8,6 +8,7 @@ import sys
 import pytest
 from exports import check_all_formats, export, from_perfetto, rows, slices_of_json, strict_json
 from harness import RANK, ROOT, TIMEOUT
+from torch_traces import two_ranks
 
 FORMATS = ["t.pftrace", "t.json", "t.json.gz", "t.sqlite"]
 OLD_RUN = ROOT / "tests" / "runs" / "format-1"
@@ -61,6 +62,16 @@ def test_ranks_are_on_the_wall_clock_and_grouped_by_host_and_stage(trainprof):
     assert titles == [" / ".join(group) for group in groups]
     assert chrome["baseTimeNanoseconds"] == origin_ns
     assert abs(origin_ns - (run / "summary.json").stat().st_mtime_ns) < TIMEOUT * 1e9
+
+
+def test_torch_profiler_operators_lie_in_the_steps_that_trainprof_recorded(trainprof):
+    result = trainprof.run("--backend", "torch", "--steps", "3-4", *two_ranks("plain"))
+    assert result.returncode == 0, result.stderr
+    database = export(trainprof, trainprof.out, "t.sqlite")
+    work = "SELECT rank, step, name FROM spans WHERE name GLOB 'work-*' ORDER BY 1, 2"
+    assert rows(database, work) == [(r, step, f"work-{step}") for r in (0, 1) for step in (3, 4)]
+    operators = "SELECT DISTINCT rank, step FROM spans WHERE name = 'aten::linear' ORDER BY 1, 2"
+    assert rows(database, operators) == [(0, 3), (0, 4), (1, 3), (1, 4)]
 
 
 def test_counters_are_exported_and_a_nan_becomes_a_mark(trainprof):

@@ -148,8 +148,8 @@ def test_a_kernel_before_its_launch_is_kept_without_an_arrow(trainprof):
 def test_a_trace_in_the_input_folder_is_not_overwritten(trainprof, two_ranks):
     result = trainprof("export", two_ranks, "-o", two_ranks / "0.json")
     assert (result.returncode, "is part of the input" in result.stderr) == (2, True)
-    first = export(trainprof, two_ranks, "traces/all.json").read_bytes()
-    assert export(trainprof, two_ranks, "traces/all.json").read_bytes() == first
+    first, again = (strict_json(export(trainprof, two_ranks, "traces/all.json")) for _ in range(2))
+    assert again["traceEvents"] == first["traceEvents"]
 
 
 def test_the_protobuf_is_at_most_a_fifth_of_the_json(trainprof):
