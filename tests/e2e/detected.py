@@ -17,6 +17,11 @@ def seen_by_ranks(folder, *command, env=None):
     return [json.loads(file.read_text()) for file in sorted(folder.glob("seen-*.json"))]
 
 
+def measured_inputs(report):
+    inputs = report["throughput"]["inputs"]
+    return {name: each["value"] for name, each in inputs.items() if each["basis"] == "measured"}
+
+
 def pairs(text):
     return {key: int(value) for key, value in (word.split("=") for word in text.split())}
 

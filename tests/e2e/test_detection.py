@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from detected import TWO_RANKS, pairs, seen_by_ranks, split_axes
+from detected import TWO_RANKS, measured_inputs, pairs, seen_by_ranks, split_axes
 from harness import WORKLOADS, tool
 
 EMBEDDING, BLOCK = 11 * 8, 2 * 8 * 16
@@ -26,9 +26,13 @@ def models(folder):
 
 
 @pytest.fixture(scope="module")
-def shards(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("shards")
-    ranks = seen_by_ranks(folder, python(), *TWO_RANKS, WORKLOADS / "detected_shards.py")
+def shards_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("shards")
+
+
+@pytest.fixture(scope="module")
+def shards(shards_folder):
+    ranks = seen_by_ranks(shards_folder, python(), *TWO_RANKS, WORKLOADS / "detected_shards.py")
     assert len(ranks) == 2
     return ranks
 
@@ -143,6 +147,14 @@ def test_sharded_parameter_counts_once(shards, case, dtype, axis):
         assert split_axes(seen) == {axis: 2}
         assert pairs(seen["layout.coordinates"])[axis] == rank
         assert seen["result"]["groups"][axis] == [0, 1]
+
+
+def test_report_counts_accumulated_tokens_once_for_a_tensor_group(shards, shards_folder):
+    report = json.loads((shards_folder / "run" / "summary.json").read_text())
+    assert [rank["coordinates"]["tp"] for rank in report["ranks"]] == [0, 1]
+    inputs = measured_inputs(report)
+    assert (round(inputs["tokens_per_step"]), inputs["params"]) == (3 * PASS, PARAMS)
+    assert report["throughput"]["flops_per_token"] == 6 * PARAMS + 12 * 2 * 2 * 4 * 5
 
 
 def test_without_pipelining_a_rank_is_first_and_last(shards):

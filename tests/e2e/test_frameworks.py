@@ -1,9 +1,10 @@
 """Real two-rank jobs under Hugging Face Trainer, Accelerate, Lightning and megatron-core."""
 
+import json
 import os
 
 import pytest
-from detected import TWO_RANKS, pairs, seen_by_ranks, split_axes
+from detected import TWO_RANKS, measured_inputs, pairs, seen_by_ranks, split_axes
 from harness import WORKLOADS
 
 pytestmark = pytest.mark.slow
@@ -13,6 +14,32 @@ pytestmark = pytest.mark.slow
 def python():
     path = os.environ.get("TRAINPROF_FRAMEWORKS_PYTHON")
     return path or pytest.skip("the frameworks are not installed; run scripts/test -m slow")
+
+
+@pytest.mark.parametrize(
+    ("framework", "launcher", "remat", "idle_params"),
+    [
+        ("trainer", TWO_RANKS, True, 0),
+        ("accelerate", TWO_RANKS, False, 2 * 3 * 3 * 16 * 24),  # three experts in each layer
+        ("lightning", [], False, 0),
+    ],
+    ids=["trainer", "accelerate", "lightning"],
+)
+def test_counts_are_the_frameworks_own(trainprof, python, framework, launcher, remat, idle_params):
+    command = [python, *launcher, WORKLOADS / "frameworks.py", framework]
+    result = trainprof.run("--", *command, env={"HF_HUB_OFFLINE": "1"})
+    assert result.returncode == 0, result.stderr
+    expected = json.loads((trainprof.folder / "expected.json").read_text())
+    report = trainprof.summary()
+    assert [note for note in report["notes"] if "hook" in note] == []
+    ranks = [(rank["rank"], rank["state"], rank["steps"]["count"]) for rank in report["ranks"]]
+    assert ranks == [(0, "exited", expected["steps"]), (1, "exited", expected["steps"])]
+    inputs = measured_inputs(report)
+    assert round(inputs["tokens_per_step"] * expected["steps"]) == expected["tokens"]
+    assert inputs["params"] == expected["params"]
+    assert inputs["params"] - inputs.get("active_params", inputs["params"]) == idle_params
+    assert [inputs[key] for key in ("layers", "heads", "head_size", "seq_len")] == [2, 4, 8, 16]
+    assert (inputs["dtype"], inputs["remat"]) == ("bf16", remat)
 
 
 @pytest.fixture(scope="module")

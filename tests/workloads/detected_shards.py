@@ -59,6 +59,16 @@ def fsdp2_and_tensor_parallel():
     return trained(shard(split_blocks(Language(), mesh["tp"]), mesh=mesh["dp"]))
 
 
+def steps():
+    """Last, so that the report is of this."""
+    mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp", "tp"))
+    model = shard(split_blocks(Language(), mesh["tp"]), mesh=mesh["dp"])
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    for _ in range(4):
+        train(model, passes=3)
+        optimizer.step()
+
+
 def context_parallel():
     mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp", "cp"))
     model = Language()
@@ -79,7 +89,7 @@ dist.init_process_group("gloo")
 observe(
     [
         *(ddp, fsdp1, fsdp1_original_parameters, context_parallel, pipeline),
-        *(fsdp2, unnamed_tensor_parallel, fsdp2_and_tensor_parallel),
+        *(fsdp2, unnamed_tensor_parallel, fsdp2_and_tensor_parallel, steps),
     ]
 )
 dist.barrier()
