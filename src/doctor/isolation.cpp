@@ -39,7 +39,9 @@ pid_t fork_or_throw() {
 // The status as a byte, then texts that each end in a zero byte.
 std::string encoded(const Check& check) {
   std::string bytes(1, static_cast<char>(check.status));
-  const auto add = [&](const std::string& text) { bytes.append(text.c_str()).push_back('\0'); };
+  const auto add = [&](const std::string& text) {
+    bytes.append(text, 0, text.find('\0')).push_back('\0');
+  };
   add(check.summary);
   add(check.advice);
   for (const auto& [key, value] : check.facts) {

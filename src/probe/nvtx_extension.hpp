@@ -10,17 +10,23 @@ namespace trainprof::probe {
 // `is_chained` says whose handles the application holds. Returns 0 to decline.
 int attach_extension(void* module, bool is_chained);
 
-// Forms<push_range>::in_domain, which also reads NCCL's payloads.
 template <typename Handles>
-int push_with_payloads(nvtxDomainHandle_t handle, const nvtxEventAttributes_t* event) {
+[[gnu::noinline]] int push_and_read(nvtxDomainHandle_t handle, const nvtxEventAttributes_t* event) {
   const int depth = Forms<push_range, Handles>::in_domain(handle, event);
-  if (event != nullptr && event->payloadType == payloads::event_type &&
-      nccl::is_its_domain(Handles::domain(handle))) [[unlikely]] {
+  if (nccl::is_its_domain(Handles::domain(handle))) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): NVTX stores the address so.
     nccl::take_payloads(reinterpret_cast<const payloads::Data*>(event->payload.ullValue),
                         event->reserved0 > 0 ? event->reserved0 : 0);
   }
   return depth;
+}
+
+// Forms<push_range>::in_domain, which also reads NCCL's payloads. Other ranges pay one comparison.
+template <typename Handles>
+int push_with_payloads(nvtxDomainHandle_t handle, const nvtxEventAttributes_t* event) {
+  if (event != nullptr && event->payloadType == payloads::event_type) [[unlikely]]
+    return push_and_read<Handles>(handle, event);
+  return Forms<push_range, Handles>::in_domain(handle, event);
 }
 
 }  // namespace trainprof::probe
