@@ -1,25 +1,15 @@
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <utility>
 
+#include "analysis/collective_clocks.hpp"
 #include "analysis/collective_lanes.hpp"
 
 namespace trainprof::analysis {
 namespace {
 
-using Kernels = std::span<const CommKernel* const>;
-
-// Enough pairs to judge by, and the fewest that say anything.
-constexpr std::size_t sample_size = 32;
-constexpr std::size_t min_sample_size = 3;
-
-// How many collectives apart two ranks' traces may begin.
-constexpr std::ptrdiff_t max_shift = 16;
-
-// The members of a collective end this close together, or closer, from one time to the next.
-constexpr double max_jitter_ns = 50'000;
-constexpr double max_jitter_share = 0.001;
+// Enough of a lane to tell whether another goes with it.
+constexpr std::size_t lockstep_sample_size = 256;
 
 bool agree(std::uint64_t a, std::uint64_t b) {
   return a == b || a == CommKernel::unknown || b == CommKernel::unknown;
@@ -28,23 +18,6 @@ bool agree(std::uint64_t a, std::uint64_t b) {
 bool agree(model::CollectiveKind a, model::CollectiveKind b) {
   return a == b || a == model::CollectiveKind::unknown || b == model::CollectiveKind::unknown;
 }
-
-// How much the distance between the two ends changes from pair to pair, whatever the clocks say.
-class Jitter {
- public:
-  void add(const CommKernel& a, const CommKernel& b) {
-    const auto distance = static_cast<long double>(a.end_ns - b.end_ns);
-    if (last_) changes_.push_back(static_cast<double>(std::abs(distance - *last_)));
-    last_ = distance;
-  }
-  double median_ns() const {
-    return changes_.size() + 1 < min_sample_size ? INFINITY : median_of(changes_);
-  }
-
- private:
-  std::optional<long double> last_;
-  std::vector<double> changes_;
-};
 
 class Pairing {
  public:
@@ -57,7 +30,7 @@ class Pairing {
     };
     for (std::size_t first = 0; first < partners_.size();) {
       const auto segment = segment_of(lane_.kernels[first]);
-      const Kernels ours = std::ranges::equal_range(lane_.kernels, segment, {}, segment_of);
+      const CommKernels ours = std::ranges::equal_range(lane_.kernels, segment, {}, segment_of);
       pair_segment(first, ours, std::ranges::equal_range(other_.kernels, segment, {}, segment_of));
       first += ours.size();
     }
@@ -101,41 +74,8 @@ class Pairing {
            (may_be_uneven || agree(a.bytes, b.bytes));
   }
 
-  bool can_pair(Kernels ours, Kernels theirs, std::size_t count) const {
-    for (std::size_t index = 0; index < std::min({count, ours.size(), theirs.size()}); ++index) {
-      if (!can_pair(*ours[index], *theirs[index])) return false;
-    }
-    return true;
-  }
-
-  static std::pair<Kernels, Kernels> shifted(Kernels ours, Kernels theirs, std::ptrdiff_t shift) {
-    const auto skip = [](Kernels kernels, std::ptrdiff_t count) {
-      return kernels.subspan(std::clamp<std::ptrdiff_t>(count, 0, std::ssize(kernels)));
-    };
-    return {skip(ours, shift), skip(theirs, -shift)};
-  }
-
-  // Without steps, traces may begin at different collectives. A greater shift must fit far better.
-  std::optional<std::ptrdiff_t> best_shift(Kernels ours, Kernels theirs) const {
-    std::optional<std::ptrdiff_t> best;
-    double least_ns = INFINITY;
-    for (std::ptrdiff_t shift = 0; shift <= max_shift; shift = shift > 0 ? -shift : 1 - shift) {
-      const auto [a, b] = shifted(ours, theirs, shift);
-      if (!can_pair(a, b, sample_size)) continue;
-      Jitter jitter;
-      for (std::size_t index = 0; index < std::min({sample_size, a.size(), b.size()}); ++index)
-        jitter.add(*a[index], *b[index]);
-      const double jitter_ns = jitter.median_ns();
-      const bool is_plain = shift == 0 && ours.size() == theirs.size();
-      if (!is_plain && (jitter_ns >= least_ns / 4 || jitter_ns > max_jitter_ns)) continue;
-      best = shift;
-      least_ns = jitter_ns;
-    }
-    return best;
-  }
-
-  void pair_segment(std::size_t first, Kernels ours, Kernels theirs) {
-    const auto has_unknown = [](const Lane& lane, Kernels kernels) {
+  void pair_segment(std::size_t first, CommKernels ours, CommKernels theirs) {
+    const auto has_unknown = [](const Lane& lane, CommKernels kernels) {
       return std::ranges::any_of(
           kernels, [&](const CommKernel* each) { return lane.role_of(*each) == Lane::unknown; });
     };
@@ -148,22 +88,29 @@ class Pairing {
       ours = own_of(lane_, ours, our_own);
       theirs = own_of(other_, theirs, their_own);
     }
-    if (ours.empty() || theirs.empty()) return;
-    if (ours.front()->step == CommKernel::unknown) {
-      const std::optional<std::ptrdiff_t> shift = best_shift(ours, theirs);
-      if (!shift) return;
-      std::tie(ours, theirs) = shifted(ours, theirs, *shift);
-    } else if (ours.size() != theirs.size()) {
-      return;
-    }
-    if (!can_pair(ours, theirs, partners_.size() - first)) return;
-    for (std::size_t at = first, index = 0;
-         at < partners_.size() && index < std::min(ours.size(), theirs.size()); ++at) {
-      if (lane_.kernels[at] == ours[index]) partners_[at] = theirs[index++];
+    std::size_t at = first;
+    for (const auto& [kernel, partner] : pairs_in(ours, theirs, partners_.size() - first)) {
+      while (at < partners_.size() && lane_.kernels[at] != kernel) ++at;
+      if (at < partners_.size()) partners_[at] = partner;
     }
   }
 
-  static Kernels own_of(const Lane& lane, Kernels kernels, std::vector<const CommKernel*>& into) {
+  // Within a step the kernels must agree one for one. Without steps, their ends keep them in line.
+  std::vector<KernelPair> pairs_in(CommKernels ours, CommKernels theirs, std::size_t limit) const {
+    const auto fits = [this](const CommKernel& a, const CommKernel& b) { return can_pair(a, b); };
+    if (!ours.empty() && ours.front()->step == CommKernel::unknown)
+      return pair_by_ends(ours, theirs, fits, limit);
+    if (ours.size() != theirs.size()) return {};
+    std::vector<KernelPair> pairs;
+    for (std::size_t index = 0; index < std::min(limit, ours.size()); ++index) {
+      if (!fits(*ours[index], *theirs[index])) return {};
+      pairs.emplace_back(ours[index], theirs[index]);
+    }
+    return pairs;
+  }
+
+  static CommKernels own_of(const Lane& lane, CommKernels kernels,
+                            std::vector<const CommKernel*>& into) {
     std::ranges::copy_if(kernels, std::back_inserter(into),
                          [&](const CommKernel* each) { return lane.role_of(*each) == Lane::own; });
     return into;
@@ -184,18 +131,13 @@ std::vector<const CommKernel*> pair_up(const Lane& lane, const Lane& other, std:
 }
 
 bool is_in_lockstep(const Lane& lane, const Lane& other) {
-  const std::vector<const CommKernel*> partners = pair_up(lane, other, 8 * sample_size);
-  Jitter jitter;
-  std::vector<double> transfers_ns;
+  const std::vector<const CommKernel*> partners = pair_up(lane, other, lockstep_sample_size);
+  std::vector<KernelPair> pairs;
   for (std::size_t index = 0; index < partners.size(); ++index) {
-    const CommKernel& kernel = *lane.kernels[index];
-    if (partners[index] == nullptr || lane.role_of(kernel) == Lane::foreign) continue;
-    jitter.add(kernel, *partners[index]);
-    transfers_ns.push_back(
-        static_cast<double>(std::min(kernel.duration_ns, partners[index]->duration_ns)));
+    if (partners[index] != nullptr && lane.role_of(*lane.kernels[index]) != Lane::foreign)
+      pairs.emplace_back(lane.kernels[index], partners[index]);
   }
-  return !transfers_ns.empty() &&
-         jitter.median_ns() <= std::max(max_jitter_ns, max_jitter_share * median_of(transfers_ns));
+  return end_together(pairs);
 }
 
 }  // namespace trainprof::analysis

@@ -1,5 +1,7 @@
 #include "analysis/gpu_across.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -13,17 +15,32 @@ constexpr std::size_t max_groups_tried = 256;
 
 using Group = std::vector<Lane>;  // by rank
 
+// What the members of a group have in common, as far as Megatron's name for it tells. Groups that
+// all wait for one rank end together, so their times alone would not tell them apart.
+std::string shared_place(const GroupLabel& label, const std::optional<model::Coordinates>& place) {
+  constexpr std::array<std::string_view, 5> within_a_replica{
+      "TENSOR_MODEL_PARALLEL_GROUP", "PIPELINE_MODEL_PARALLEL_GROUP", "MODEL_PARALLEL_GROUP",
+      "EMBEDDING_GROUP", "POSITION_EMBEDDING_GROUP"};
+  if (!place || !label.name.empty()) return "";
+  if (label.description.starts_with("DATA_PARALLEL_GROUP"))
+    return fmt::format("pp={} tp={}", place->pp, place->tp);
+  return std::ranges::count(within_a_replica, label.description) > 0
+             ? fmt::format("dp={} cp={}", place->dp, place->cp)
+             : "";
+}
+
 std::vector<Group> find_groups(AttemptResult& attempt) {
   const bool with_whole_streams = std::ranges::any_of(attempt.ranks, [](const RankResult& rank) {
     return rank.gpu.detail && has_mixed_stream(*rank.gpu.detail);
   });
-  std::map<std::pair<std::string, std::string>, std::vector<Group>> by_label;
+  std::map<std::array<std::string, 3>, std::vector<Group>> by_label;
   for (RankResult& rank : attempt.ranks) {
     if (!rank.gpu.detail) continue;
     for (Lane& lane : lanes_of(rank.rank, *rank.gpu.detail, with_whole_streams)) {
       const GroupLabel& label = lane.label();
       const bool is_named = !label.name.empty();
-      std::vector<Group>& alike = by_label[{label.name, is_named ? "" : label.description}];
+      std::vector<Group>& alike = by_label[{label.name, is_named ? "" : label.description,
+                                            shared_place(label, rank.coordinates)}];
       auto tried = alike | std::views::reverse | std::views::take(max_groups_tried);
       const auto found = std::ranges::find_if(tried, [&](const Group& group) {
         return group.back().rank != lane.rank && (is_named || is_in_lockstep(group.front(), lane));
@@ -67,7 +84,9 @@ class GroupTotals {
     }
     Lateness& of_last = group_[last].detail->lateness;
     of_last.times_last += wait_ns > 0 ? 1 : 0;
-    of_last.caused_wait_ns += wait_ns / (std::ssize(kernels) - 1);
+    const std::int64_t mean_wait_ns = wait_ns / (std::ssize(kernels) - 1);
+    of_last.caused_wait_ns += mean_wait_ns;
+    of_last.longest_caused_ns = std::max(of_last.longest_caused_ns, mean_wait_ns);
 
     OfKind& total = kinds_[told->kind];
     total.traffic.add(

@@ -16,7 +16,8 @@ struct GpuStep {
 struct RangeOnGpu {
   std::string name;
   std::uint64_t events = 0;
-  std::int64_t total_ns = 0;
+  std::int64_t total_ns = 0;        // by the range's own thread
+  std::int64_t all_threads_ns = 0;  // PyTorch's backward pass runs on a thread of its own
 };
 
 // Each text is empty if it is unknown.
@@ -75,6 +76,7 @@ struct Lateness {
   std::int64_t wait_ns = 0;
   std::uint64_t times_last = 0;
   std::int64_t caused_wait_ns = 0;  // the others' mean wait, where this rank came last
+  std::int64_t longest_caused_ns = 0;
 };
 
 struct GpuDetail {

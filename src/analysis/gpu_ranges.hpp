@@ -1,4 +1,4 @@
-// Credits GPU work to the ranges that were open on the thread that launched it.
+// Credits GPU work to the ranges that were open when it was launched.
 #pragma once
 
 #include "analysis/gpu_detail.hpp"
@@ -13,7 +13,7 @@ struct LaunchedWork {
   std::uint32_t thread;
   std::uint32_t events;
 
-  auto key() const { return std::tie(thread, launched_ns); }
+  auto key() const { return launched_ns; }
 };
 
 // Longest first. A range within one of the same name adds nothing.

@@ -48,7 +48,7 @@ struct RangeRecord {
   std::uint32_t thread;
   model::NameId name;
 
-  auto key() const { return std::tie(thread, begin_ns); }
+  auto key() const { return begin_ns; }
 };
 
 struct StepRecord {

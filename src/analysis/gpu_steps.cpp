@@ -71,32 +71,48 @@ void GpuSteps::finish(GpuDetail& detail, GpuTimes& whole) const {
   }
 }
 
-void GpuSteps::correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows) {
+RankResult GpuSteps::summarise_again(StepSampling sampling, std::optional<double> total_time,
+                                     bool is_idle_waiting, RankSteps& rows) {
   CapturedStepFinder no_captures({});
-  std::optional<StepSummary> summary;
+  StepSummary summary(records_.steps.read()->part.source, sampling, no_captures);
   for_each_step(records_, [&](model::StepPart step) {
-    if (!summary) summary.emplace(step.source, sampling, no_captures);
     const GpuStep* found = at(step.begin_ns);
-    if (found != nullptr && found->number == step.number && found->times.events > 0)
-      set_wait(step, found->times.exposed_comm_ns);
+    if (found != nullptr && found->number == step.number && found->times.events > 0) {
+      set_wait(step, found->times);
+      // The summary cuts a wait that is too long for the step.
+      if (is_idle_waiting)
+        step.phase_ns[model::comm_wait] +=
+            std::max<std::int64_t>(0, found->times.idle_ns - step.phase_ns[model::data]);
+    }
     step.has_phases = true;
-    summary->add(step);
+    summary.add(step);
   });
-  if (!summary) return;
-  RankResult corrected{.total_time = result.total_time};
+  RankResult result{.total_time = total_time};
   const bool has_phases = rows.has_phases;
-  summary->finish(corrected, rows);
+  summary.finish(result, rows);
   rows.has_phases = has_phases;
-  for (std::size_t phase = has_phases ? 0 : model::comm_wait; phase < result.phases.size(); ++phase)
-    result.phases[phase] = corrected.phases[phase];
+  return result;
 }
 
+void GpuSteps::correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows) {
+  const RankResult corrected = summarise_again(sampling, result.total_time, false, rows);
+  const std::size_t first_known = rows.has_phases ? model::data : model::comm_wait;
+  for (std::size_t phase = first_known; phase < result.phases.size(); ++phase)
+    result.phases[phase] = corrected.phases[phase];
+
+  // Without launches, an idle GPU may as well be waiting for other ranks as for its own host. That
+  // is no ground for blame; if it makes the rank late, matched collectives will show it.
+  if (!result.gpu.detail->launch_delay) summarise_again(sampling, std::nullopt, true, rows);
+}
+
+// A host that is ahead has steps too short for all of the GPU's time, and compute comes first.
 // Where the host sat out the wait is not known. It is taken from time in no phase, then from the
 // phases that use the GPU by their lengths, and from loading data last.
-void set_wait(model::StepPart& step, std::int64_t wait_ns) {
+void set_wait(model::StepPart& step, const GpuTimes& times) {
   auto& phase_ns = step.phase_ns;
   const std::int64_t length_ns = std::max<std::int64_t>(0, step.end_ns - step.begin_ns);
-  phase_ns[model::comm_wait] = std::min(wait_ns, length_ns);
+  phase_ns[model::comm_wait] =
+      std::clamp<std::int64_t>(length_ns - times.compute_ns, 0, times.exposed_comm_ns);
   std::int64_t room_ns = length_ns - phase_ns[model::comm_wait];
   phase_ns[model::data] = std::min(phase_ns[model::data], room_ns);
   room_ns -= phase_ns[model::data];

@@ -24,6 +24,7 @@ class GpuSteps {
 
   // The host runs ahead of the GPU and waits wherever it next needs a result, so its own times do
   // not tell work from waiting. This makes `comm_wait` the GPU's exposed communication instead.
+  // There must be a step with GPU events.
   void correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows);
 
  private:
@@ -33,6 +34,9 @@ class GpuSteps {
     GpuStep step;
   };
 
+  RankResult summarise_again(StepSampling sampling, std::optional<double> total_time,
+                             bool is_idle_waiting, RankSteps& rows);
+
   GpuRecords& records_;
   std::vector<Entry> entries_;  // those during captures, by time
   std::size_t latest_ = 0;
@@ -40,6 +44,6 @@ class GpuSteps {
 };
 
 // Sets the step's wait, and keeps its phases within its length.
-void set_wait(model::StepPart& step, std::int64_t wait_ns);
+void set_wait(model::StepPart& step, const GpuTimes& times);
 
 }  // namespace trainprof::analysis

@@ -52,6 +52,7 @@ void write_detail(JsonWriter& json, const GpuTimes& times, const GpuDetail& deta
               [&] {
                 json.key("events").value(range.events);
                 json.key("total_ns").value(range.total_ns);
+                json.key("all_threads_ns").value(range.all_threads_ns);
               },
               JsonWriter::one_line);
     }

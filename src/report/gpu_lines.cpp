@@ -17,6 +17,7 @@ namespace {
 
 using namespace analysis;
 
+constexpr std::size_t max_rank_rows = 4;
 constexpr std::size_t max_rows = 3;
 
 // A smaller share of the time is not worth a sentence.
@@ -104,8 +105,8 @@ std::string gpu_verdict(const AttemptResult& attempt) {
 }
 
 std::string gpu_table(const AttemptResult& attempt) {
-  const ShownRanks shown =
-      telling_ranks(attempt, [](const RankResult& rank) { return rank.gpu.times.has_value(); });
+  const ShownRanks shown = telling_ranks(
+      attempt, max_rank_rows, [](const RankResult& rank) { return rank.gpu.times.has_value(); });
   if (shown.ranks.empty()) return "";
   std::vector<base::Row> rows{
       {"rank", "GPU span", "compute", "exposed comm", "memory", "idle", "(for host)", "overlap"}};

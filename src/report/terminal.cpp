@@ -80,7 +80,9 @@ std::vector<std::string> answers_from_traces(const analysis::AttemptResult& atte
   if (attempt.no_straggler) {
     paragraphs.push_back(line(*attempt.no_straggler));
   } else if (std::ranges::none_of(attempt.ranks, has_steps)) {
-    paragraphs.push_back(line("No steps are marked, so the ranks' steps were not compared."));
+    paragraphs.push_back(
+        line("No straggler can be named without steps. They come from ProfilerStep ranges, or "
+             "ranges named step."));
   }
   return paragraphs;
 }

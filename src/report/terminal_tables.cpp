@@ -20,18 +20,17 @@ constexpr std::size_t max_range_rows = 4;
 constexpr std::size_t max_capture_lines = 3;
 
 void keep_telling_ranks(std::vector<const RankResult*>& ranks,
-                        const std::vector<analysis::Finding>& findings) {
-  if (ranks.size() <= max_rank_rows) return;
+                        const std::vector<analysis::Finding>& findings, std::size_t max_rows) {
+  if (ranks.size() <= max_rows) return;
   std::set<int> at_fault;
   for (const analysis::Finding& finding : findings) {
     for (const int rank : finding.ranks) {
-      if (finding.kind != "missing_rank" && at_fault.size() < max_rank_rows - 2)
-        at_fault.insert(rank);
+      if (finding.kind != "missing_rank" && at_fault.size() < max_rows - 2) at_fault.insert(rank);
     }
   }
   std::ranges::stable_partition(
       ranks, [&](const RankResult* rank) { return at_fault.contains(rank->rank); });
-  ranks.resize(max_rank_rows);
+  ranks.resize(max_rows);
   std::ranges::sort(ranks, {}, &RankResult::rank);
 }
 
@@ -67,14 +66,14 @@ std::string describe_capture(const analysis::CaptureResult& result) {
 
 }  // namespace
 
-ShownRanks telling_ranks(const analysis::AttemptResult& attempt,
+ShownRanks telling_ranks(const analysis::AttemptResult& attempt, std::size_t max_rows,
                          bool (*has_data)(const RankResult&)) {
   ShownRanks shown;
   for (const RankResult& rank : attempt.ranks) {
     if (has_data(rank)) shown.ranks.push_back(&rank);
   }
   const std::size_t all_ranks = shown.ranks.size();
-  keep_telling_ranks(shown.ranks, attempt.findings);
+  keep_telling_ranks(shown.ranks, attempt.findings, max_rows);
   if (const std::size_t hidden = all_ranks - shown.ranks.size())
     shown.rest = fmt::format("and {}\n", base::counted(hidden, "more rank"));
   return shown;
@@ -96,8 +95,8 @@ std::string capture_lines(const std::vector<analysis::CaptureResult>& captures) 
 }
 
 std::string step_table(const analysis::AttemptResult& attempt) {
-  const auto [ranks, rest] =
-      telling_ranks(attempt, [](const RankResult& rank) { return rank.steps.has_value(); });
+  const auto [ranks, rest] = telling_ranks(
+      attempt, max_rank_rows, [](const RankResult& rank) { return rank.steps.has_value(); });
   if (ranks.empty()) return "";
 
   // One unit for the whole table, so that columns can be compared at a glance.
@@ -146,7 +145,7 @@ std::string longest_ranges(const analysis::AttemptResult& attempt) {
   std::map<std::string_view, std::int64_t> gpu_ns;
   for (const RankResult& rank : attempt.ranks) {
     if (!rank.gpu.detail) continue;
-    for (const auto& range : rank.gpu.detail->ranges) gpu_ns[range.name] += range.total_ns;
+    for (const auto& range : rank.gpu.detail->ranges) gpu_ns[range.name] += range.all_threads_ns;
   }
   std::vector<std::pair<std::string_view, Stats>> longest(sums.begin(), sums.end());
   std::ranges::stable_sort(longest, std::greater{},
@@ -154,7 +153,7 @@ std::string longest_ranges(const analysis::AttemptResult& attempt) {
   longest.resize(std::min(longest.size(), max_range_rows));
 
   std::vector<base::Row> rows{{"range or timer, all ranks", "count", "mean", "total"}};
-  if (!gpu_ns.empty()) rows[0].emplace_back("on GPU");
+  if (!gpu_ns.empty()) rows[0].emplace_back("GPU work");
   for (const auto& [name, sum] : longest) {
     rows.push_back({std::string(name), base::format_count(sum.count),
                     base::format_seconds(sum.total / static_cast<double>(sum.count)),

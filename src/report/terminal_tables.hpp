@@ -11,7 +11,7 @@ struct ShownRanks {
 };
 
 // The few ranks that a table shows: those at fault, and others to compare them with.
-ShownRanks telling_ranks(const analysis::AttemptResult& attempt,
+ShownRanks telling_ranks(const analysis::AttemptResult& attempt, std::size_t max_rows,
                          bool (*has_data)(const analysis::RankResult&));
 
 // A few ranks' median step and phases.

@@ -31,6 +31,7 @@ def test_the_worker_that_was_slowed_on_purpose_is_named(trainprof):
     report = trainprof.report(shared_file("data/production/slow-worker"))
     [finding] = findings(report, "straggler")
     assert (finding["ranks"], finding["cause"]) == ([0], "gpu_compute")
+    assert finding["lost_share"] == pytest.approx(0.49, abs=0.1)  # by the authors' simulator
 
     # The traces name no groups, so these were found by their kernels' ends.
     groups = {

@@ -1,0 +1,146 @@
+#include "analysis/gpu_findings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/gpu_detail.hpp"
+#include "base/clock.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+// A late rank must cost this much of the time, and be behind this much of all waiting for one.
+constexpr double min_lost_share = 0.05;
+constexpr double min_share_of_blame = 0.75;
+constexpr std::uint64_t min_times_last = 3;
+
+constexpr std::string_view compute_advice =
+    "Compare its kernels with the others'. Check for larger inputs on that rank, and for a "
+    "throttled or shared GPU.";
+
+std::string format_ns(double ns) { return base::format_seconds(ns / base::ns_per_second); }
+
+std::string name_with_host(const RankResult& rank) {
+  const std::string host = rank.hostname.value_or("");
+  return fmt::format("Rank {}{}", rank.rank, host.empty() ? "" : " (" + host + ')');
+}
+
+struct Comparison {
+  double own = 0;
+  double peers = 0;  // the median of the stage's ranks that are not at fault
+};
+
+std::optional<Comparison> compare(const AttemptResult& attempt, const RankResult& rank,
+                                  std::span<const int> at_fault, std::int64_t GpuTimes::*field) {
+  const auto per_step = [&](const RankResult& each) {
+    return static_cast<double>(*each.gpu.times.*field) /
+           static_cast<double>(std::max<std::uint64_t>(1, each.gpu.detail->step_count));
+  };
+  std::vector<double> peers;
+  for (const RankResult& other : attempt.ranks) {
+    if (other.gpu.times && !std::ranges::binary_search(at_fault, other.rank) &&
+        attempt.layout.stage(other.rank) == attempt.layout.stage(rank.rank))
+      peers.push_back(per_step(other));
+  }
+  if (!rank.gpu.times || peers.empty()) return std::nullopt;
+  return Comparison{per_step(rank), median_of(std::move(peers))};
+}
+
+// Its compute, if longer compute is most of why its peers wait longer than it does.
+std::optional<Comparison> longer_compute(const AttemptResult& attempt, const RankResult& rank,
+                                         std::span<const int> at_fault) {
+  const auto compute = compare(attempt, rank, at_fault, &GpuTimes::compute_ns);
+  const auto wait = compare(attempt, rank, at_fault, &GpuTimes::exposed_comm_ns);
+  if (!compute || wait->peers <= wait->own) return std::nullopt;
+  return compute->own - compute->peers > (wait->peers - wait->own) / 2 ? compute : std::nullopt;
+}
+
+void explain(const AttemptResult& attempt, Finding& finding) {
+  const RankResult* worst = nullptr;
+  Comparison most;
+  for (const RankResult& rank : attempt.ranks) {
+    if (!std::ranges::binary_search(finding.ranks, rank.rank)) continue;
+    const std::optional<Comparison> compute = longer_compute(attempt, rank, finding.ranks);
+    if (!compute) return;
+    if (compute->own > most.own) std::tie(worst, most) = std::pair(&rank, *compute);
+  }
+  if (worst == nullptr) return;
+  const bool is_one = finding.ranks.size() == 1;
+  finding.cause = "gpu_compute";
+  finding.message = fmt::format(
+      "{} slow in GPU compute: {}{} a step, against {} on {} peers. The others wait for {}, which "
+      "costs {:.0f}% of the job's time.",
+      is_one ? name_with_host(*worst) + " is"
+             : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
+      is_one ? "" : "up to ", format_ns(most.own), format_ns(most.peers), is_one ? "its" : "their",
+      is_one ? "it" : "them", 100 * finding.lost_share.value_or(0));
+  finding.advice = compute_advice;
+}
+
+// Ranks begin to record at different times, so each one's longest delay proves nothing.
+std::int64_t blame_of(const RankResult& rank) {
+  if (!rank.gpu.times) return 0;
+  return rank.gpu.detail->lateness.caused_wait_ns - rank.gpu.detail->lateness.longest_caused_ns;
+}
+
+std::optional<Finding> find_late_rank(const AttemptResult& attempt) {
+  const auto rank = std::ranges::max_element(attempt.ranks, {}, blame_of);
+  if (rank == attempt.ranks.end() || blame_of(*rank) <= 0) return std::nullopt;
+  double all_blame_ns = 0;
+  for (const RankResult& each : attempt.ranks) all_blame_ns += static_cast<double>(blame_of(each));
+  const Lateness& lateness = rank->gpu.detail->lateness;
+  const auto blame_ns = static_cast<double>(blame_of(*rank));
+  const auto span_ns = static_cast<double>(rank->gpu.times->span_ns());
+  if (lateness.times_last < min_times_last || blame_ns < min_share_of_blame * all_blame_ns ||
+      blame_ns < min_lost_share * span_ns)
+    return std::nullopt;
+
+  // Waiting that compute hides costs nothing, and other stages have other work.
+  const std::array at_fault{rank->rank};
+  const auto wait = compare(attempt, *rank, at_fault, &GpuTimes::exposed_comm_ns);
+  if (!wait) return std::nullopt;
+  const auto steps = static_cast<double>(std::max<std::uint64_t>(1, rank->gpu.detail->step_count));
+  const auto caused_ns = static_cast<double>(lateness.caused_wait_ns);
+  const double lost_ns = std::min(caused_ns, (wait->peers - wait->own) * steps);
+  if (lost_ns < min_lost_share * span_ns) return std::nullopt;
+
+  const bool is_compute = longer_compute(attempt, *rank, at_fault).has_value();
+  const double lost_share = std::min(1.0, lost_ns / span_ns);
+  return Finding{
+      .kind = "straggler",
+      .ranks = {rank->rank},
+      .cause = is_compute ? "gpu_compute" : "host",
+      .lost_share = lost_share,
+      .message = fmt::format(
+          "{} is the last to reach {} of {}. The others wait {} for it on average, while the "
+          "transfer takes {}. That costs {:.0f}% of the time.",
+          name_with_host(*rank), base::format_count(lateness.times_last),
+          base::counted(lateness.matched, "collective"),
+          format_ns(caused_ns / static_cast<double>(lateness.times_last)),
+          format_ns(static_cast<double>(lateness.transfer_ns) /
+                    static_cast<double>(lateness.matched)),
+          100 * lost_share),
+      .advice = is_compute ? std::string(compute_advice)
+                           : "Its GPU has no more to compute than the others'. Look at its host: "
+                             "data loading, logging, or a busy CPU."};
+}
+
+}  // namespace
+
+void add_gpu_findings(AttemptResult& attempt) {
+  bool has_straggler = false;
+  for (Finding& finding : attempt.findings) {
+    if (finding.kind != "straggler") continue;
+    has_straggler = true;
+    if (finding.cause == model::phase_names[model::other]) explain(attempt, finding);
+  }
+  if (has_straggler) return;
+  if (std::optional<Finding> late = find_late_rank(attempt)) {
+    attempt.findings.push_back(std::move(*late));
+    attempt.no_straggler.reset();
+  }
+}
+
+}  // namespace trainprof::analysis

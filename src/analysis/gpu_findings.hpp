@@ -1,0 +1,12 @@
+// What GPU activity adds to the search for a straggler: the cause of one whose phases do not tell
+// it, and a rank that keeps the others waiting where the steps are too few to show that.
+#pragma once
+
+#include "analysis/result.hpp"
+
+namespace trainprof::analysis {
+
+// After compare_gpus and the search for stragglers.
+void add_gpu_findings(AttemptResult& attempt);
+
+}  // namespace trainprof::analysis
