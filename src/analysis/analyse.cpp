@@ -29,6 +29,15 @@ void widen(std::optional<StepSpan>& span, const std::optional<StepSpan>& more) {
       span ? StepSpan{std::min(span->first, more->first), std::max(span->last, more->last)} : more;
 }
 
+std::uint64_t earliest_step(const model::Job& job) {
+  std::optional<std::uint64_t> earliest;
+  for (const model::Capture& capture : job.captures) {
+    if (job.is_imported && capture.first_step)
+      earliest = std::min(earliest.value_or(UINT64_MAX), *capture.first_step);
+  }
+  return earliest.value_or(1);
+}
+
 // Places the ranks, and works out what depends on their places.
 void apply_layout(const model::Job& job, const model::Attempt& attempt, StepTable& table,
                   AnalysedAttempt& analysed) {
@@ -56,7 +65,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
 
   AnalysedAttempt analysed{
       .result = {.number = static_cast<int>(index + 1), .restart = attempt.restart}};
-  StepTable table{StepSampling(last_step)};
+  StepTable table{StepSampling(last_step, earliest_step(run.job))};
   std::map<std::string, std::vector<int>> ranks_by_note;
   for (const auto& [rank, process] : attempt.ranks) {
     RankSummary summary = summarise_rank(run, *process, rank, table.sampling);

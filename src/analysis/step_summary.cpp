@@ -58,7 +58,7 @@ void StepSummary::count_oldest() {
   std::int64_t other_ns = timing.duration_ns;
   const double seconds = base::to_seconds(other_ns);
   steps_.add(seconds);
-  StepTimes times;
+  StepTimes times{.tokens = static_cast<double>(step.tokens)};
   for (std::size_t phase = 0; phase < phases_.size(); ++phase) {
     const std::int64_t ns = phase == model::other ? other_ns : timing.phase_ns[phase];
     other_ns -= ns;
@@ -66,8 +66,8 @@ void StepSummary::count_oldest() {
     times.phases[phase] = static_cast<float>(base::to_seconds(ns));
   }
 
-  if (step.number >= StepSampling::first_step) {
-    const std::uint64_t index = step.number - StepSampling::first_step;
+  if (step.number >= sampling_.first_step) {
+    const std::uint64_t index = step.number - sampling_.first_step;
     if (index % sampling_.stride == 0 && index / sampling_.stride < rows_.size()) {
       rows_[index / sampling_.stride] = times;
     }

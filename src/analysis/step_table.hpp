@@ -2,6 +2,7 @@
 // rank.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -25,16 +26,18 @@ struct StepTimes {
 struct StepSampling {
   static constexpr std::uint64_t max_rows = 20'000;
 
-  // Step 1 is left out: it holds the warm-up.
-  static constexpr std::uint64_t first_step = 2;
-
-  // The stride is odd, so that it does not fall in with what a job does every second step.
-  explicit StepSampling(std::uint64_t last_step)
-      : stride((last_step / max_rows + 1) | 1),
+  // A trace may begin long after step 1, which is left out: it holds the warm-up. The stride is
+  // odd, so that it does not fall in with what a job does every second step.
+  explicit StepSampling(std::uint64_t last_step, std::uint64_t earliest = 1)
+      : earliest_step(std::max<std::uint64_t>(earliest, 1)),
+        first_step(std::max<std::uint64_t>(earliest, 2)),
+        stride(((last_step - std::min(last_step, earliest_step - 1)) / max_rows + 1) | 1),
         rows(last_step < first_step ? 0 : (last_step - first_step) / stride + 1) {}
 
   std::uint64_t step_at(std::size_t row) const { return first_step + row * stride; }
 
+  std::uint64_t earliest_step;  // that was recorded
+  std::uint64_t first_step;     // that has a row
   std::uint64_t stride;
   std::size_t rows;
 };

@@ -153,14 +153,14 @@ Throughput measure_throughput(const StepTable& table, std::span<const RankResult
   if (const auto steady = find_steady_rows(table)) {
     const StepSampling& sampling = table.sampling;
     result.steps = {sampling.step_at(steady->first), sampling.step_at(steady->last)};
-    // A trace may begin long after the job did.
-    result.warmup_steps =
-        result.steps->first -
-        (steady->first_recorded == 0 ? 1 : sampling.step_at(steady->first_recorded));
+    result.warmup_steps = result.steps->first - (steady->first_recorded == 0
+                                                     ? sampling.earliest_step
+                                                     : sampling.step_at(steady->first_recorded));
     const std::map<int, Pace> by_rank = paces(table, *steady, ranks);
     uncounted = offer_counted(inputs, batch_parts(by_rank, facts, layout, world_size), layout,
                               model::first_fact(facts, "tokens.source").value_or("the step call"));
     std::vector<double> seconds;
+    seconds.reserve(by_rank.size());
     for (const auto& [rank, pace] : by_rank) seconds.push_back(pace.seconds);
     if (!seconds.empty()) inputs.step_seconds.offer(median_of(seconds), ranks_source, true);
   }

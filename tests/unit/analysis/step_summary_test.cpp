@@ -52,3 +52,9 @@ TEST_CASE("the step table stays small however long the job") {
     if (sampling.rows > 0) CHECK(sampling.step_at(sampling.rows - 1) <= steps);
   }
 }
+
+TEST_CASE("a trace of a few late steps has a row for each") {
+  const StepSampling sampling(100'005, 100'000);
+  CHECK(sampling.rows == 6);
+  CHECK(sampling.step_at(5) == 100'005);
+}
