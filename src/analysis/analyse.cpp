@@ -6,6 +6,7 @@
 
 #include "analysis/crash.hpp"
 #include "analysis/gpu_across.hpp"
+#include "analysis/gpu_findings.hpp"
 #include "analysis/job_layout.hpp"
 #include "analysis/missing_rank.hpp"
 #include "analysis/model_facts.hpp"
@@ -90,6 +91,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
     findings.insert(findings.end(), search.findings.begin(), search.findings.end());
     analysed.result.no_straggler = search.none_found;
   }
+  add_gpu_findings(analysed.result);
   return analysed;
 }
 
