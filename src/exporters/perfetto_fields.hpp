@@ -5,6 +5,7 @@
 
 namespace trainprof::exporters::perfetto {
 
+// NOLINTBEGIN(performance-enum-size): protozero requires these types.
 enum class Trace : std::uint32_t { packet = 1 };
 
 enum class Packet : std::uint32_t {
@@ -55,5 +56,6 @@ enum class Annotation : std::uint32_t { uint_value = 3, string_value = 6, name =
 
 enum class Interned : std::uint32_t { event_categories = 1, event_names = 2 };
 enum class InternedText : std::uint32_t { iid = 1, name = 2 };
+// NOLINTEND(performance-enum-size)
 
 }  // namespace trainprof::exporters::perfetto

@@ -7,7 +7,7 @@
 namespace trainprof::exporters {
 namespace {
 
-enum TestName : model::NameId { call, gemm, nccl };
+enum TestName : std::uint8_t { call, gemm, nccl };
 
 // With room for two events, so that every join also goes through the disk.
 struct Fixture {
