@@ -68,17 +68,25 @@ void find_cause(Straggler& straggler, const Peers& healthy) {
   }
 }
 
-// The one that works longest in that row, and by how much it delays the step. Without it, the
-// heaviest stage would still set the pace.
+// The one that delays that step most, and by how much: its excess over its own stage, but without
+// it the step would still last as long as the heaviest stage works.
 std::pair<const Straggler*, double> find_slowest(
     const std::vector<const Straggler*>& slow, const std::map<int, std::vector<double>>& usual_work,
     std::size_t row) {
-  if (slow.empty() || usual_work.empty()) return {nullptr, 0};
+  if (slow.empty()) return {nullptr, 0};
+  std::map<int, double> medians;
   double pace = 0;
-  for (const auto& [group, work] : usual_work) pace = std::max(pace, median_of(work));
-  const auto work_of = [&](const Straggler* each) { return each->steps->rows[row].work(); };
-  const Straggler* slowest = std::ranges::max(slow, {}, work_of);
-  return {slowest, work_of(slowest) - pace};
+  for (const auto& [group, work] : usual_work)
+    pace = std::max(pace, medians[group] = median_of(work));
+  std::pair<const Straggler*, double> slowest{nullptr, 0};
+  for (const Straggler* each : slow) {
+    const auto usual = medians.find(each->steps->peer_group);
+    if (usual == medians.end()) continue;
+    const StepTimes& step = each->steps->rows[row];
+    const double delay = std::min(step.work() - usual->second, step.total() - pace);
+    if (slowest.first == nullptr || delay > slowest.second) slowest = {each, delay};
+  }
+  return slowest;
 }
 
 // A step is as late as its slowest rank, so its loss goes to that rank's cause alone.

@@ -90,11 +90,12 @@ Finding describe(const std::vector<Straggler>& alike, const StepTable& table, do
   const StepSpan steps{table.sampling.step_at(first_row), table.sampling.step_at(last_row)};
   finding.steps = steps;
 
+  const std::string& host = worst.steps->host;
   const bool is_one = alike.size() == 1;
   const bool is_throughout = (last_row - first_row + 1) * 10 >= table.sampling.rows * 9;
   finding.message = fmt::format(
       "{} slow {}{}: {}{} a step, against {} on the other {}{}. {} {:.0f}% of the job's time.",
-      is_one ? fmt::format("Rank {} ({}) is", worst.steps->rank, worst.steps->host)
+      is_one ? fmt::format("Rank {}{} is", worst.steps->rank, host.empty() ? "" : " (" + host + ')')
              : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
       wording_for(worst.cause, worst.steps->has_phases).where,
       is_throughout ? "" : fmt::format(" from step {} to {}", steps.first, steps.last),

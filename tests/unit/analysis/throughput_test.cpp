@@ -119,4 +119,6 @@ TEST_CASE("a heavy stage is no straggler, and a slow rank within a stage is one"
   CHECK(test::contains(findings[0].message, "against 20 ms on the other rank of its stage"));
   // The heavy stage would still take 70 of the 100 ms.
   CHECK(findings[0].lost_share.value() == Approx(0.3));
+  ranks[1].work_ms = 45;
+  CHECK(analyse_job(ranks, sizes(1, 1, 3)).main.findings.at(0).lost_share.value() == Approx(0.25));
 }
