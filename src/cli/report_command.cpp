@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/job_options.hpp"
+#include "config/options.hpp"
 #include "control/client.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_folder.hpp"
@@ -39,6 +40,10 @@ void write(const Invocation& call, const analysis::Result& result,
 void report_telemetry(const Invocation& call, const telemetry::Files& files) {
   if (call.samples) throw base::Error("--samples needs a run; these are telemetry files");
   telemetry::Aggregate all = telemetry::aggregate(files);
+  if (config::named_values(call.settings) != config::named_values({})) {
+    all.result.notes.emplace_back(
+        "The model and layout options are not applied: they need a run or traces.");
+  }
   write(
       call, all.result, [&] { return report::telemetry_summary(all.result); },
       std::move(all.stored_entries));

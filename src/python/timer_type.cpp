@@ -7,6 +7,10 @@
 #include <cstring>
 #include <ctime>
 
+// Every CPython from 3.3 exports it, though the stable ABI lists it only from 3.10.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" PyAPI_FUNC(const char*) PyUnicode_AsUTF8AndSize(PyObject* unicode, Py_ssize_t* size);
+
 namespace trainprof::python {
 namespace {
 
@@ -36,15 +40,22 @@ std::int64_t now_ns() {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
+const char* text_of(PyObject* name) {
+  Py_ssize_t size = 0;
+  const char* const text = PyUnicode_AsUTF8AndSize(name, &size);
+  if (!text || std::strlen(text) == static_cast<std::size_t>(size)) return text;
+  PyErr_SetString(PyExc_ValueError, "a timer's name has a null character");
+  return nullptr;
+}
+
 PyObject* create(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   PyObject* name = nullptr;
   PyObject* measurements = Py_None;
-  const char* text = nullptr;
   if (kwargs && PyDict_Size(kwargs) > 0)
     return PyErr_Format(PyExc_TypeError, "Timer() takes no keyword arguments");
-  if (!PyArg_UnpackTuple(args, "Timer", 1, 2, &name, &measurements) ||
-      !PyArg_Parse(name, "s", &text))
-    return nullptr;
+  if (!PyArg_UnpackTuple(args, "Timer", 1, 2, &name, &measurements)) return nullptr;
+  const char* const text = text_of(name);
+  if (!text) return nullptr;
   if (measurements != Py_None && !PyList_Check(measurements))
     return PyErr_Format(PyExc_TypeError, "a timer's measurements are a list");
   PyObject* const self = PyType_GenericAlloc(type, 0);
@@ -135,6 +146,7 @@ PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
 PyMethodDef methods[] = {
     {"__enter__", enter, METH_NOARGS, nullptr},
     {"__exit__", leave, METH_VARARGS, nullptr},
+    {"end", leave, METH_NOARGS, nullptr},
     {"__reduce__", reduce, METH_NOARGS, nullptr},
     {},
 };

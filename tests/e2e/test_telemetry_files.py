@@ -210,6 +210,11 @@ def test_terminal_says_where_ranks_differ(trainprof, three_ranks):
     assert "\x1b" not in text
 
 
+def test_options_that_need_events_are_said_not_to_apply(trainprof, three_ranks):
+    assert "are not applied" in trainprof("report", three_ranks, "--tp", 3).stdout
+    assert trainprof("report", three_ranks, "--samples").returncode == 2
+
+
 def test_select_narrows_the_tree(trainprof, three_ranks):
     def selected(keys):
         return json.loads(trainprof("report", three_ranks, "--json", "--select", keys).stdout)[

@@ -79,15 +79,15 @@ def _let_dynamo_enter_timers() -> None:
     version = re.findall(r"\d+", str(getattr(sys.modules.get("torch"), "__version__", "")))
     if load_error is not None or [int(number) for number in version[:2]] < [2, 14]:
         return
-    begin, end = Timer.__enter__, Timer.__exit__
+    begin, end, is_tracing = Timer.__enter__, Timer.end, _dynamo.is_tracing
 
     @never_compiled
     def enter(self: Timer) -> Timer:
-        return self if _dynamo.is_tracing() else begin(self)
+        return self if is_tracing() else begin(self)
 
     @never_compiled
     def leave(self: Timer, exception_type: object, exception: object, traceback: object) -> None:
-        if not _dynamo.is_tracing():
+        if not is_tracing():
             end(self)
 
     Timer.__enter__, Timer.__exit__ = enter, leave  # type: ignore[method-assign, assignment]

@@ -50,7 +50,11 @@ class TelemetryTracker:
             raise refuse_name(name)
         if _dynamo.is_tracing():
             return _dynamo.null_context()  # type: ignore[no-any-return]
-        return TimerContext(name, self._state.measurements.setdefault(name, []))
+        try:
+            measurements = self._state.measurements[name]
+        except KeyError:
+            measurements = self._state.measurements.setdefault(name, [])
+        return TimerContext(name, measurements)
 
     @never_compiled
     def cuda_timer(self, name: str) -> CudaTimerContext:
