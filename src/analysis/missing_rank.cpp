@@ -6,12 +6,22 @@
 
 namespace trainprof::analysis {
 
-std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is_live) {
+std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is_live,
+                                          bool is_imported) {
   const std::vector<int> missing = attempt.missing_ranks();
   if (missing.empty()) return std::nullopt;
   const bool is_one = missing.size() == 1;
   const std::string subject = is_one ? fmt::format("Rank {} is", missing[0])
                                      : fmt::format("Ranks {} are", base::format_ranks(missing));
+  if (is_imported) {
+    return Finding{.kind = "missing_rank",
+                   .ranks = missing,
+                   .message = fmt::format("{} absent: there is no trace of {}.", subject,
+                                          is_one ? "it" : "them"),
+                   .advice =
+                       "A rank without a trace cannot be named as the cause of waiting. Add its "
+                       "file, or profile it too."};
+  }
   return Finding{.kind = "missing_rank",
                  .ranks = missing,
                  .message = fmt::format("{} missing: the recording has nothing of {}{}.", subject,

@@ -11,6 +11,7 @@ inline constexpr std::string_view how_ranks_connect =
     "It must run on this host, as this user, with the environment that it was given. Statically "
     "linked programs and python -I, -E or -S are not recorded.";
 
-std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is_live);
+std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is_live,
+                                          bool is_imported = false);
 
 }  // namespace trainprof::analysis

@@ -1,7 +1,5 @@
 #include "importers/decimal.hpp"
 
-#include <charconv>
-
 #include "importers/limits.hpp"
 
 namespace trainprof::importers {

@@ -22,6 +22,7 @@ constexpr std::string_view expected =
   const std::string name = base::printable(file.path.string());
   if (file.outcome == TraceFile::refused || file.outcome == TraceFile::empty)
     throw base::Error("{} {}", name, file.fault);
+  if (file.outcome == TraceFile::ruined) throw base::Error("{} {}; {}", name, file.fault, expected);
   throw base::Error("{} is not a trace: it {}; {}", name, file.fault, expected);
 }
 

@@ -1,5 +1,3 @@
-#include <charconv>
-
 #include "base/text.hpp"
 #include "importers/collectives.hpp"
 #include "importers/decimal.hpp"
@@ -34,10 +32,9 @@ Category category_of(std::string_view name) {
 // Ids are numbers, numbers in quotes, or words such as "stream 7".
 std::uint32_t id_of(std::string_view text) {
   if (text.starts_with("stream "sv)) text.remove_prefix("stream "sv.size());
-  std::int64_t number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (text.empty() || (failure == std::errc{} && end == text.data() + text.size()))
-    return static_cast<std::uint32_t>(number);
+  if (text.empty()) return 0;
+  if (const auto number = whole_number<std::int64_t>(text))
+    return static_cast<std::uint32_t>(*number);
   return static_cast<std::uint32_t>(std::hash<std::string_view>()(text) >> 33);
 }
 
@@ -164,6 +161,8 @@ class KinetoReader {
       trace.notes.push_back(fmt::format("{}; this partial report has {} of it", ending,
                                         base::counted(trace.events, "event")));
     }
+    if (!trace.is_damaged && trace.events == 0)
+      trace.notes.emplace_back("has no events; the profiler may not have reached an active step");
     if (faults.damaged_places > 0) {
       trace.notes.push_back(fmt::format(
           "is damaged in {}, first near byte {} of its JSON; the intact events were read",

@@ -51,7 +51,10 @@ class Walker {
       throw NotATrace("is UTF-16 text, which `iconv -f UTF-16 -t UTF-8` converts");
     const std::optional<char> first = next_token();
     if (!first) throw Ruined("{}", source_.fault().empty() ? "is empty" : source_.fault());
-    if (first != '{' && first != '[') throw NotATrace("is neither JSON nor from nsys");
+    if (first != '{' && first != '[') {
+      if (!source_.fault().empty()) throw Ruined("{}", source_.fault());
+      throw NotATrace("is neither JSON nor from nsys");
+    }
     window_.skip(1);
     if (first == '{') {
       read_members();
@@ -62,6 +65,8 @@ class Walker {
     if (has_events_) return faults_;
     if (!source_.fault().empty()) throw Ruined("{}, before its first event", source_.fault());
     if (faults_.is_cut) throw Ruined("is cut short, before its first event");
+    if (faults_.damaged_places > 0)
+      throw Ruined("is not valid JSON near byte {}, before any event", faults_.first_damage);
     throw NotATrace("has no \"traceEvents\" list");
   }
 

@@ -2,9 +2,9 @@
 
 #include <simdjson.h>
 
-#include <charconv>
 #include <deque>
 
+#include "importers/decimal.hpp"
 #include "importers/json_mender.hpp"
 #include "importers/limits.hpp"
 
@@ -53,11 +53,7 @@ std::string_view text_of(json::value& value, int depth) {
 }
 
 std::optional<std::uint64_t> number_of(json::value& value) {
-  const std::string_view digits = text_of(value, 2);
-  const char* end = digits.data() + digits.size();
-  std::uint64_t number = 0;
-  const auto [stop, failure] = std::from_chars(digits.data(), end, number);
-  return failure == std::errc{} && stop == end ? std::optional(number) : std::nullopt;
+  return whole_number<std::uint64_t>(text_of(value, 2));
 }
 
 }  // namespace

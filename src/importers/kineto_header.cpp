@@ -29,7 +29,9 @@ std::string text_of(const Value& value) {
   std::string_view text;
   if (value.get(text) == simdjson::SUCCESS) return std::string(text);
   std::int64_t number = 0;
-  return value.get(number) == simdjson::SUCCESS ? std::to_string(number) : "";
+  if (value.get(number) == simdjson::SUCCESS) return std::to_string(number);
+  double rewritten = 0;
+  return value.get(rewritten) == simdjson::SUCCESS ? fmt::format("{:.19g}", rewritten) : "";
 }
 
 std::optional<int> number_of(const Value& value, int min, int max) {

@@ -105,8 +105,11 @@ class NvtxReader {
     if (kind == thread_name) {
       builder.trace.thread_names[tid] = name;
     } else if (kind == mark) {
-      if (row.number(start) && row.id(start) <= max_time_ns)
+      if (row.number(start) && row.id(start) <= max_time_ns) {
         builder.add_mark(tid, name, *row.number(start), domain_of(row, name));
+      } else {
+        ++builder.trace.unusable_events;
+      }
     } else if (was_never_ended(row)) {
       ++unended_[&builder.trace];
     } else if (const auto time = time_of(row, builder.trace)) {

@@ -77,7 +77,7 @@ Trace TraceBuilder::finish() {
     trace.end_ns = last_ns_;
   }
   if (trace.end_ns - trace.begin_ns > max_duration_ns)
-    throw base::Error("has events more than two years apart; its times are damaged");
+    throw Ruined("has events more than two years apart; its times are damaged");
 
   trace.gpu_events.close();
   steps.finish(trace, names);

@@ -20,7 +20,7 @@ class TraceBuilder {
                         model::Correlation correlation);
   void add_gpu_event(std::string_view name, model::GpuEvent event);
 
-  // Throws Error.
+  // Throws Ruined or Error.
   Trace finish();
 
   Trace trace;

@@ -82,6 +82,7 @@ def test_a_trace_reads_the_same_however_it_was_saved(trainprof):
         gzip.compress(text),
         gzip.compress(text[:500]) + gzip.compress(text[500:]),
         b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") + b"\r\n",
+        json.dumps(json.loads(text, parse_int=float)).encode(),
         json.dumps(json.loads(text), sort_keys=True, separators=(",", ":")).encode(),
     ):
         assert report(trainprof, a=saved) == clean
