@@ -1,0 +1,38 @@
+"""The PyTorch hooks for a GPU, on the stand-ins for CUDA."""
+
+import sys
+
+import pytest
+from cuda_jobs import notes, spins, use_stand_ins
+from harness import WORKLOADS
+
+
+def record(trainprof, *arguments):
+    pytest.importorskip("torch")
+    use_stand_ins(trainprof, "cupti")
+    result = trainprof.run("--", sys.executable, WORKLOADS / "stand_in_stream.py", *arguments)
+    assert result.returncode == 0, result.stderr
+    return trainprof.summary()
+
+
+def test_phases_and_memory_come_from_the_gpu(trainprof):
+    (rank,) = record(trainprof)["ranks"]
+    assert (rank["steps"]["count"], rank["steps_timed_on_gpu"], spins(rank)) == (12, 11, 24)
+    medians = [rank["phases"][name]["median"] for name in ("forward", "backward")]
+    assert medians == pytest.approx([0.02, 0.04], rel=0.25)
+    memory = rank["step_memory"]
+    assert [(each["count"], each["max"]) for each in memory.values()] == [(12, 3), (12, 8)]
+
+
+def test_torch_profiler_finds_cupti_free(trainprof):
+    report = record(trainprof, "profile")
+    assert spins(report["ranks"][0]) == 4
+    assert "torch.profiler has taken CUPTI" in notes(report)
+
+
+def test_bindings_that_raise_cost_only_their_own_figures(trainprof):
+    report = record(trainprof, "broken")
+    (rank,) = report["ranks"]
+    assert (rank["steps"]["count"], rank["steps_timed_on_gpu"], spins(rank)) == (12, 0, 24)
+    assert "did not name its CUDA stream" in notes(report)
+    assert "did not tell its GPU memory" in notes(report)

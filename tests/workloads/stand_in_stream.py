@@ -1,0 +1,61 @@
+"""Trains on the stand-in CUDA driver, behind a stand-in for PyTorch's own CUDA bindings.
+
+Forward and backward queue 20 and 40 ms on the stream, and return at once. `profile` opens
+torch.profiler after step 2, and `broken` makes the bindings raise.
+"""
+
+import ctypes
+import sys
+
+import torch
+from trainprof import _gpu_hooks
+
+cuda = ctypes.CDLL("libcuda.so.1")
+context, stream, kernel = (ctypes.c_void_p() for _ in range(3))
+cuda.cuInit(0)
+cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+cuda.cuCtxSetCurrent(context)
+cuda.cuStreamCreate(ctypes.byref(stream), 0)
+cuda.cuModuleGetFunction(ctypes.byref(kernel), None, b"_Z4spiny")
+
+
+def launch(ms):
+    parameters = ctypes.pointer(ctypes.pointer(ctypes.c_int64(ms * 1_000_000)))
+    cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, None)
+
+
+def memory_stats(_):
+    sizes = {"allocated_bytes": 3 << 20, "reserved_bytes": 8 << 20}
+    return {name: {"all": {"current": size}} for name, size in sizes.items()}
+
+
+class StandInCuda:
+    _initialized = True
+
+
+class StandInBindings:
+    _cuda_isInBadFork = bool
+    _cuda_getDevice = int
+    _cuda_hasPrimaryContext = staticmethod(lambda _: "broken" not in sys.argv or 1 / 0)
+    _cuda_getCurrentRawStream = staticmethod(lambda _: stream.value)
+    _cuda_memoryStats = staticmethod(memory_stats)
+
+
+class StandInTorch:
+    cuda = StandInCuda
+    _C = StandInBindings
+
+
+_gpu_hooks.hook_streams_and_memory(StandInTorch)
+
+model = torch.nn.Linear(2, 2)
+model.register_forward_hook(lambda *_: launch(20))
+model.weight.register_hook(lambda _: launch(40))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(1, 13):
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    if step == 2 and "profile" in sys.argv:
+        with torch.profiler.profile():
+            ctypes.CDLL("libcupti.so.13").stand_in_expect_free(None)
+cuda.cuStreamSynchronize(stream)
