@@ -152,7 +152,22 @@ def test_a_stored_run_of_each_format_opens_whole(trainprof, run):
     assert findings(report, "straggler")[0]["ranks"] == [2]
 
 
-@pytest.mark.parametrize("verb", ["run", "demo", "start", "stop", "status", "sessions", "report"])
+@pytest.mark.parametrize(
+    "verb",
+    [
+        "run",
+        "demo",
+        "start",
+        "stop",
+        "status",
+        "sessions",
+        "report",
+        "export",
+        "mfu",
+        "topology",
+        "doctor",
+    ],
+)
 def test_the_man_pages_have_every_option(trainprof, verb):
     [page] = [p for p in (ROOT / "man").glob("*.1") if f'.SS "trainprof {verb}' in p.read_text()]
     options = {"capture_output": True, "text": True, "check": True}
