@@ -97,6 +97,7 @@ void write_steps_across(JsonWriter& json, const std::vector<RankResult>& ranks) 
       json.key("step").value(step.first);
       for (const GpuFigure& figure : gpu_figures) {
         std::vector<RankValue> values;
+        values.reserve(step.second.size());
         for (const auto& [rank, times] : step.second)
           values.push_back({rank, static_cast<double>(figure.get(*times))});
         write_across(json.key(figure.key), across(values));
