@@ -9,7 +9,7 @@
 
 #include "base/fd.hpp"
 
-struct inflate_state;
+struct inflate_state;  // NOLINT(readability-identifier-naming): ISA-L's
 
 namespace trainprof::importers {
 

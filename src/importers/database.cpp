@@ -78,7 +78,7 @@ std::string_view Database::string_at(std::optional<std::int64_t> id) {
   if (result == SQLITE_ROW) text = Row(find_string_.get()).bytes(0);
   if (result != SQLITE_ROW && result != SQLITE_DONE) damaged_tables_.emplace("StringIds");
   ::sqlite3_reset(find_string_.get());
-  string_bytes_ += sizeof text + text.size();
+  string_bytes_ += text.capacity();
   return text;
 }
 

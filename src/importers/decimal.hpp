@@ -16,10 +16,11 @@ std::optional<std::int64_t> microseconds_to_ns(std::string_view text);
 template <typename Number>
 std::optional<Number> whole_number(std::string_view text) {
   if (text.ends_with(".0")) text.remove_suffix(2);
-  const char* end = text.data() + text.size();
+
   Number number = 0;
-  const auto [stop, failure] = std::from_chars(text.data(), end, number);
-  return failure == std::errc{} && stop == end ? std::optional(number) : std::nullopt;
+  const auto [stop, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (failure != std::errc{} || stop != text.data() + text.size()) return std::nullopt;
+  return number;
 }
 
 }  // namespace trainprof::importers

@@ -19,7 +19,8 @@ bool starts_with_tokens(std::string_view text, std::string_view tokens) {
   std::size_t at = 0;
   for (const char token : tokens) {
     while (at < text.size() && is_blank(text[at])) ++at;
-    if (at == text.size() || text[at++] != token) return false;
+    if (at == text.size() || text[at] != token) return false;
+    ++at;
   }
   return true;
 }

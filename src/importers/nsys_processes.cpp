@@ -117,6 +117,7 @@ std::vector<Trace> NsysProcesses::finish(Database& database) {
   describe_gpus(database);
 
   std::vector<Trace> traces;
+  traces.reserve(builders_.size());
   for (auto& [id, builder] : builders_) traces.push_back(builder.finish());
   if (traces.empty() && !database.damaged_tables().empty())
     throw Ruined("is a SQLite file that is cut short or damaged, with no event left");
