@@ -34,16 +34,18 @@ _COLLECTIVES = (
     "_end_coalescing",
 )
 
+_training_stream: int | None = None
+
 
 def _has_cuda(torch: Any) -> bool:
     return hasattr(torch._C, "_cuda_getCurrentRawStream")
 
 
-def _count_as_wait(owner: object, name: str, is_waiting: Callable[[], bool]) -> None:
+def _count_as_wait(owner: object, name: str, is_waiting: Callable[[Any], bool]) -> None:
     original = getattr(owner, name)
 
     def hook(*args: Any, **kwargs: Any) -> Any:
-        if _dynamo.is_tracing() or not is_waiting():
+        if _dynamo.is_tracing() or not (args and is_waiting(args[0])):
             return original(*args, **kwargs)
         return native.call_in_phase(COMM_WAIT, original, args, kwargs)
 
@@ -65,8 +67,12 @@ def hook_streams_and_memory(torch: Any) -> None:
 
     @_dynamo.never_compiled
     def stream_of() -> int | None:
+        global _training_stream
         device = used_device()
-        return None if device is None else core._cuda_getCurrentRawStream(device)
+        if device is None:
+            return None
+        _training_stream = core._cuda_getCurrentRawStream(device)
+        return _training_stream
 
     @_dynamo.never_compiled
     def on_step() -> None:
@@ -86,18 +92,22 @@ def hook_waiting_on_streams(torch: Any) -> None:
     c10d = torch.distributed.distributed_c10d
 
     @_dynamo.never_compiled
-    def uses_gpu() -> bool:
+    def uses_gpu(_group: object) -> bool:
         return bool(torch.cuda._initialized)
 
     # FSDP communicates on streams of its own. Outside a pass, the other stream is a prefetcher's.
     @_dynamo.never_compiled
-    def is_in_distributed_pass() -> bool:
-        return not native.is_outside_phases() and c10d._world._default_pg is not None
+    def holds_up_pass(stream: Any) -> bool:
+        return (
+            stream.cuda_stream == _training_stream
+            and not native.is_outside_phases()
+            and c10d.is_initialized()
+        )
 
     for name in _COLLECTIVES:
         if hasattr(torch.distributed.ProcessGroup, name):
             _count_as_wait(torch.distributed.ProcessGroup, name, uses_gpu)
-    _count_as_wait(torch.cuda.Stream, "wait_event", is_in_distributed_pass)
+    _count_as_wait(torch.cuda.Stream, "wait_event", holds_up_pass)
 
 
 def hook_profiler_calls(torch: Any) -> None:

@@ -43,6 +43,21 @@ TEST_CASE(
   CHECK(result.phases[model::other]->total == 2);
 }
 
+TEST_CASE("a step takes the GPU's times only if all its parts have them") {
+  const auto part = [](std::uint64_t number, std::int64_t seconds, bool is_on_device) {
+    return model::StepPart{StepSource::automatic, true,        number, 0, seconds * second, 0,
+                           {0, seconds * second}, is_on_device};
+  };
+  const RankResult result =
+      summarise(StepSource::automatic,
+                {part(1, 1, false), part(2, 1, false), part(3, 1, false), part(3, 1, false),
+                 part(2, 10, true), part(3, 100, true), part(4, 1, false)});
+  CHECK(result.steps->count == 4);
+  CHECK(result.steps_timed_on_gpu == 1);
+  CHECK(result.steps->total == 13);
+  CHECK(result.phases[model::forward]->total == 13);
+}
+
 TEST_CASE("the step table stays small however long the job") {
   for (const std::uint64_t steps :
        {0ULL, 1ULL, 2ULL, 19'999ULL, 20'001ULL, 40'001ULL, 10'000'000'000ULL}) {
