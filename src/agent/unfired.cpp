@@ -69,10 +69,11 @@ std::vector<std::string> describe_unfired(const CapturePlan& plan, const Seen& s
                     base::format_seconds(base::to_seconds(*plan.delay_ns)),
                     base::format_seconds(seen.seconds)));
   } else if (!seen.has_window) {
-    notes.push_back(fmt::format(
-        "The trigger never fired: no rank called start_capture(), and nobody ran trainprof start. "
-        "The job ran for {} and made {}.",
-        base::format_seconds(seen.seconds), base::counted(seen.steps, "step")));
+    notes.push_back(
+        fmt::format("The trigger never fired: no rank called {}, and nobody ran trainprof start. "
+                    "The job ran for {} and made {}.",
+                    plan.follows_cuda_profiler ? "cudaProfilerStart" : "start_capture()",
+                    base::format_seconds(seen.seconds), base::counted(seen.steps, "step")));
   }
   return notes;
 }
