@@ -84,6 +84,7 @@ def main() -> int:
             "bare": Side(WORKER),
             "bare again": Side(WORKER),
             "always on": wrapped("on", "--capture-range", "manual"),
+            "after capture": wrapped("after", "--steps", "2-3"),
             "capturing": wrapped("capturing"),
             "torch.profiler": Side([*WORKER, "--profile"]),
         }
@@ -96,6 +97,7 @@ def main() -> int:
             side.process.communicate()
     targets = {
         "under 1% always on": large["always on"] < 0.01,
+        "under 1% after a capture": large["after capture"] < 0.01,
         "under 3% while capturing": large["capturing"] < 0.03,
         "less CPU a launch than torch.profiler": launch["capturing"] < launch["torch.profiler"],
     }

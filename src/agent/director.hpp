@@ -54,7 +54,7 @@ class Director {
   void finish(const JobProgress& job, const std::set<std::string>& seen_ranges);
 
   // Whether a process's detail is stored, and a bit for each selection that it is not in.
-  // One that `owes` GPU records may hand them over after the capture's end.
+  // One that `owes` GPU records can hand them over after the capture's end.
   bool accepts(model::StreamId id, std::uint64_t excluded, bool owes = false) const;
   std::uint64_t excluded(const model::Identity& identity) const;
   // What a process has said of itself, which may tell of the layout. When that may change who

@@ -82,6 +82,7 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
 std::uint64_t ProcessRecorder::drain() {
   // Read first: a capture is off the list only once its last record is in a ring.
   const std::uint32_t unflushed = reader_.header().unflushed.load();
+  last_gpu_capture_ = std::max(last_gpu_capture_, unflushed & 0xFFFF);
   read_header();
   DrainTarget target{.process = process_,
                      .telemetry = telemetry_,
@@ -104,7 +105,7 @@ std::uint64_t ProcessRecorder::drain() {
 }
 
 recording::PayloadBuilder* ProcessRecorder::detail_for(model::StreamId capture) {
-  if (!director_.accepts(capture, excluded_, process_.has_unflushed(capture))) return nullptr;
+  if (!director_.accepts(capture, excluded_, capture <= last_gpu_capture_)) return nullptr;
   if (capture != capture_) flush_detail();
   capture_ = capture;
   return &detail_;

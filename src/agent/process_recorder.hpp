@@ -66,7 +66,8 @@ class ProcessRecorder {
   std::uint64_t flushed_dropped_telemetry_ = 0;
   bool has_unflushed_drops_ = false;
 
-  model::StreamId capture_ = 0;  // that `detail_` is for
+  model::StreamId last_gpu_capture_ = 0;  // GPU records may come late, up to this one
+  model::StreamId capture_ = 0;           // that `detail_` is for
   std::uint64_t dropped_detail_seen_ = 0;
   recording::PayloadBuilder telemetry_;
   recording::PayloadBuilder detail_;

@@ -17,6 +17,7 @@ constexpr bool is_known_version(std::uint32_t version) {
 inline constexpr std::uint32_t first_version_that_detaches = 24;
 
 inline constexpr int success = 0;
+inline constexpr int no_more_records = 12;
 inline constexpr int multiple_subscribers = 39;
 inline constexpr std::uint32_t flush_forced = 1;
 inline constexpr int system_thread_ids = 1;

@@ -8,7 +8,7 @@
 namespace trainprof::cupti {
 namespace {
 
-constexpr std::size_t max_bytes_out = std::size_t{256} << 20;
+constexpr std::size_t max_backlog_bytes = std::size_t{256} << 20;
 
 // A buffer is sized to last about this long, which bounds what a killed rank loses.
 constexpr std::int64_t lifetime_ns = 50'000'000;
@@ -22,7 +22,7 @@ Buffer* first_completed;
 Buffer* last_completed;
 std::uint64_t lent;
 std::uint64_t given_up;
-std::size_t bytes_out;
+constinit std::atomic<std::size_t> backlog_bytes = 0;
 
 // Of the buffer before, on this thread: CUPTI gives each thread its own.
 constinit thread_local std::size_t last_size = min_size;
@@ -40,29 +40,29 @@ std::size_t next_size() {
 }  // namespace
 
 void lend_buffer(std::uint8_t** bytes, std::size_t* size) {
-  *bytes = nullptr;
-  *size = 0;
   const std::size_t wanted = next_size();
+  auto* const buffer = static_cast<Buffer*>(std::malloc(sizeof(Buffer)));
+  *bytes = buffer == nullptr ? nullptr : static_cast<std::uint8_t*>(std::malloc(wanted));
+  *size = *bytes == nullptr ? 0 : wanted;
+  if (*bytes == nullptr) return std::free(buffer);
   const Lock lock(mutex);
-  if (bytes_out + wanted > max_bytes_out) return;
-  auto* const buffer = static_cast<Buffer*>(std::malloc(sizeof(Buffer) + wanted));
-  if (buffer == nullptr) return;
-  *buffer = {.previous = newest, .number = ++lent, .size = wanted};
+  *buffer = {.previous = newest, .number = ++lent, .bytes = *bytes, .size = wanted};
   (newest == nullptr ? oldest : newest->next) = buffer;
   newest = buffer;
-  bytes_out += wanted;
-  *bytes = buffer->bytes();
-  *size = wanted;
 }
 
-void return_buffer(std::uint8_t* bytes, std::size_t used) {
-  if (bytes == nullptr) return;
-  Buffer* const buffer = reinterpret_cast<Buffer*>(bytes) - 1;
+void return_buffer(const std::uint8_t* bytes, std::size_t used) {
   const Lock lock(mutex);
+  Buffer* buffer = newest;
+  while (buffer != nullptr && buffer->bytes != bytes) buffer = buffer->previous;
+  if (buffer == nullptr) return;
   buffer->used = std::min(used, buffer->size);
   (first_completed == nullptr ? first_completed : last_completed->next_completed) = buffer;
   last_completed = buffer;
+  backlog_bytes += buffer->size;
 }
+
+bool is_backlog_too_large() { return backlog_bytes > max_backlog_bytes; }
 
 Buffer* take_completed() {
   const Lock lock(mutex);
@@ -76,8 +76,9 @@ void recycle(Buffer* buffer) {
     const Lock lock(mutex);
     (buffer->previous == nullptr ? oldest : buffer->previous->next) = buffer->next;
     (buffer->next == nullptr ? newest : buffer->next->previous) = buffer->previous;
-    bytes_out -= buffer->size;
+    backlog_bytes -= buffer->size;
   }
+  std::free(buffer->bytes);
   std::free(buffer);
 }
 

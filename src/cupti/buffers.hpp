@@ -7,21 +7,25 @@
 
 namespace trainprof::cupti {
 
-struct alignas(16) Buffer {
+// Apart from its bytes: a profiler that registers callbacks without subscribing gets our buffers
+// and frees them, and we get its.
+struct Buffer {
   Buffer* previous;  // among those not yet recycled
   Buffer* next;
   Buffer* next_completed;
   std::uint64_t number;
+  std::uint8_t* bytes;
   std::size_t size;
   std::size_t used;
-
-  std::uint8_t* bytes() { return reinterpret_cast<std::uint8_t*>(this + 1); }
 };
 
-// CUPTI's two callbacks, which do no more than this. Past a limit none is lent, and CUPTI counts
-// the records that it drops.
+// CUPTI's two callbacks, which do no more than this. None is refused, since that crashes CUPTI
+// before CUDA 12.9.
 void lend_buffer(std::uint8_t** bytes, std::size_t* size);
-void return_buffer(std::uint8_t* bytes, std::size_t used);
+void return_buffer(const std::uint8_t* bytes, std::size_t used);
+
+// So much waits to be stored that records are better dropped.
+bool is_backlog_too_large();
 
 // The oldest that has come back, or null.
 Buffer* take_completed();

@@ -17,7 +17,6 @@ struct Api {
 };
 Api driver;
 Api runtime;
-bool has_calls = false;
 
 bool is_wanted(std::string_view name, int level) {
   const auto has = [name](std::string_view part) { return name.find(part) != name.npos; };
@@ -47,13 +46,12 @@ int trace(const Api& api, int (*enable_call)(CallId, std::uint8_t), bool is_on) 
 }  // namespace
 
 void choose_calls(int level) {
-  has_calls = level >= 1;
   driver.domain = Domain::driver;
   driver.kind = Kind::driver;
   runtime.domain = Domain::runtime;
   runtime.kind = Kind::runtime;
   for (Api* api : {&driver, &runtime}) {
-    for (CallId call = 1; has_calls && call < max_calls; ++call) {
+    for (CallId call = 1; call < max_calls; ++call) {
       const char* name = nullptr;
       if (library.call_name(api->domain, call, &name) == success && name != nullptr &&
           is_wanted(name, level))
@@ -63,7 +61,6 @@ void choose_calls(int level) {
 }
 
 int trace_calls(bool is_on) {
-  if (!has_calls) return success;
   const int first = trace(runtime, library.enable_runtime_call, is_on);
   const int second = trace(driver, library.enable_driver_call, is_on);
   return first != success ? first : second;

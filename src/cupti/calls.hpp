@@ -1,4 +1,4 @@
-// The CUDA calls that are traced: from level 1 those that start work on the GPU, and from level 2
+// The CUDA calls that are traced: those that start work on the GPU, and from level 2
 // those that wait for it. Each traced call costs the job time, so the others are left alone.
 #pragma once
 

@@ -22,9 +22,8 @@ void start() {
   if (symbol != nullptr) probe = reinterpret_cast<wire::GetGpuPort*>(symbol)(wire::version);
   if (probe != nullptr) board = probe->board();
   if (board == nullptr) return;
-  if (!start_pump()) return note_no_kernels("the process may start no further thread.");
+  if (!start_pump(start_tracer)) return note_no_kernels("the process may start no further thread.");
   probe->attach(&tracer);
-  start_tracer();
 }
 
 }  // namespace

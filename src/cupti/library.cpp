@@ -15,18 +15,17 @@ namespace {
 using Path = std::array<char, PATH_MAX>;
 
 int (*get_driver_version)(int* version);
+int (*exchange_capture_mode)(int* mode);
 
-// The path of a loaded library whose file name begins so, or an empty one.
-Path loaded_path(std::string_view beginning) {
+// The path of a loaded library that has this in it, or an empty one.
+Path loaded_path(std::string_view part) {
   struct Search {
-    std::string_view beginning;
+    std::string_view part;
     Path path;
-  } search{beginning, {}};
+  } search{part, {}};
   const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* argument) {
     Search& wanted = *static_cast<Search*>(argument);
-    std::string_view name = object->dlpi_name;
-    name.remove_prefix(name.rfind('/') + 1);
-    if (!name.starts_with(wanted.beginning)) return 0;
+    if (std::string_view(object->dlpi_name).find(wanted.part) == std::string_view::npos) return 0;
     std::snprintf(wanted.path.data(), wanted.path.size(), "%s", object->dlpi_name);
     return 1;
   };
@@ -41,12 +40,23 @@ void* open_in(std::string_view root, const char* folder, int major) {
   return dlopen(path.data(), RTLD_LAZY);
 }
 
+// Python may import PyTorch later, which would then be given whatever libcupti we had loaded. So
+// only the one in the environment's own wheels will do.
+void* open_wheel(int major) {
+  constexpr std::string_view marker = "-packages/";
+  const Path extension = loaded_path(marker);
+  std::string_view packages = extension.data();
+  if (packages.empty()) return nullptr;
+  packages.remove_suffix(packages.size() - packages.find(marker) - marker.size());
+  return open_in(packages, major == 13 ? "nvidia/cu13/lib/" : "nvidia/cuda_cupti/lib/", major);
+}
+
 void* open_installed(int major) {
-  // Beside the job's CUDA runtime, as NVIDIA's wheels or its toolkit lay them out.
-  const Path runtime = loaded_path("libcudart.so");
+  if (dlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr) return open_wheel(major);
+  const Path runtime = loaded_path("/libcudart.so");
   std::string_view beside = runtime.data();
   beside.remove_suffix(beside.size() - (beside.rfind('/') + 1));
-  for (const char* folder : {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/"}) {
+  for (const char* folder : {"", "../extras/CUPTI/lib64/"}) {
     if (void* const found = beside.empty() ? nullptr : open_in(beside, folder, major)) return found;
   }
   if (void* const found = open_in("", "", major)) return found;
@@ -61,7 +71,7 @@ void* open_installed(int major) {
 }
 
 void* open_library() {
-  if (const Path own = loaded_path("libcupti.so"); own[0] != 0)
+  if (const Path own = loaded_path("/libcupti.so"); own[0] != 0)
     return dlopen(own.data(), RTLD_LAZY | RTLD_NOLOAD);
   if (const char* named = std::getenv("TRAINPROF_CUPTI"); named != nullptr && *named != 0) {
     void* const found = dlopen(named, RTLD_LAZY);
@@ -109,9 +119,15 @@ const char* bind_functions(void* handle) {
 
 }  // namespace
 
+void bind_driver() {
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (driver == nullptr) return;
+  get_driver_version = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"));
+  exchange_capture_mode =
+      reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuThreadExchangeStreamCaptureMode"));
+}
+
 bool bind_library() {
-  if (void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
-    get_driver_version = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"));
   void* const handle = open_library();
   if (handle == nullptr) return false;
   if (const char* const missing = bind_functions(handle)) {
@@ -130,6 +146,13 @@ bool bind_library() {
 void call_driver_get_version() {
   int version = 0;
   if (get_driver_version != nullptr) get_driver_version(&version);
+}
+
+BesideGraphCapture::BesideGraphCapture()
+    : has_changed_mode_(exchange_capture_mode != nullptr && exchange_capture_mode(&mode_) == 0) {}
+
+BesideGraphCapture::~BesideGraphCapture() {
+  if (has_changed_mode_) exchange_capture_mode(&mode_);
 }
 
 }  // namespace trainprof::cupti

@@ -6,6 +6,7 @@
 
 #include "cupti/buffers.hpp"
 #include "cupti/host.hpp"
+#include "cupti/library.hpp"
 #include "cupti/records.hpp"
 #include "cupti/tracer.hpp"
 #include "cupti/windows.hpp"
@@ -32,6 +33,7 @@ void store_completed() {
 }
 
 void flush(bool is_forced) {
+  const BesideGraphCapture relaxed;
   const std::uint64_t lent = buffers_lent();
   library.flush(is_forced ? flush_forced : 0);
   store_completed();
@@ -46,7 +48,7 @@ void flush(bool is_forced) {
 void flush_all(int patience_seconds, bool may_force) {
   const std::int64_t deadline_ns = wire::now_ns() + std::int64_t{patience_seconds} * 1'000'000'000;
   const Lock lock(pumping, patience_seconds);
-  if (!lock || !has_pending_window()) return;
+  if (!lock || !holds_cupti() || !may_get_records()) return;
   const std::uint64_t lent = buffers_lent();
   for (flush(false); awaits_buffer(lent) && wire::now_ns() < deadline_ns; flush(false))
     usleep(1000);
@@ -59,18 +61,20 @@ void* pump(void* /*unused*/) {
     const Lock lock(pumping);
     if (has_finished) return nullptr;
     follow_windows();
-    if (!has_pending_window()) continue;
     store_completed();
-    if (!has_closed_window() && wire::now_ns() < next_flush_ns) continue;
+    // Before the first buffer there is nothing to flush, and cuInit may still be at work.
+    const bool is_due = wire::now_ns() >= next_flush_ns && buffers_lent() > 0;
+    if (!is_due && !has_closed_window()) continue;
     next_flush_ns = wire::now_ns() + flush_period_ns;
-    flush(is_window_overdue());
-    if (!has_pending_window()) release_cupti(false);
+    if (!holds_cupti()) continue;
+    may_get_records() ? flush(is_window_overdue()) : release_cupti(false);
   }
 }
 
 }  // namespace
 
-bool start_pump() {
+bool start_pump(void (*prepare)()) {
+  const Lock lock(pumping);
   owner = getpid();
   // The job's signals are for the job's threads.
   sigset_t all;
@@ -80,8 +84,10 @@ bool start_pump() {
   pthread_t thread{};
   const bool has_started = pthread_create(&thread, nullptr, pump, nullptr) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (has_started) pthread_detach(thread);
-  return has_started;
+  if (!has_started) return false;
+  pthread_detach(thread);
+  prepare();
+  return true;
 }
 
 void flush_before_leaving() {

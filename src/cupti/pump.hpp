@@ -4,8 +4,8 @@
 
 namespace trainprof::cupti {
 
-// False if there is no thread to be had.
-bool start_pump();
+// Calls `prepare` before the thread does anything. False if there is no thread to be had.
+bool start_pump(void (*prepare)());
 
 void flush_before_leaving();
 void finish_at_exit();

@@ -29,7 +29,7 @@ void store(GpuForm form, const char* name, std::uint32_t number, const auto& rec
   // The agent would take an impossible time for damage, and retire the whole ring.
   constexpr std::int64_t minute_ns = 60'000'000'000;
   if (activity.begin_ns <= 0 || activity.end_ns < activity.begin_ns ||
-      activity.end_ns > wire::now_ns() + minute_ns) {
+      activity.end_ns > wire::now_ns() + minute_ns || is_backlog_too_large()) {
     return probe->count_dropped(capture, 1);
   }
   probe->write(capture, wire::gpu_record(form, probe->name(name), number, activity));
@@ -60,7 +60,8 @@ void store_kernel(const KernelRecord& kernel) {
 }
 
 void store_call(const CallRecord& call) {
-  if (const char* const name = name_of_call(call)) store(GpuForm::launch, name, call.thread, call);
+  const char* const name = name_of_call(call);
+  if (name != nullptr && board->level > 0) store(GpuForm::launch, name, call.thread, call);
 }
 
 }  // namespace
@@ -68,7 +69,11 @@ void store_call(const CallRecord& call) {
 void store_records(Buffer& buffer) {
   compare_clocks();
   const Kind* record = nullptr;
-  while (buffer.used > 0 && library.next_record(buffer.bytes(), buffer.used, &record) == success) {
+  while (buffer.used > 0) {
+    const int result = library.next_record(buffer.bytes, buffer.used, &record);
+    if (result == no_more_records) return;
+    // The records after one that cannot be read cannot even be counted.
+    if (result != success) return probe->count_dropped(newest_window(), 1);
     switch (*record) {
       case Kind::concurrent_kernel:
         store_kernel(*reinterpret_cast<const KernelRecord*>(record));

@@ -24,7 +24,7 @@ constinit thread_local bool wants_detach = false;
 constinit thread_local std::uint32_t seen_correlation = 0;
 
 pthread_mutex_t switching = PTHREAD_MUTEX_INITIALIZER;  // for the rest
-enum class Binding : std::uint8_t { untried, bound, failed } binding;
+bool is_bound = false;
 void* subscriber = nullptr;
 bool has_subscribed = false;
 bool is_tracing = false;
@@ -37,7 +37,9 @@ void on_call(void* /*user*/, Domain /*domain*/, CallId call, const void* data) {
   if (call == driver_profiler_stop) probe->stop_capture();
   if (call != driver_get_version) return;
   seen_correlation = details.correlation;
-  if (std::exchange(wants_detach, false)) library.finalize();
+  if (!std::exchange(wants_detach, false)) return;
+  library.unsubscribe(std::exchange(subscriber, nullptr));
+  library.finalize();
 }
 
 void on_buffer_requested(std::uint8_t** bytes, std::size_t* size, std::size_t* max_records) {
@@ -75,11 +77,12 @@ bool subscribe() {
     return false;
   }
   if (subscriber != nullptr) return true;
-  if (binding == Binding::untried) {
-    binding = bind_library() ? Binding::bound : Binding::failed;
-    if (binding == Binding::bound) choose_calls(board->level);
+  // Tried for each window, since the job may have loaded libcupti meanwhile.
+  if (!is_bound && bind_library()) {
+    is_bound = true;
+    choose_calls(board->level);
   }
-  if (binding == Binding::failed || !has_worked(library.subscribe(&subscriber, on_call, nullptr))) {
+  if (!is_bound || !has_worked(library.subscribe(&subscriber, on_call, nullptr))) {
     subscriber = nullptr;
     return false;
   }
@@ -107,17 +110,17 @@ std::uint32_t next_correlation() {
   return seen_correlation;
 }
 
-// Only on the way out of a CUDA call is that safe from the job's other threads. It unsubscribes.
-bool detach() {
+// Only on the way out of a CUDA call is that safe from the job's other threads.
+void detach() {
   std::uint32_t version = 0;
-  if (library.version(&version) != success || version < first_version_that_detaches) return false;
+  if (library.version(&version) != success || version < first_version_that_detaches) return;
   if (subscriber == nullptr && library.subscribe(&subscriber, on_call, nullptr) != success)
     subscriber = nullptr;
-  if (subscriber == nullptr) return false;
+  if (subscriber == nullptr) return;
   wants_detach = true;
   library.enable_callback(1, subscriber, Domain::driver, driver_get_version);
   call_driver_get_version();
-  return !std::exchange(wants_detach, false);
+  wants_detach = false;
 }
 
 void switch_off() {
@@ -129,39 +132,47 @@ void switch_off() {
 
 void switch_on(wire::WindowId window) {
   if (has_ended || !subscribe()) return;
-  open_window(window, has_pending_window() ? next_correlation() : 0);
+  const bool follows_another = has_pending_window();
+  open_window(window, follows_another ? next_correlation() : 0);
   is_tracing = true;
   const auto enables = [](Kind kind) { return has_worked(library.enable(kind)); };
-  if (!std::ranges::all_of(work_kinds, enables) || !has_worked(trace_calls(true))) switch_off();
+  // Only traced calls give their work correlation ids.
+  const bool needs_calls = board->level > 0 || follows_another;
+  if (!std::ranges::all_of(work_kinds, enables) || (needs_calls && !has_worked(trace_calls(true))))
+    switch_off();
+}
+
+void match_wanted_window() {
+  const wire::WindowId wanted = probe->wanted_capture();
+  if (wanted == followed) return;
+  switch_off();
+  if (wanted != 0) switch_on(wanted);
+  followed = wanted;
 }
 
 // CUPTI's calls may come back to us, through the probe.
 void exclusively(const auto& function) {
   if (std::exchange(is_switching, true)) return;
-  if (const Lock lock(switching, max_wait_seconds); lock) function();
+  if (const Lock lock(switching, max_wait_seconds); lock) {
+    const BesideGraphCapture relaxed;
+    function();
+  }
   is_switching = false;
 }
 
 }  // namespace
 
 void start_tracer() {
-  exclusively([] {
-    if (!watches_profiler_calls() || !subscribe()) return;
+  bind_driver();
+  if (watches_profiler_calls() && subscribe()) {
     for (const CallId call : {driver_profiler_start, driver_profiler_stop})
       has_worked(library.enable_callback(1, subscriber, Domain::driver, call));
-  });
-  follow_windows();
+  }
+  match_wanted_window();
 }
 
 void follow_windows() {
-  if (probe->wanted_capture() == followed) return;
-  exclusively([] {
-    const wire::WindowId wanted = probe->wanted_capture();
-    if (wanted == followed) return;
-    switch_off();
-    if (wanted != 0) switch_on(wanted);
-    followed = wanted;
-  });
+  if (probe->wanted_capture() != followed) exclusively(match_wanted_window);
 }
 
 void end_tracing() {
@@ -173,11 +184,16 @@ void end_tracing() {
   });
 }
 
+bool holds_cupti() {
+  const Lock lock(switching, max_wait_seconds);
+  return lock && subscriber != nullptr;
+}
+
 void release_cupti(bool no_trace) {
   exclusively([no_trace] {
     const bool is_needed = has_pending_window() || (watches_profiler_calls() && !no_trace);
     if (is_needed) return;
-    if (no_trace && has_subscribed && detach()) subscriber = nullptr;
+    if (no_trace && has_subscribed) detach();
     if (subscriber != nullptr) library.unsubscribe(std::exchange(subscriber, nullptr));
   });
 }

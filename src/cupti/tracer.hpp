@@ -4,13 +4,15 @@
 
 namespace trainprof::cupti {
 
-// Called from InitializeInjection.
+// Called from InitializeInjection, before any other thread can come here.
 void start_tracer();
 
 void follow_windows();
 
 // Switches tracing off for good.
 void end_tracing();
+
+bool holds_cupti();
 
 // Gives up the subscription if nothing needs it, so that another profiler can have CUPTI. To leave
 // `no_trace` is to detach CUPTI too, which waits for the GPU.

@@ -9,6 +9,9 @@ namespace {
 // Work that is queued at a step's end may take long; someone is waiting for a `stop`.
 constexpr std::int64_t patience_ns = 60'000'000'000;
 constexpr std::int64_t stop_patience_ns = 2'000'000'000;
+// The records of a graph that is still running are in no buffer yet, so nothing shows that they are
+// to come.
+constexpr std::int64_t afterglow_ns = 10'000'000'000;
 
 struct Pending {
   wire::WindowId id;
@@ -57,6 +60,11 @@ bool has_pending_window() {
   return begin < end;
 }
 
+bool may_get_records() {
+  const Lock lock(mutex);
+  return begin < end || (end > 0 && wire::now_ns() - at(end - 1).closed_ns < afterglow_ns);
+}
+
 bool has_closed_window() {
   const Lock lock(mutex);
   return begin < end && at(begin).closed_ns != 0;
@@ -65,19 +73,24 @@ bool has_closed_window() {
 wire::WindowId window_of(std::uint32_t correlation) {
   const Lock lock(mutex);
   std::uint64_t index = end - 1;
-  // Ids wrap around.
+  // Ids wrap around, and work has none if its window traced no calls.
   const auto is_before = [&](std::uint32_t first) {
-    return correlation != 0 && first != 0 && static_cast<std::int32_t>(correlation - first) < 0;
+    return first != 0 && (correlation == 0 || static_cast<std::int32_t>(correlation - first) < 0);
   };
   while (index > begin && is_before(at(index).first_correlation)) --index;
   return at(index).id;
 }
 
-wire::WindowId newest_window() { return window_of(0); }
+wire::WindowId newest_window() {
+  const Lock lock(mutex);
+  return at(end - 1).id;
+}
 
 void retire_windows() {
   const Lock lock(mutex);
-  while (begin < end && at(begin).closed_ns != 0 && !awaits_buffer(at(begin).last_buffer)) ++begin;
+  // Some records are made only when their work has ended, in a buffer that is lent then.
+  const auto last_buffer = [] { return begin + 1 == end ? UINT64_MAX : at(begin).last_buffer; };
+  while (begin < end && at(begin).closed_ns != 0 && !awaits_buffer(last_buffer())) ++begin;
   publish();
 }
 

@@ -12,6 +12,8 @@ void open_window(wire::WindowId id, std::uint32_t first_correlation);
 void close_window();
 bool has_pending_window();
 bool has_closed_window();
+// Also for a while after the last was retired.
+bool may_get_records();
 
 wire::WindowId window_of(std::uint32_t correlation);
 wire::WindowId newest_window();

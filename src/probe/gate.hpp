@@ -37,8 +37,7 @@ wire::WindowId torch_capture();
 
 // Only ever while the agent is at work, and never for long. Returns whether it is done.
 template <typename Condition>
-bool wait_for_agent(Condition is_done) {
-  constexpr std::int64_t max_hold_ns = 30'000'000'000;
+bool wait_for_agent(Condition is_done, std::int64_t max_hold_ns = 30'000'000'000) {
   constexpr std::int64_t agent_silence_ns = 2'000'000'000;
   const KeepErrno keep;
   for (std::int64_t begin_ns = 0; !is_done(); usleep(500)) {

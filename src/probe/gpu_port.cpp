@@ -14,6 +14,8 @@ namespace {
 
 using wire::WindowId;
 
+constexpr std::int64_t max_write_wait_ns = 2'000'000'000;
+
 constinit std::atomic<const wire::GpuTracer*> tracer = nullptr;
 constinit std::atomic<const char*> cupti_holder = nullptr;
 
@@ -24,10 +26,13 @@ void tell_tracer(void (*wire::GpuTracer::*function)()) {
   (attached->*function)();
 }
 
+// After one wait in vain, records are dropped at once until there is room again.
 void write(WindowId capture, const wire::GpuRecord& record) {
-  if (connected() &&
-      !wait_for_agent([&] { return try_write_detail(thread_ring, capture, record); }))
-    count_dropped_detail(capture);
+  static constinit std::atomic<bool> is_stalled = false;
+  if (!connected()) return;
+  const auto tries = [&] { return try_write_detail(thread_ring, capture, record); };
+  is_stalled = !(is_stalled ? tries() : wait_for_agent(tries, max_write_wait_ns));
+  if (is_stalled) count_dropped_detail(capture);
 }
 
 constexpr wire::GpuPort port{

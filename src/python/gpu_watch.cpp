@@ -36,7 +36,10 @@ PyObject* watch_gpu(PyObject* /*module*/, PyObject* arguments) {
 PyObject* yield_cupti(PyObject* /*module*/, PyObject* arguments) {
   const char* to_whom = nullptr;
   if (!PyArg_ParseTuple(arguments, "s", &to_whom)) return nullptr;
+  // It waits for the GPU, which may be waiting for another of Python's threads.
+  PyThreadState* const state = PyEval_SaveThread();
   if (trainprof_probe) trainprof_probe->yield_cupti(to_whom);
+  PyEval_RestoreThread(state);
   return none();
 }
 

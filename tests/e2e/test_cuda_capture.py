@@ -129,12 +129,13 @@ def test_a_killed_rank_keeps_its_kernels(trainprof):
     assert completeness(report)[2] is False
 
 
-@pytest.mark.parametrize("window", [[], ["--steps", "5-9"]])
-def test_kernels_inside_a_graph_are_recorded(trainprof, window):
+# Step 3 ends while the graph is being captured.
+@pytest.mark.parametrize(("steps", "kernels"), [("1-99", 26), ("5-9", 20), ("4-9", 20), ("1-3", 6)])
+def test_kernels_inside_a_graph_are_recorded(trainprof, steps, kernels):
     script = ["timed-steps:2:0:0:0", "capture-graph:4", "bare-steps:1:0", "launch-graph:5"]
-    report = record(trainprof, *window, "--", *script, "bare-steps:5:0", "sync")
+    report = record(trainprof, "--steps", steps, "--", *script, "bare-steps:5:0", "sync")
     rank = report["ranks"][0]
-    assert spins(rank) == (20 if window else 26)
+    assert spins(rank) == kernels
     assert (rank["cuda_timers"], rank["dropped"]) == ({}, 0)
 
 

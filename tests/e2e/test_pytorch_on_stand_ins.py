@@ -36,3 +36,27 @@ def test_bindings_that_raise_cost_only_their_own_figures(trainprof):
     assert (rank["steps"]["count"], rank["steps_timed_on_gpu"], spins(rank)) == (12, 0, 24)
     assert "did not name its CUDA stream" in notes(report)
     assert "did not tell its GPU memory" in notes(report)
+
+
+def test_python_is_not_given_the_systems_cupti(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    script = "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)\n"
+    script += "assert 'libcupti' not in open('/proc/self/maps').read()"
+    result = trainprof.run("--", sys.executable, "-c", script)
+    assert result.returncode == 0, result.stderr
+    assert "no libcupti was found" in notes(trainprof.summary())
+
+
+def test_a_python_subclass_still_reaches_the_method_that_it_inherits(trainprof):
+    pytest.importorskip("torch")
+    script = """
+import datetime, torch.distributed as dist
+class Late(dist.Work):
+    def wait(self, timeout=None):
+        return super().wait(datetime.timedelta(milliseconds=1))
+try:
+    Late().wait()
+except RuntimeError as error:
+    print(type(error).__name__)
+"""
+    assert trainprof.run("--", sys.executable, "-c", script).stdout == "RuntimeError\n"

@@ -75,6 +75,11 @@ CUresult answer(Value* out, auto value) {
 
 void stand_in::attach(const Tool* attached) { tool = attached; }
 
+void stand_in::require_no_harm_to_graphs() {
+  require(!is_capturing || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
+          "no query spoils a graph capture");
+}
+
 extern "C" {
 
 CUresult cuInit(unsigned) {
@@ -174,8 +179,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 #undef cuEventElapsedTime  // drivers before 12.8 have only this first version
 CUresult cuEventElapsedTime(float* ms, CUevent begin, CUevent end) {
-  require(!is_capturing || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
-          "no query spoils a graph capture");
+  stand_in::require_no_harm_to_graphs();
   if (now_ns() < std::max(begin->passed_ns, end->passed_ns)) return CUDA_ERROR_NOT_READY;
   return answer(ms, static_cast<float>(end->passed_ns - begin->passed_ns) / 1e6F);
 }

@@ -66,7 +66,9 @@ void add_work(Record record, const Work& work) {
   record.start = stamp(work.begin_ns);
   record.end = stamp(work.end_ns);
   record.streamId = work.stream;
-  record.correlationId = work.correlation;
+  const bool traces_calls =
+      !state.calls.empty() || state.kinds.contains(CUPTI_ACTIVITY_KIND_DRIVER);
+  record.correlationId = traces_calls ? work.correlation : 0;
   record.graphId = work.graph;
   state.buffers.add(record, work.end_ns);
 }
@@ -136,8 +138,7 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 CUptiResult cuptiFinalize() {
   require(state.buffers.is_empty(), "buffers are flushed before CUPTI detaches");
   require(is_leaving_call, "CUPTI detaches on the way out of a CUDA call");
-  state.is_attached = false;
-  return cuptiUnsubscribe(nullptr);
+  return change([] { state.is_attached = false; });
 }
 
 CUptiResult cuptiEnableCallback(uint32_t is_on, CUpti_SubscriberHandle, CUpti_CallbackDomain,
@@ -176,6 +177,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   require(state.subscriber != nullptr && state.buffers.request != nullptr,
           "a client subscribes first");
+  stand_in::require_no_harm_to_graphs();
   require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "kernels are not serialised");
   return change([&] { state.kinds.insert(kind); });
 }
@@ -191,6 +193,7 @@ CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CU
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   require(getpid() == state.owner, "a forked child does not flush: it would wait for ever");
+  stand_in::require_no_harm_to_graphs();
   state.buffers.flush((flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0);
   return CUPTI_SUCCESS;
 }

@@ -37,7 +37,7 @@ class Buffers {
       std::size_t max_records = 0;
       in_callback([&] { request(&fresh.bytes, &fresh.size, &max_records); });
       require(reinterpret_cast<std::uintptr_t>(fresh.bytes) % 8 == 0, "a buffer is aligned");
-      if (!is_usable(fresh)) return void(++dropped);
+      require(is_usable(fresh), "no buffer is refused, which crashes CUPTI before 12.9");
       buffer = held_.insert(held_.begin(), fresh);
     }
     std::memcpy(buffer->bytes + buffer->used, &record, sizeof record);

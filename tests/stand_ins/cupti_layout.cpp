@@ -52,6 +52,7 @@ constexpr bool equal(auto ours, auto theirs) {
 
 static_assert(is_known_version(CUPTI_API_VERSION));
 static_assert(equal(success, CUPTI_SUCCESS));
+static_assert(equal(no_more_records, CUPTI_ERROR_MAX_LIMIT_REACHED));
 static_assert(equal(multiple_subscribers, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED));
 static_assert(equal(flush_forced, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
 static_assert(equal(system_thread_ids, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM));

@@ -46,4 +46,7 @@ struct Tool {
 
 void attach(const Tool* tool);
 
+// For a call that may query the GPU.
+void require_no_harm_to_graphs();
+
 }  // namespace stand_in

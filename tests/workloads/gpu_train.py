@@ -45,8 +45,17 @@ def train(model, steps=STEPS, before=None, after=None, width=2048):
     print(json.dumps({"loss": loss.item()}))
 
 
+def warm_model():
+    """After a second of work, the GPU's clocks have settled."""
+    model = make_model()
+    matrix = torch.randn(4096, 4096, device="cuda")
+    for _ in range(300):
+        matrix @ matrix
+    return model
+
+
 def plain():
-    train(make_model())
+    train(warm_model())
 
 
 def profiled():
@@ -58,7 +67,7 @@ def profiled():
             torch.cuda.synchronize()
             (profiler.start if step == FIRST else profiler.stop)()
 
-    train(make_model(), before=before)
+    train(warm_model(), before=before)
     profiler.export_chrome_trace("trace.json")
     with open("trace.json") as file:
         events = json.load(file)["traceEvents"]
@@ -138,6 +147,7 @@ def graphed():
         torch.cuda._sleep(1000)
         return loss.detach()
 
+    torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):
             step()
@@ -162,6 +172,7 @@ def timers():
     matrix = torch.randn(4096, 4096, device="cuda")
     matrix @ matrix
     events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+    torch.cuda._sleep(1_000_000_000)  # so that the host stays ahead
     events[0].record()
     for _ in range(10):
         with trainprof.cuda_timer("outer"), tracker.cuda_timer("product"):

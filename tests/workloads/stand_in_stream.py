@@ -11,6 +11,7 @@ import torch
 from trainprof import _gpu_hooks
 
 cuda = ctypes.CDLL("libcuda.so.1")
+cupti = ctypes.CDLL("libcupti.so.13")  # as PyTorch with CUDA has it loaded
 context, stream, kernel = (ctypes.c_void_p() for _ in range(3))
 cuda.cuInit(0)
 cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
@@ -57,5 +58,5 @@ for step in range(1, 13):
     optimizer.step()
     if step == 2 and "profile" in sys.argv:
         with torch.profiler.profile():
-            ctypes.CDLL("libcupti.so.13").stand_in_expect_free(None)
+            cupti.stand_in_expect_free(None)
 cuda.cuStreamSynchronize(stream)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from trainprof import _cuda_timers, _dynamo
-from trainprof._probe import COMM_WAIT, STEP_ALLOCATED, STEP_RESERVED, native
-from trainprof._wrap import call_after, disguised
+from trainprof._probe import STEP_ALLOCATED, STEP_RESERVED, native
+from trainprof._wrap import call_after, count_method_as_wait
 
 # NCCL runs a blocking collective on the caller's stream, with no `Work.wait` to show it.
 _COLLECTIVES = (
@@ -39,17 +38,6 @@ _training_stream: int | None = None
 
 def _has_cuda(torch: Any) -> bool:
     return hasattr(torch._C, "_cuda_getCurrentRawStream")
-
-
-def _count_as_wait(owner: object, name: str, is_waiting: Callable[[Any], bool]) -> None:
-    original = getattr(owner, name)
-
-    def hook(*args: Any, **kwargs: Any) -> Any:
-        if _dynamo.is_tracing() or not (args and is_waiting(args[0])):
-            return original(*args, **kwargs)
-        return native.call_in_phase(COMM_WAIT, original, args, kwargs)
-
-    setattr(owner, name, disguised(hook, original))
 
 
 def hook_streams_and_memory(torch: Any) -> None:
@@ -91,9 +79,14 @@ def hook_waiting_on_streams(torch: Any) -> None:
         return
     c10d = torch.distributed.distributed_c10d
 
+    # One on another stream holds nothing up yet.
     @_dynamo.never_compiled
-    def uses_gpu(_group: object) -> bool:
-        return bool(torch.cuda._initialized)
+    def runs_on_training_stream(_group: object) -> bool:
+        if _training_stream is None or torch._C._cuda_isInBadFork():
+            return False
+        device = torch._C._cuda_getDevice()
+        has_context: bool = torch._C._cuda_hasPrimaryContext(device)
+        return has_context and torch._C._cuda_getCurrentRawStream(device) == _training_stream
 
     # FSDP communicates on streams of its own. Outside a pass, the other stream is a prefetcher's.
     @_dynamo.never_compiled
@@ -106,8 +99,8 @@ def hook_waiting_on_streams(torch: Any) -> None:
 
     for name in _COLLECTIVES:
         if hasattr(torch.distributed.ProcessGroup, name):
-            _count_as_wait(torch.distributed.ProcessGroup, name, uses_gpu)
-    _count_as_wait(torch.cuda.Stream, "wait_event", holds_up_pass)
+            count_method_as_wait(torch.distributed.ProcessGroup, name, runs_on_training_stream)
+    count_method_as_wait(torch.cuda.Stream, "wait_event", holds_up_pass)
 
 
 def hook_profiler_calls(torch: Any) -> None:

@@ -79,6 +79,7 @@ def hook_profilers(torch: Any) -> None:
     _on_call(torch.profiler.profile, "stop", _scheduled.discard)
 
     autograd = torch.autograd.profiler
+    _yield_cupti_before(torch.profiler.profile, "prepare_trace")
     _yield_cupti_before(autograd, "_prepare_profiler")
     _on_call(autograd, "_prepare_profiler", _begin_trace)
     _on_call(autograd, "_run_on_profiler_start", _begin_trace)  # emit_nvtx and emit_itt

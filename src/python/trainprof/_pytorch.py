@@ -11,7 +11,7 @@ from _trainprof_imports import when_imported
 
 from trainprof import _backward, _captures, _dynamo, _gpu_hooks, _job_facts, _optimizer, _process
 from trainprof._probe import COMM_WAIT, DATA, FORWARD, native
-from trainprof._wrap import call_after, count_as, disguised
+from trainprof._wrap import call_after, count_as, count_method_as_wait, disguised
 
 Hook = Callable[[Any], None]
 
@@ -56,7 +56,7 @@ def _hook_rank(torch: Any) -> None:
 
 
 def _hook_collectives(torch: Any) -> None:
-    count_as(COMM_WAIT, torch.distributed.Work, "wait")
+    count_method_as_wait(torch.distributed.Work, "wait")
     count_as(COMM_WAIT, torch.distributed.ProcessGroup, "monitored_barrier")
 
 

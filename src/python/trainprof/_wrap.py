@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainprof import _dynamo
-from trainprof._probe import native
+from trainprof._probe import COMM_WAIT, native
 
 AnyFunction = Callable[..., Any]
 
@@ -39,6 +39,25 @@ def in_phase(phase: int, original: AnyFunction) -> AnyFunction:
 def count_as(phase: int, owner: object, name: str) -> None:
     """Makes calls of `owner.name` count as `phase`."""
     setattr(owner, name, in_phase(phase, getattr(owner, name)))
+
+
+def count_method_as_wait(
+    owner: type, name: str, is_waiting: Callable[[Any], bool] | None = None
+) -> None:
+    """Makes a method that Python classes may override in C++'s stead count as waiting.
+
+    pybind11 takes our wrapper for such an override, and would call it without end, unless the
+    calling frame has the method's name and `self` as its first argument.
+    """
+    original = getattr(owner, name)
+
+    def hook(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing() or (is_waiting is not None and not is_waiting(self)):
+            return original(self, *args, **kwargs)
+        return native.call_in_phase(COMM_WAIT, original, (self, *args), kwargs)
+
+    hook.__code__ = hook.__code__.replace(co_name=name)
+    setattr(owner, name, disguised(hook, original))
 
 
 def call_after(callback: Callable[[], None], owner: object, name: str) -> None:
