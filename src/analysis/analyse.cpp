@@ -85,7 +85,8 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   std::vector<Finding>& findings = analysed.result.findings;
   if (auto crash = find_crash(run.job, attempt, index + 1 == roster.attempts.size()))
     findings.push_back(*crash);
-  if (auto missing = find_missing_ranks(attempt, run.is_live)) findings.push_back(*missing);
+  if (auto missing = find_missing_ranks(attempt, run.is_live, run.job.is_imported))
+    findings.push_back(*missing);
   if (!table.ranks.empty()) {
     const StragglerSearch search = find_stragglers(table);
     findings.insert(findings.end(), search.findings.begin(), search.findings.end());

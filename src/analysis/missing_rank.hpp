@@ -12,6 +12,6 @@ inline constexpr std::string_view how_ranks_connect =
     "linked programs and python -I, -E or -S are not recorded.";
 
 std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is_live,
-                                          bool is_imported = false);
+                                          bool is_imported);
 
 }  // namespace trainprof::analysis
