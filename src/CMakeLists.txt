@@ -36,6 +36,7 @@ trainprof_module(importers USES recording nsys
 trainprof_module(telemetry USES analysis LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(exporters USES analysis LIBRARIES Protozero::Protozero ZLIB::ZLIB SQLite::SQLite3)
 trainprof_module(doctor USES session report LIBRARIES ${CMAKE_DL_LIBS})
+trainprof_include_root(trainprof_doctor PRIVATE cupti)  # for its declarations of CUPTI
 trainprof_module(cli USES doctor exporters importers report session telemetry LIBRARIES CLI11::CLI11)
 
 add_executable(trainprof main.cpp)

@@ -72,6 +72,13 @@ void forget_profiled_steps(RankSummary& summary, std::span<const model::Capture>
   }
 }
 
+bool lacks_gpu_times(const RankResult& rank) {
+  constexpr std::uint64_t min_steps = 10;  // the first and the last few never have them
+  const std::uint64_t steps = rank.steps.value_or(Stats{}).count;
+  return rank.facts.contains(model::gpu_uuid_fact) && rank.phases[model::forward] &&
+         steps >= min_steps && rank.steps_timed_on_gpu < steps / 2;
+}
+
 }  // namespace
 
 RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,
@@ -109,6 +116,11 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   summary.result.readings = sink.readings.finish();
   summary.result.thread_names = std::move(sink.thread_names);
 
+  if (!run.job.is_imported && lacks_gpu_times(summary.result)) {
+    summary.notes.emplace_back(
+        "Most steps could not be timed on the GPU. With the host's times, GPU work and waiting can "
+        "show in the wrong phase.");
+  }
   if (sink.named.has_pooled_names()) {
     summary.notes.push_back(
         fmt::format("There are too many different names; the later ones are counted under \"{}\".",

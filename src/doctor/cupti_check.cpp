@@ -5,15 +5,16 @@
 #include <cstdlib>
 #include <vector>
 
+#include "cupti/abi.hpp"
 #include "doctor/checks.hpp"
 #include "session/job_commands.hpp"
+#include "wire/hello.hpp"
 
 namespace trainprof::doctor {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int concurrent_kernels = 10;  // a CUpti_ActivityKind
 constexpr const char* install_advice =
     "PyTorch's CUDA builds bring their own. For other jobs, set TRAINPROF_CUPTI to a "
     "libcupti.so.12 or libcupti.so.13 that matches their CUDA.";
@@ -37,9 +38,8 @@ std::vector<std::string> candidates(const std::string& loaded, int newest_major)
 
 // The CUDA release of an API version that the plug-in knows.
 std::optional<int> cuda_major(std::uint32_t version) {
-  if (version >= 18 && version <= 28) return 12;
-  if (version >= 130000 && version <= 139999) return 13;
-  return std::nullopt;
+  if (!cupti::is_known_version(version)) return std::nullopt;
+  return version < 130000 ? 12 : 13;
 }
 
 template <typename... Arguments>
@@ -57,11 +57,11 @@ void call(void* cupti, const char* name, Arguments... arguments) {
 void ignore_callback(void*, int, std::uint32_t, const void*) {}
 
 void try_tracing(void* cupti) {
-  const fs::path plug_in = session::library_folder() / "libtrainprof_cupti.so";
+  const fs::path plug_in = session::library_folder() / wire::cuda_tool_file;
   if (::dlopen(plug_in.c_str(), RTLD_NOW) == nullptr) throw base::Error("{}", ::dlerror());
   void* subscriber = nullptr;
   call(cupti, "cuptiSubscribe", &subscriber, ignore_callback, static_cast<void*>(nullptr));
-  call(cupti, "cuptiActivityEnable", concurrent_kernels);
+  call(cupti, "cuptiActivityEnable", trainprof::cupti::Kind::concurrent_kernel);
 }
 
 Check examine(void* cupti, bool has_gpu, bool is_pytorchs) {

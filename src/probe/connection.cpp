@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/gpu_identity.hpp"
 #include "probe/names.hpp"
 #include "wire/hello.hpp"
 
@@ -125,6 +126,7 @@ bool send_hello(int agent, wire::Hello hello, std::array<int, 2> descriptors) {
 void record_exit(int code, void* /*unused*/) {
   if (connection.link.load() != Link::connected) return;
   mark_leaving();
+  note_other_tool();
   connection.region.header().exit_code.store(1 + (code & 0xff));
 }
 

@@ -34,18 +34,19 @@ void name_gpu(const CudaDriver& driver, int device) {
   if (driver.device_uuid(&uuid, device) == 0) record_fact("gpu.uuid", text_of(uuid).data());
 }
 
-// A tool that is started inside the job takes the variable for itself.
+}  // namespace
+
 void note_other_tool() {
   const char* path = std::getenv(wire::cuda_tool_variable);
   const bool is_ours = path != nullptr && std::string_view(path).ends_with(wire::cuda_tool_file);
-  if (is_ours || connection.board->backend != wire::Backend::native) return;
+  if (is_ours || connection.board->backend != wire::Backend::native ||
+      find_cuda_driver() == nullptr)
+    return;
   record_note(path == nullptr
                   ? "Kernels are not recorded, because CUDA_INJECTION64_PATH was cleared."
                   : "Kernels are not recorded, because CUDA_INJECTION64_PATH names another tool, "
                     "such as nsys, and CUPTI serves one at a time.");
 }
-
-}  // namespace
 
 void identify_gpu_after(std::uint64_t step) {
   if ((step & (step - 1)) != 0) return;  // std::has_single_bit would need libgcc

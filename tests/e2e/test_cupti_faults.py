@@ -78,6 +78,25 @@ def test_without_cupti_ranges_are_kept_and_the_report_says_why(trainprof, env, r
     assert f"Kernels are not recorded, because {reason}" in notes(report)
 
 
+def test_another_tool_is_named_in_a_job_without_steps(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    report = record(trainprof, "timers:1:10", env={"CUDA_INJECTION64_PATH": "libm.so.6"})
+    assert "CUDA_INJECTION64_PATH names another tool" in notes(report)
+
+
+def test_phases_with_the_hosts_times_are_said_to_be(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    assert "could not be timed on the GPU" in notes(record(trainprof, "steps:10:1:10"))
+
+
+def test_the_gpus_name_gives_the_peak_for_mfu(trainprof):
+    use_stand_ins(trainprof, "cupti")
+    options, env = ["--flops-per-step", "1e12"], {"STAND_IN_GPU_NAME": "NVIDIA H200"}
+    report = record(trainprof, "timed-steps:20:2000:2000:0", "sync", options=options, env=env)
+    throughput = report["throughput"]
+    assert throughput["mfu"] == pytest.approx(throughput["flops_per_second"] / 989e12)
+
+
 def test_the_real_cupti_fails_harmlessly_without_a_driver(trainprof):
     use_stand_ins(trainprof)
     env = {"TRAINPROF_CUPTI": str(library("libcupti.so.13"))}

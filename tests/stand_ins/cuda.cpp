@@ -98,7 +98,8 @@ CUresult cuProfilerStart() { return call(CUPTI_DRIVER_TRACE_CBID_cuProfilerStart
 CUresult cuProfilerStop() { return call(CUPTI_DRIVER_TRACE_CBID_cuProfilerStop); }
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
-  std::snprintf(name, size, "NVIDIA Stand-in");
+  const char* const chosen = std::getenv("STAND_IN_GPU_NAME");
+  std::snprintf(name, size, "%s", chosen == nullptr ? "NVIDIA Stand-in" : chosen);
   return CUDA_SUCCESS;
 }
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice) {
