@@ -34,7 +34,8 @@ struct GpuEvents final : model::EventSink {
   std::vector<model::Reading> readings;
 };
 
-const model::Process process{.facts = {{"gpu.name", "A GPU"}, {"", ""}}, .unflushed = {2, 5}};
+const model::Process process{
+    .is_final = true, .facts = {{"gpu.name", "A GPU"}, {"", ""}}, .unflushed = {2, 5}};
 
 std::string random_payload(std::mt19937_64& random, GpuEvents& added) {
   PayloadBuilder builder;
