@@ -70,6 +70,7 @@ void StepSummary::count_oldest() {
     const std::uint64_t index = step.number - sampling_.first_step;
     if (index % sampling_.stride == 0 && index / sampling_.stride < rows_.size()) {
       rows_[index / sampling_.stride] = times;
+      if (is_on_gpu) gpu_rows_.push_back(index / sampling_.stride);
     }
     tokens_ += static_cast<double>(step.tokens);
     token_seconds_ += seconds;
@@ -77,8 +78,21 @@ void StepSummary::count_oldest() {
   captured_.add(step);
 }
 
+// Ranks are compared row by row, and a step's time on the host can be a fraction of that on the
+// GPU.
+void StepSummary::keep_rows_of_one_clock() {
+  if (gpu_rows_.empty()) return;
+  if (timed_on_gpu_ >= steps_.count() / 2) {
+    std::fill(rows_.begin() + static_cast<std::ptrdiff_t>(gpu_rows_.back()) + 1, rows_.end(),
+              StepTimes{});
+  } else {
+    for (const std::size_t row : gpu_rows_) rows_[row] = {};
+  }
+}
+
 void StepSummary::finish(RankResult& result, RankSteps& steps) {
   while (!waiting_.empty()) count_oldest();
+  keep_rows_of_one_clock();
   result.steps_timed_on_gpu = timed_on_gpu_;
   result.steps = steps_.stats(result.total_time);
   for (std::size_t phase = 0; phase < phases_.size(); ++phase) {

@@ -33,6 +33,7 @@ class StepSummary {
 
   void add_device_part(const model::StepPart& part);
   void count_oldest();
+  void keep_rows_of_one_clock();
 
   model::StepSource source_;
   StepSampling sampling_;
@@ -46,6 +47,7 @@ class StepSummary {
   double tokens_ = 0;
   double token_seconds_ = 0;
   std::vector<StepTimes> rows_;
+  std::vector<std::size_t> gpu_rows_;
 };
 
 }  // namespace trainprof::analysis

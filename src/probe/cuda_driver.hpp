@@ -25,6 +25,9 @@ struct CudaDriver {
   int (*exchange_capture_mode)(int* mode);
 };
 
+// How long an exiting process waits for the GPU to pass its last events.
+inline constexpr std::int64_t exit_patience_ns = 2'000'000'000;
+
 // Null until the job has loaded a driver for CUDA 12 or later. Slow while it is null.
 const CudaDriver* find_cuda_driver();
 

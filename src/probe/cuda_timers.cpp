@@ -15,8 +15,6 @@ namespace {
 
 using Outcome = CudaScope::Outcome;
 
-constexpr std::int64_t exit_patience_ns = 2'000'000'000;
-
 struct Timer {
   CudaEvent begin;
   CudaEvent end;

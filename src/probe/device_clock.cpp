@@ -1,5 +1,7 @@
 #include "probe/device_clock.hpp"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <utility>
 
@@ -123,6 +125,11 @@ Mark* mark_made_at(std::int64_t host_ns) {
   return last.host_ns == host_ns && !last.ends_step ? &last : nullptr;
 }
 
+void read_at_exit() {
+  const std::int64_t deadline_ns = now_ns() + exit_patience_ns;
+  while (!read_device_clock() && now_ns() < deadline_ns) usleep(1000);
+}
+
 }  // namespace
 
 void use_stream(void* handle) {
@@ -130,7 +137,7 @@ void use_stream(void* handle) {
   if (driver.load() != nullptr) return;
   const CudaDriver* const found = find_cuda_driver();
   // Registered after the CUDA runtime's own handler, it runs before that.
-  if (found != nullptr && driver.exchange(found) == nullptr) std::atexit(read_device_clock);
+  if (found != nullptr && driver.exchange(found) == nullptr) std::atexit(read_at_exit);
 }
 
 void mark_phase_on_device(Phase phase, bool helps, std::int64_t now_ns) {
@@ -167,11 +174,16 @@ void mark_step_on_device(const wire::Step& step, Phase phase) {
   });
 }
 
-void read_device_clock() {
+bool read_device_clock() {
   const CudaDriver* const cuda = driver.load();
-  if (cuda == nullptr || connection.link.load() != Link::connected) return;
+  if (cuda == nullptr || connection.link.load() != Link::connected) return true;
   const KeepErrno keep;
-  lock.with([&] { read_marks(CudaScope(*cuda)); });
+  bool has_read_all = true;
+  lock.with([&] {
+    read_marks(CudaScope(*cuda));
+    has_read_all = marks.read == marks.written;
+  });
+  return has_read_all;
 }
 
 void forget_device_clock() {

@@ -16,8 +16,8 @@ void use_stream(void* stream);
 void mark_phase_on_device(Phase phase, bool helps, std::int64_t now_ns);
 void mark_step_on_device(const wire::Step& step, Phase phase);
 
-// Reads what the GPU has finished by now.
-void read_device_clock();
+// Reads what the GPU has finished by now, and returns whether that is all.
+bool read_device_clock();
 
 void forget_device_clock();
 

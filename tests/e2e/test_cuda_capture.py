@@ -152,7 +152,7 @@ def test_yielding_cupti_keeps_earlier_kernels_and_later_ranges(trainprof):
 
 
 def test_phases_are_timed_on_the_stream(trainprof):
-    script = ["timed-steps:30:2000:4000:1000", "sync"]
+    script = ["timed-steps:30:2000:4000:1000"]  # and it exits with most of that still queued
     rank = record(trainprof, "--capture-range", "manual", "--", *script)["ranks"][0]
     assert (rank["steps"]["count"], rank["steps_timed_on_gpu"], rank["gpu"]) == (30, 29, None)
     medians = [rank["phases"][name]["median"] for name in ("forward", "backward", "comm_wait")]

@@ -97,6 +97,7 @@ CUresult cuDriverGetVersion(int* version) {
 CUresult cuProfilerStart() { return call(CUPTI_DRIVER_TRACE_CBID_cuProfilerStart); }
 CUresult cuProfilerStop() { return call(CUPTI_DRIVER_TRACE_CBID_cuProfilerStop); }
 
+CUresult cuDeviceGetCount(int* count) { return answer(count, 1); }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   const char* const chosen = std::getenv("STAND_IN_GPU_NAME");
   std::snprintf(name, size, "%s", chosen == nullptr ? "NVIDIA Stand-in" : chosen);

@@ -58,6 +58,26 @@ TEST_CASE("a step takes the GPU's times only if all its parts have them") {
   CHECK(result.phases[model::forward]->total == 13);
 }
 
+TEST_CASE("the table of steps does not mix a rank's few times from one clock with the rest") {
+  const auto recorded_rows = [](std::uint64_t last_on_gpu) {
+    CapturedStepFinder captured({});
+    StepSummary summary(StepSource::api, StepSampling(10), captured);
+    for (std::uint64_t number = 1; number <= 10; ++number)
+      summary.add({StepSource::api, true, number});
+    for (std::uint64_t number = 2; number <= last_on_gpu; ++number)
+      summary.add({.source = StepSource::api, .number = number, .is_on_device = true});
+    RankResult result;
+    RankSteps steps;
+    summary.finish(result, steps);
+    std::string rows;
+    for (const StepTimes& row : steps.rows) rows += row.is_recorded() ? 'x' : '-';
+    return rows;
+  };
+  CHECK(recorded_rows(0) == "xxxxxxxxx");
+  CHECK(recorded_rows(3) == "--xxxxxxx");
+  CHECK(recorded_rows(8) == "xxxxxxx--");
+}
+
 TEST_CASE("the step table stays small however long the job") {
   for (const std::uint64_t steps :
        {0ULL, 1ULL, 2ULL, 19'999ULL, 20'001ULL, 40'001ULL, 10'000'000'000ULL}) {
