@@ -1,5 +1,6 @@
 #include "telemetry/samples.hpp"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <ostream>
 
@@ -46,10 +47,18 @@ struct StateSink final : model::EventSink {
   json temperatures = json::array();
 };
 
+// That of the process's TelemetryTracker, if it has one.
+std::int64_t start_ns_of(const model::Process& process) {
+  std::int64_t start_ns = process.start_ns;
+  if (const auto told = process.facts.find("tracker.start_ns"); told != process.facts.end())
+    std::from_chars(told->second.data(), told->second.data() + told->second.size(), start_ns);
+  return start_ns;
+}
+
 json state_of(const model::RecordedJob& run, const model::Process& process) {
   StateSink sink;
   run.replay(process, sink);
-  json state{{"start_time", base::to_seconds(process.start_ns)}, {"hostname", process.host}};
+  json state{{"start_time", base::to_seconds(start_ns_of(process))}, {"hostname", process.host}};
   state["measurements"] = std::move(sink.timers);
   state["cuda_measurements"] = std::move(sink.cuda_timers);
   state["gpu_memory"] = std::move(sink.memory);

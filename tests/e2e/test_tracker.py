@@ -361,8 +361,8 @@ def test_under_a_run_one_rank_alone_gets_all_that_the_others_have_measured(train
         meet("measured")
         if rank == 1:
             show([
-                tracker.get_summaries_from_all_ranks(),
-                tracker.get_state_dicts_from_all_ranks(),
+                tracker.get_summaries_from_all_ranks(timeout=0),
+                tracker.get_state_dicts_from_all_ranks(timeout=0),
                 [json.load(open(f"state.{each}")) for each in range(3)],
             ])
         meet("asked")
@@ -370,7 +370,7 @@ def test_under_a_run_one_rank_alone_gets_all_that_the_others_have_measured(train
         options=["--nproc-per-node", "3"],
     )
     for state, own in zip(states, own_states, strict=True):
-        assert state == {**own, "start_time": state["start_time"]}
+        assert state == {**own, "start_time": pytest.approx(own["start_time"], abs=1e-6, rel=0)}
     assert [each["timers"]["work"]["count"] for each in summaries] == [2, 3, 4]
     assert set(summaries[0]) == set(summaries[1])
     for kind, name in ("timers", "work"), ("cuda_timers", "kernel"):
@@ -378,8 +378,70 @@ def test_under_a_run_one_rank_alone_gets_all_that_the_others_have_measured(train
     assert trainprof.summary()["notes"] == []
 
 
+def test_ranks_that_all_call_get_each_others_trackers_even_after_a_lone_call(trainprof):
+    rounds, own_states = shown_in_run(
+        trainprof,
+        MEETING,
+        """
+        import glob
+        tracker.load_state_dict({"measurements": {"restored": [rank], "unused": []}})
+        with trainprof.timer("connect"):
+            pass
+        meet("connected")
+        if rank == 0:
+            tracker.get_summaries_from_all_ranks(timeout=0)
+        meet("asked alone")
+        rounds = []
+        for number in 2, 3, 4:
+            while rank == 2 and not glob.glob(f"run/recording/.exchange/*/{number}.0"):
+                time.sleep(0.005)  # until rank 0 is waiting
+            with tracker.timer("work"), trainprof.timer("not the tracker's"):
+                pass
+            rounds.append(tracker.get_summaries_from_all_ranks(timeout=300))
+            assert rounds[-1][2]["timers"]["unused"]["mean"] == 0
+        json.dump([rounds, tracker.state_dict()], open(f"own.{rank}", "w"))
+        states = tracker.get_state_dicts_from_all_ranks(timeout=300)
+        meet("written")
+        assert [[rounds, state] for state in states] == [
+            json.load(open(f"own.{each}")) for each in range(3)
+        ]
+        if rank == 0:
+            show([rounds, states])
+        """,
+        options=["--nproc-per-node", "3"],
+    )
+    counts = [[each["timers"]["work"]["count"] for each in ranks] for ranks in rounds]
+    assert counts == [[1] * 3, [2] * 3, [3] * 3]
+    assert [each["measurements"]["restored"] for each in own_states] == [[0], [1], [2]]
+    assert trainprof.summary()["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("first_timeout", "end"), [(0.01, "meet('asked')"), (1e9, "")], ids=["running", "ended"]
+)
+def test_rank_that_does_not_call_is_given_up_with_a_warning(trainprof, first_timeout, end):
+    counts = shown_in_run(
+        trainprof,
+        MEETING,
+        f"""
+        with tracker.timer("work"):
+            pass
+        meet("measured")
+        if rank == 0:
+            ask = tracker.get_summaries_from_all_ranks
+            calls = ask(timeout={first_timeout}), ask(timeout=1e9)
+            show([ranks[1]["timers"]["work"]["count"] for ranks in calls])
+        {end}
+        """,
+        options=["--nproc-per-node", "2"],
+    )
+    assert counts == [1, 1]
+    (note,) = trainprof.summary()["notes"]
+    assert "1 of 2 ranks are the values that the run has so far" in note
+
+
 def test_rank_that_the_run_lacks_is_an_empty_entry_and_a_note(trainprof):
-    code = "if os.environ['RANK'] == '1': show(tracker.get_state_dicts_from_all_ranks())"
+    code = "if os.environ['RANK'] == '1': show(tracker.get_state_dicts_from_all_ranks(timeout=0))"
     absent, own = shown_in_run(trainprof, code, options=["--nproc-per-node", "2"])
     assert (absent["hostname"], absent["measurements"], set(absent)) == (None, {}, set(own))
     assert own["hostname"]

@@ -21,7 +21,8 @@ def _distributed() -> Any:
     return module if module and module.is_available() and module.is_initialized() else None
 
 
-def _identity() -> tuple[int, int]:
+def identity() -> tuple[int, int]:
+    """The rank and the world size. The run's answer comes a moment after a rank's first call."""
     distributed = _distributed()
     if distributed is not None:
         return distributed.get_rank(), distributed.get_world_size()
@@ -67,7 +68,7 @@ def layout(model: Any = None) -> RankLayout:
     They come from the model's process groups, else the run's layout options, Megatron's global
     state or a DeviceMesh. With none of those, all ranks are data parallel.
     """
-    rank, world_size = _identity()
+    rank, world_size = identity()
     topology = os.environ.get("TRAINPROF_TOPOLOGY")
     if topology:
         own = _megatron.model_layout(model) if _distributed() else None

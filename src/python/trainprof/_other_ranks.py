@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import json
-import os
-import subprocess
+import contextlib
+import functools
 import sys
+import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
-from trainprof import _process
+from trainprof import _exchange, _process
+from trainprof._layout import identity
 from trainprof._probe import native
+from trainprof._program import report
 
 Entry = dict[str, Any]
-ByRank = list[Optional[Entry]]  # None for a rank that the run does not have
-
-_READING_LIMIT_SECONDS = 300
 
 
 def gathered(own: Entry) -> list[Entry]:
@@ -29,66 +27,67 @@ def gathered(own: Entry) -> list[Entry]:
     return entries
 
 
-def _report(option: str) -> Any:
-    program = Path(os.environ["TRAINPROF_PROBE"]).parents[2] / "bin" / "trainprof"
-    folder = json.loads(os.environ["TRAINPROF_TORCH"])["folder"]
-    done = subprocess.run(
-        [str(program), "report", folder, option],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_READING_LIMIT_SECONDS,
-        check=False,
-    )
-    if not done.stdout:
-        raise ValueError(done.stderr.decode(errors="replace").strip())
-    return json.loads(done.stdout)
+@functools.lru_cache(maxsize=1)
+def _let_run_identify() -> None:
+    """This may be the rank's first call, and only the run reads every launcher's variables."""
+    deadline = time.monotonic() + 1
+    while native.identity()[0] < 0 and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
-def _without(named: dict[str, Entry], *keys: str) -> dict[str, Entry]:
-    return {
-        name: {key: value for key, value in stats.items() if key not in keys}
-        for name, stats in named.items()
-    }
+def _ended() -> list[int]:
+    with contextlib.suppress(ValueError):
+        ranks = report("--json")["ranks"]
+        return [each["rank"] for each in ranks if each["state"] in ("exited", "failed", "killed")]
+    return []
 
 
-def summaries() -> ByRank:
-    return [
-        None
-        if rank["state"] == "missing"
-        else {
-            "hostname": rank["hostname"],
-            "total_time": rank["total_time"],
-            "timers": _without(rank["timers"], "p95"),
-            "cuda_timers": _without(rank["cuda_timers"], "p95", "percentage"),
-            "gpu_memory": rank["gpu_memory"],
-            "gpu_temperature": rank["gpu_temperature"],
-        }
-        for rank in _report("--json")["ranks"]
-    ]
-
-
-def states() -> ByRank:
-    return list(_report("--samples"))
-
-
-def from_run(read: Callable[[], ByRank], own: Entry) -> list[Entry]:
-    """Never waits for another rank, and never raises. What is unknown has `own`'s keys, empty."""
-    native.identity()  # connects, if this rank has recorded nothing yet
+def _brought(kind: str, own: Entry, rank: int, world_size: int, timeout: float) -> dict[int, Entry]:
     try:
-        entries = read()
-    except (OSError, LookupError, ValueError, subprocess.SubprocessError) as error:
+        brought = _exchange.swap({kind: own}, rank, world_size, timeout, _ended)
+    except (OSError, LookupError, TypeError, ValueError) as error:
+        _process.tell(f"The ranks cannot hand each other their telemetry: {error!a}.")
+        return {}
+    return {other: entry[kind] for other, entry in brought.items() if kind in entry}
+
+
+def _recorded_states() -> dict[int, Entry]:
+    try:
+        return {rank: state for rank, state in enumerate(report("--samples")) if state}
+    except ValueError as error:
         _process.tell(f"The other ranks' telemetry cannot be read from the run: {error!a}.")
-        entries = []
-    rank, world_size = native.identity()
-    rank = max(rank, 0)
-    entries += [None] * (max(rank + 1, world_size) - len(entries))
+        return {}
+
+
+def from_run(
+    kind: str, own: Entry, from_state: Callable[[Entry], Entry], timeout: float
+) -> list[Entry]:
+    """The entries of ranks that make the same `kind` of call; of the rest, what the run has.
+
+    It never raises. What is unknown has `own`'s keys, empty.
+    """
+    _let_run_identify()
+    rank, world_size = identity()
+    entries = _brought(kind, own, rank, world_size, timeout) if world_size > 1 else {}
     entries[rank] = own
-    if absent := entries.count(None):
+    if len(entries) == world_size:
+        return [entries[each] for each in range(world_size)]
+
+    states = {each: state for each, state in _recorded_states().items() if each not in entries}
+    entries.update((each, from_state(state)) for each, state in states.items())
+    count = max(world_size, max(entries) + 1)
+    if states and timeout > 0:
         _process.tell(
-            f"The tracker's entries for {absent} of {len(entries)} ranks are empty, as the run "
-            "has nothing of them. With collective=True, the ranks themselves are asked."
+            f"The tracker's entries for {len(states)} of {count} ranks are the values that the run "
+            "has so far, as they did not make the same call in time. Give a longer "
+            "timeout, or timeout=0 if a rank asks alone."
         )
-    return [entry or _emptied(own) for entry in entries]
+    if len(entries) < count:
+        _process.tell(
+            f"The tracker's entries for {count - len(entries)} of {count} ranks are empty, as the "
+            "run has nothing of them. With collective=True, the ranks themselves are asked."
+        )
+    return [entries.get(each) or _emptied(own) for each in range(count)]
 
 
 def _emptied(entry: Entry) -> Entry:

@@ -37,6 +37,30 @@ def timer_stats(values: Sequence[float], total_time: float | None = None) -> Sta
     return stats
 
 
+def of_state(state: Mapping[str, Any], now: float | None) -> dict[str, Any]:
+    """`now` is on the clock of the state's `start_time`, if that can be read."""
+    total_time = None if now is None or now < state["start_time"] else now - state["start_time"]
+    temperatures = state["gpu_temperature"]
+    return {
+        "hostname": state["hostname"],
+        "total_time": total_time,
+        "timers": {
+            name: timer_stats(values, total_time) for name, values in state["measurements"].items()
+        },
+        "cuda_timers": {
+            name: timer_stats(values) for name, values in state["cuda_measurements"].items()
+        },
+        "gpu_memory": state["gpu_memory"],
+        "gpu_temperature": basic_stats(temperatures) if temperatures else {},
+    }
+
+
+def restore_unused(summary: Mapping[str, Any]) -> None:
+    """Gives unused timers the default that JSON has taken from them."""
+    for timers in summary["timers"], summary["cuda_timers"]:
+        timers.update({name: basic_stats([]) for name in timers if not timers[name]["count"]})
+
+
 def across_ranks(trees: Mapping[int, Mapping[str, Any]], names: Iterable[str]) -> dict[str, Any]:
     """`names` are keys of the trees; as a dict, it may have those of the next level as values."""
     if isinstance(names, str):

@@ -5,11 +5,12 @@ It keeps its own values, so it needs no run. Under one, each value goes there to
 
 from __future__ import annotations
 
+import socket
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from trainprof import _cuda_timers, _dynamo, _gpu_readings, _other_ranks, _process, _summaries
+from trainprof import _cuda_timers, _dynamo, _gpu_readings, _other_ranks, _summaries
 from trainprof._cuda_timers import CudaTimer as CudaTimerContext
 from trainprof._dynamo import never_compiled
 from trainprof._gpu_readings import gpu_memory_logger
@@ -26,13 +27,23 @@ __all__ = [
     "gpu_memory_logger",
 ]
 
+_WAIT_SECONDS = 10.0
+_is_start_told = False
+
+
+def _tell_start(state: TelemetryState) -> None:
+    """So that the run counts this process's time from its first tracker's start, as that does."""
+    global _is_start_told
+    if not _is_start_told and native.is_recording():
+        _is_start_told = True
+        native.fact("tracker.start_ns", str(round(state.start_time * 1e9)))
+
 
 class TelemetryTracker:
     """Timers and GPU readings of one process. Any thread may use it."""
 
     def __init__(self) -> None:
         self._state = TelemetryState()
-        self._is_restored = False
 
     @property
     def state(self) -> TelemetryState:
@@ -53,6 +64,7 @@ class TelemetryTracker:
         try:
             measurements = self._state.measurements[name]
         except KeyError:
+            _dynamo.call_uncompiled(_tell_start, self._state)
             measurements = self._state.measurements.setdefault(name, [])
         return TimerContext(name, measurements)
 
@@ -63,6 +75,7 @@ class TelemetryTracker:
             raise refuse_name(name)
         if _dynamo.is_tracing():
             return _dynamo.null_context()  # type: ignore[no-any-return]
+        _dynamo.call_uncompiled(_tell_start, self._state)
         return CudaTimerContext(name, self._state.cuda_measurements.setdefault(name, []))
 
     def log_gpu_memory(
@@ -83,24 +96,7 @@ class TelemetryTracker:
 
     def get_summary(self) -> dict[str, Any]:
         """This tracker's statistics. Times are seconds."""
-        state = self.state_dict()
-        elapsed = time.perf_counter() - state["start_time"]
-        total_time = elapsed if elapsed >= 0 else None  # a state from another host's clock
-        temperatures = state["gpu_temperature"]
-        return {
-            "hostname": state["hostname"],
-            "total_time": total_time,
-            "timers": {
-                name: _summaries.timer_stats(values, total_time)
-                for name, values in state["measurements"].items()
-            },
-            "cuda_timers": {
-                name: _summaries.timer_stats(values)
-                for name, values in state["cuda_measurements"].items()
-            },
-            "gpu_memory": state["gpu_memory"],
-            "gpu_temperature": _summaries.basic_stats(temperatures) if temperatures else {},
-        }
+        return _summaries.of_state(self.state_dict(), time.perf_counter())
 
     def print_summary(self) -> None:
         """Writes the summary to standard output in one piece, as other ranks write there too."""
@@ -113,32 +109,35 @@ class TelemetryTracker:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Replaces this tracker's values. The run does not get them: it has only its own."""
         self.state.load(state_dict)
-        self._is_restored = True
 
-    def get_summaries_from_all_ranks(self, *, collective: bool = False) -> list[dict[str, Any]]:
+    def get_summaries_from_all_ranks(
+        self, *, collective: bool = False, timeout: float = _WAIT_SECONDS
+    ) -> list[dict[str, Any]]:
         """A summary for each rank, in order.
 
-        Under `trainprof run`, the others' are all that they have recorded so far, and any rank may
-        ask alone. Otherwise, or with `collective`, all ranks of a process group have to call this.
+        Under `trainprof run`, it waits up to `timeout` seconds for the others to call this too. Of
+        those that do not, it gives what they have recorded so far. Without a run, or with
+        `collective`, all ranks of a process group have to call this.
         """
-        return self._from_all_ranks(self.get_summary(), _other_ranks.summaries, collective)
-
-    def get_state_dicts_from_all_ranks(self, *, collective: bool = False) -> list[dict[str, Any]]:
-        """A `state_dict` for each rank, in order, found as the summaries are."""
-        return self._from_all_ranks(self.state_dict(), _other_ranks.states, collective)
-
-    def _from_all_ranks(
-        self, own: dict[str, Any], read: Callable[[], _other_ranks.ByRank], collective: bool
-    ) -> list[dict[str, Any]]:
         if collective or not native.is_recording():
-            return _other_ranks.gathered(own)
-        entries = _other_ranks.from_run(read, own)
-        if self._is_restored and len(entries) > 1:
-            _process.tell(
-                "The tracker's entries for other ranks lack what load_state_dict restored there. "
-                "With collective=True, they have it."
-            )
-        return entries
+            return _other_ranks.gathered(self.get_summary())
+
+        def from_state(state: dict[str, Any]) -> dict[str, Any]:
+            is_near = state["hostname"] == socket.gethostname()
+            return _summaries.of_state(state, time.perf_counter() if is_near else None)
+
+        summaries = _other_ranks.from_run("summary", self.get_summary(), from_state, timeout)
+        for summary in summaries:
+            _summaries.restore_unused(summary)
+        return summaries
+
+    def get_state_dicts_from_all_ranks(
+        self, *, collective: bool = False, timeout: float = _WAIT_SECONDS
+    ) -> list[dict[str, Any]]:
+        """A `state_dict` for each rank, in order, found as the summaries are."""
+        if collective or not native.is_recording():
+            return _other_ranks.gathered(self.state_dict())
+        return _other_ranks.from_run("state", self.state_dict(), dict, timeout)
 
     def compute_cross_rank_summaries(
         self, rank_summaries: Sequence[Mapping[str, Any]], *, measurement_names: Iterable[str]
