@@ -5,6 +5,7 @@ add_executable(unit_tests ${unit_sources})
 target_include_directories(unit_tests PRIVATE unit)
 trainprof_include_root(unit_tests PRIVATE probe)
 target_link_libraries(unit_tests PRIVATE trainprof_cli doctest::doctest)
+target_compile_options(unit_tests PRIVATE -O0)  # optimising them takes far longer than it saves
 add_test(NAME unit COMMAND unit_tests)
 
 add_executable(scripted_rank workloads/scripted_rank.cpp)

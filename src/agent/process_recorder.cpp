@@ -39,6 +39,11 @@ std::vector<std::string> command_line_of(pid_t pid) {
   return words;
 }
 
+std::pair<model::StreamId, model::StreamId> unflushed_in(const wire::Header& header) {
+  const std::uint32_t both = header.unflushed.load();
+  return {both >> 16, both & 0xFFFF};
+}
+
 RegionReader open_region(Arrival& arrival) {
   if (!arrival.is_our_version)
     throw base::Error("it loaded the probe of another trainprof version");
@@ -81,8 +86,8 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
 
 std::uint64_t ProcessRecorder::drain() {
   // Read first: a capture is off the list only once its last record is in a ring.
-  const std::uint32_t unflushed = reader_.header().unflushed.load();
-  last_gpu_capture_ = std::max(last_gpu_capture_, unflushed & 0xFFFF);
+  const auto unflushed = unflushed_in(reader_.header());
+  last_gpu_capture_ = std::max(last_gpu_capture_, unflushed.second);
   read_header();
   DrainTarget target{.process = process_,
                      .telemetry = telemetry_,
@@ -100,7 +105,7 @@ std::uint64_t ProcessRecorder::drain() {
   const std::uint64_t words = drainer_.drain(reader_, target);
   if (words > 0) director_.note_facts(process_.identity, process_.facts);
   if (told_revision_ != director_.choice_revision()) tell_selections();
-  process_.unflushed = {unflushed >> 16, unflushed & 0xFFFF};
+  process_.unflushed = unflushed;
   return words;
 }
 
@@ -172,7 +177,7 @@ RankProgress ProcessRecorder::progress() const {
           .triggers_ended = header.triggers_ended,
           .is_in_trigger = header.is_in_trigger != 0,
           .torch_capture = header.torch_capture,
-          .unflushed = process_.unflushed};
+          .unflushed = unflushed_in(header)};
 }
 
 void ProcessRecorder::add_names(std::set<std::string>& names, std::size_t limit) const {
