@@ -71,19 +71,32 @@ void GpuSteps::finish(GpuDetail& detail, GpuTimes& whole) const {
   }
 }
 
+const GpuTimes* GpuSteps::correct(model::StepPart& step) {
+  const GpuStep* found = at(step.begin_ns);
+  if (found == nullptr || found->number != step.number || found->times.events == 0) return nullptr;
+  set_wait(step, found->times);
+  return &found->times;
+}
+
+std::vector<model::StepPart> GpuSteps::corrected_steps() {
+  std::vector<model::StepPart> steps;
+  for_each_step(records_, [&](model::StepPart step) {
+    if (correct(step) != nullptr) steps.push_back(step);
+  });
+  std::ranges::sort(steps, {}, &model::StepPart::begin_ns);
+  return steps;
+}
+
 RankResult GpuSteps::summarise_again(StepSampling sampling, std::optional<double> total_time,
                                      bool is_idle_waiting, RankSteps& rows) {
   CapturedStepFinder no_captures({});
   StepSummary summary(records_.steps.read()->part.source, sampling, no_captures);
   for_each_step(records_, [&](model::StepPart step) {
-    const GpuStep* found = at(step.begin_ns);
-    if (found != nullptr && found->number == step.number && found->times.events > 0) {
-      set_wait(step, found->times);
-      // The summary cuts a wait that is too long for the step.
-      if (is_idle_waiting)
-        step.phase_ns[model::comm_wait] +=
-            std::max<std::int64_t>(0, found->times.idle_ns - step.phase_ns[model::data]);
-    }
+    const GpuTimes* times = correct(step);
+    // The summary cuts a wait that is too long for the step.
+    if (times != nullptr && is_idle_waiting)
+      step.phase_ns[model::comm_wait] +=
+          std::max<std::int64_t>(0, times->idle_ns - step.phase_ns[model::data]);
     step.has_phases = true;
     summary.add(step);
   });

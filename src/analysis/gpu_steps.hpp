@@ -27,6 +27,9 @@ class GpuSteps {
   // There must be a step with GPU events.
   void correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows);
 
+  // The steps that this changes, by their beginnings.
+  std::vector<model::StepPart> corrected_steps();
+
  private:
   struct Entry {
     std::int64_t begin_ns;
@@ -34,6 +37,8 @@ class GpuSteps {
     GpuStep step;
   };
 
+  // Sets the step's wait if it has GPU events, and gives their times; or else null.
+  const GpuTimes* correct(model::StepPart& step);
   RankResult summarise_again(StepSampling sampling, std::optional<double> total_time,
                              bool is_idle_waiting, RankSteps& rows);
 

@@ -135,16 +135,8 @@ void note_limits(const GpuRecords& records, const GpuSteps& steps,
   }
 }
 
-}  // namespace
-
-void summarise_gpu(GpuRecords& records, const model::Process& process, StepSampling sampling,
-                   RankSummary& summary) {
-  GpuSteps steps(records);
-  note_limits(records, steps, summary.notes);
-  if (records.events.size() == 0 && records.calls.size() == 0) return;
-  GpuResult& result = summary.result.gpu;
-  result.detail = std::make_shared<GpuDetail>(GpuDetail{.world_size = process.identity.world_size});
-
+// Fills in `result`, which has its detail, and the accounts of `steps`.
+void measure(GpuRecords& records, GpuSteps& steps, GpuResult& result) {
   SortedSpool<TimedWork> timeline(records.run_bytes);
   SortedSpool<LaunchedWork> launched(records.run_bytes);
   join_launches(records, steps, result, timeline, launched);
@@ -156,11 +148,37 @@ void summarise_gpu(GpuRecords& records, const model::Process& process, StepSampl
   GpuTimes& times = result.times.emplace(sweep_captures(timeline, steps));
   result.detail->events_outside_steps = times.events;
   steps.finish(*result.detail, times);
+}
 
-  // Without communication kernels, ranks meet on the host if at all, and its waits are the real
-  // ones.
-  if (summary.result.steps_timed_on_gpu == 0 && result.detail->step_count > 0 && times.comm_ns > 0)
+// Without communication kernels, ranks meet on the host if at all, and its waits are the real ones.
+bool waits_on_gpu(const GpuResult& result) {
+  return result.times && result.times->comm_ns > 0 && result.detail->step_count > 0;
+}
+
+}  // namespace
+
+void summarise_gpu(GpuRecords& records, const model::Process& process, StepSampling sampling,
+                   RankSummary& summary) {
+  GpuSteps steps(records);
+  note_limits(records, steps, summary.notes);
+  if (records.events.size() == 0 && records.calls.size() == 0) return;
+  GpuResult& result = summary.result.gpu;
+  result.detail = std::make_shared<GpuDetail>(GpuDetail{.world_size = process.identity.world_size});
+  measure(records, steps, result);
+  if (summary.result.steps_timed_on_gpu == 0 && waits_on_gpu(result))
     steps.correct_phases(sampling, summary.result, summary.steps);
+}
+
+std::vector<model::StepPart> steps_with_gpu_waits(const model::RecordedJob& run,
+                                                  const model::Process& process) {
+  GpuRecords records(process.step_source);
+  run.replay(process, records);
+  if (records.finish_pass()) run.replay(process, records);
+  records.ranges.clear();  // they have no part in a step's wait
+  GpuSteps steps(records);
+  GpuResult result{.detail = std::make_shared<GpuDetail>()};
+  measure(records, steps, result);
+  return waits_on_gpu(result) ? steps.corrected_steps() : std::vector<model::StepPart>();
 }
 
 }  // namespace trainprof::analysis

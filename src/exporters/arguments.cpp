@@ -8,14 +8,15 @@
 namespace trainprof::exporters {
 namespace {
 
-void add_step(std::vector<Argument>& arguments, const model::StepPart& step) {
+void add_step(std::vector<Argument>& arguments, const model::StepPart& step, bool has_gpu_wait) {
   arguments.push_back({"step", step.number});
   if (step.tokens > 0) arguments.push_back({"tokens", step.tokens});
-  if (!step.has_phases) return;
-  const auto times = phase_times_ns(step);
+  const PhaseTimes times = phase_times_ns(step, has_gpu_wait);
   for (std::size_t phase = 0; phase < times.size(); ++phase) {
-    arguments.push_back({fmt::format("{}_ns", model::phase_names[phase]),
-                         static_cast<std::uint64_t>(times[phase])});
+    if (const auto ns = times[phase]) {
+      arguments.push_back(
+          {fmt::format("{}_ns", model::phase_names[phase]), static_cast<std::uint64_t>(*ns)});
+    }
   }
 }
 
@@ -41,18 +42,21 @@ void add_collective(std::vector<Argument>& arguments, const Collective& collecti
 
 }  // namespace
 
-std::array<std::int64_t, model::phase_names.size()> phase_times_ns(const model::StepPart& step) {
-  std::array<std::int64_t, model::phase_names.size()> times{};
-  std::ranges::copy(step.phase_ns, times.begin());
+PhaseTimes phase_times_ns(const model::StepPart& step, bool has_gpu_wait) {
+  PhaseTimes times;
+  if (!step.has_phases && !has_gpu_wait) return times;
+  if (step.has_phases) std::ranges::copy(step.phase_ns, times.begin());
+  times[model::comm_wait] = step.phase_ns[model::comm_wait];
   times[model::other] =
-      step.end_ns - step.begin_ns - std::accumulate(times.begin(), times.end(), std::int64_t{0});
+      step.end_ns - step.begin_ns -
+      std::accumulate(step.phase_ns.begin(), step.phase_ns.end(), std::int64_t{0});
   return times;
 }
 
 std::vector<Argument> arguments_of(const Event& event, const Details& details, const Names& names) {
   std::vector<Argument> arguments;
   if (details.step) {
-    add_step(arguments, *details.step);
+    add_step(arguments, *details.step, details.has_gpu_wait);
     return arguments;
   }
   if (const std::string& domain = names[event.name].domain; !domain.empty())

@@ -14,7 +14,8 @@ struct Argument {
 
 std::vector<Argument> arguments_of(const Event& event, const Details& details, const Names& names);
 
-// Each phase's time in a step that has phases; together they make up the step.
-std::array<std::int64_t, model::phase_names.size()> phase_times_ns(const model::StepPart& step);
+// Those of a step's phases that are known; together they make up the step.
+using PhaseTimes = std::array<std::optional<std::int64_t>, model::phase_names.size()>;
+PhaseTimes phase_times_ns(const model::StepPart& step, bool has_gpu_wait);
 
 }  // namespace trainprof::exporters

@@ -80,6 +80,7 @@ struct Collective {
 struct Details {
   std::optional<model::StepPart> step;
   std::vector<Collective> collectives;  // a kernel may serve a group of calls
+  bool has_gpu_wait = false;            // the step's wait is known, even if it has no phases
 };
 
 struct Rank {

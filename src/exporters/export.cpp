@@ -1,5 +1,6 @@
 #include "exporters/export.hpp"
 
+#include "analysis/gpu_summary.hpp"
 #include "base/error.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
@@ -83,6 +84,8 @@ Written export_job(const model::RecordedJob& run, const Request& request) {
   Narrower narrower(request, *writer, written);
   for (const Rank& rank : ranks) {
     RankEvents events(*rank.process, numbering);
+    if (survey.with_untimed_gpu_work.contains(rank.process))
+      events.use_gpu_waits(analysis::steps_with_gpu_waits(run, *rank.process));
     run.replay(*rank.process, events);
     writer->begin_rank(rank, events.names());
     events.drain([&](const Event& event, const Details& details) { narrower.add(event, details); });

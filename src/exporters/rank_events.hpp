@@ -41,6 +41,9 @@ class RankEvents final : public model::EventSink {
   void on_collective(const model::Collective& collective) override;
   void on_reading(const model::Reading& reading) override;
 
+  // These steps' phases replace the host's. They are sorted by their beginnings.
+  void use_gpu_waits(std::vector<model::StepPart> steps) { gpu_waits_ = std::move(steps); }
+
   // After the replay, once. In rank_joins.cpp.
   void drain(const Visit& visit);
 
@@ -78,6 +81,7 @@ class RankEvents final : public model::EventSink {
   void add(const Event& event);
   void add_sample(Kind kind, NameIndex name, std::int64_t time_ns, double value);
   void close_step(std::optional<model::StepPart>& open);
+  Details step_details(std::uint32_t place);
   std::uint64_t step_at(std::int64_t time_ns) const;
   bool is_communication(const Event& event);
 
@@ -90,6 +94,7 @@ class RankEvents final : public model::EventSink {
   std::optional<model::StepPart> open_step_;
   std::optional<model::StepPart> open_gpu_step_;
   std::vector<StepEdges> edges_;
+  std::vector<model::StepPart> gpu_waits_;
   SpillList<model::StepPart> steps_;
   SpillList<Linked> collectives_;
   analysis::SortedSpool<ByCorrelation> by_correlation_;

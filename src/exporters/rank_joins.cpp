@@ -125,6 +125,15 @@ std::uint64_t RankEvents::step_at(std::int64_t time_ns) const {
   return std::prev(after)->number;
 }
 
+Details RankEvents::step_details(std::uint32_t place) {
+  model::StepPart step = steps_[place];
+  const auto found =
+      std::ranges::lower_bound(gpu_waits_, step.begin_ns, {}, &model::StepPart::begin_ns);
+  const bool has_gpu_wait = found != gpu_waits_.end() && found->number == step.number;
+  if (has_gpu_wait) step.phase_ns = found->phase_ns;
+  return {.step = step, .has_gpu_wait = has_gpu_wait};
+}
+
 void RankEvents::drain(const Visit& visit) {
   close_step(open_step_);
   close_step(open_gpu_step_);
@@ -140,7 +149,7 @@ void RankEvents::drain(const Visit& visit) {
     Event event = *next;
     Details details;
     if (is_step(event.kind)) {
-      details.step = steps_[event.detail];
+      details = step_details(event.detail);
     } else {
       // A gauge that is read as a step ends belongs to that step.
       if (event.launch == 0) event.step = step_at(event.begin_ns - (event.kind == Kind::gauge));

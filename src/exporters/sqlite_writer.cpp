@@ -80,7 +80,7 @@ class SqliteWriter final : public Writer {
     const std::optional step = unless(event.step, no_step);
     const std::optional capture = unless(event.capture, model::telemetry_stream);
     if (details.step) {
-      write_step(event, *details.step);
+      write_step(event, *details.step, details.has_gpu_wait);
     } else if (is_sample(event.kind)) {
       const Name& name = (*names_)[event.name];
       add_counter_(rank_, step, name_of(event.kind), name.text, unless(name.unit, ""),
@@ -114,15 +114,12 @@ class SqliteWriter final : public Writer {
     return id;
   }
 
-  void write_step(const Event& event, const model::StepPart& step) {
-    const auto times = phase_times_ns(step);
-    const auto phase = [&](model::Phase which) {
-      return step.has_phases ? std::optional(times[which]) : std::nullopt;
-    };
+  void write_step(const Event& event, const model::StepPart& step, bool has_gpu_wait) {
+    const PhaseTimes times = phase_times_ns(step, has_gpu_wait);
     add_step_(rank_, step.number, step.is_on_device, event.begin_ns, event.end_ns,
-              unless(step.tokens, 0), phase(model::data), phase(model::forward),
-              phase(model::backward), phase(model::optimizer), phase(model::comm_wait),
-              phase(model::other));
+              unless(step.tokens, 0), times[model::data], times[model::forward],
+              times[model::backward], times[model::optimizer], times[model::comm_wait],
+              times[model::other]);
   }
 
   // It comes with its call, with its kernel, or with one and then the other.

@@ -91,12 +91,68 @@ def test_gpu_work_goes_with_the_step_that_launched_it(trainprof, two_ranks):
         assert [name for (name,) in work] == expected
 
 
+def test_step_0_can_be_chosen(trainprof):
+    steps = [event("user_annotation", f"ProfilerStep#{n}", 1000 * n, 1000) for n in range(5)]
+    traces = write_rank(trainprof.folder / "traces", 0, steps)
+    for chosen, expected in (("0", [0]), ("0-2", [0, 1, 2]), ("4,1,0-2", [0, 1, 2, 4])):
+        database = export(trainprof, traces, "t.sqlite", "--steps", chosen)
+        assert [step for (step,) in rows(database, "SELECT step FROM steps")] == expected
+    for chosen, message in (("2-0", "did you mean 0-2?"), ("0-x", "steps from 0 to")):
+        refused = trainprof("export", traces, "-o", "t.sqlite", "--steps", chosen)
+        assert (refused.returncode, message in refused.stderr) == (2, True), refused.stderr
+
+
+def manual_queries():
+    return re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "export.md").read_text(), re.S)
+
+
+def check_phases_are_the_reports(trainprof, source):
+    database = export(trainprof, source, "t.sqlite")
+    ranks = [rank for rank in trainprof.report(source)["ranks"] if rank["steps"]]
+    assert ranks
+    for rank in ranks:
+        for phase in ("data", "forward", "backward", "optimizer", "comm_wait", "other"):
+            mean = f"SELECT avg({phase}_ns) / 1e9 FROM steps WHERE rank = {rank['rank']}"
+            reported = rank["phases"][phase] and pytest.approx(rank["phases"][phase]["mean"])
+            assert rows(database, mean) == [(reported,)], phase
+    return database
+
+
+@pytest.mark.parametrize("host_range", ["layer", "DistributedDataParallel.forward"])
+def test_a_step_waits_as_long_as_the_report_says(trainprof, host_range):
+    for rank, compute_ns in enumerate((300, 700)):
+        events = []
+        for step in (1, 2, 3):
+            now = 1000 * step
+            events += [
+                event("user_annotation", f"ProfilerStep#{step}", now, 1000),
+                event("user_annotation", host_range, now, 900),
+                *(launch(now, now), kernel(now, now + 100, compute_ns)),
+                launch(now + 1, now + 50),
+                kernel(now + 1, now + 100 + compute_ns, 800 - compute_ns, "ncclKernel_AllReduce"),
+            ]
+        traces = write_rank(trainprof.folder / "traces", rank, events)
+    database = check_phases_are_the_reports(trainprof, traces)
+    assert rows(database, manual_queries()[0]) == [(step, 1, 0.0009) for step in (1, 2, 3)]
+    timeline = strict_json(export(trainprof, traces, "t.json"))["traceEvents"]
+    waits = [e["args"]["comm_wait_ns"] for e in timeline if e.get("cat") == "step"]
+    assert waits == [500] * 3 + [100] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["production/heavy-last-stage", "kineto/a100-ddp-collectives.json.gz"]
+)
+def test_a_real_trace_has_the_phases_of_its_report(trainprof, name):
+    check_phases_are_the_reports(trainprof, shared_file(f"data/{name}"))
+
+
 def test_the_manual_has_every_column_and_its_queries_answer(trainprof, two_ranks):
     manual = (ROOT / "docs" / "export.md").read_text()
     database = export(trainprof, two_ranks, "t.sqlite")
-    answers = [rows(database, query) for query in re.findall(r"```sql\n(.*?)```", manual, re.S)]
+    answers = [rows(database, query) for query in manual_queries()]
     slowest, kernels, delays, collectives = answers
-    assert [(step, ms) for step, _, ms in slowest] == [(1, 0.001), (2, 0.001)]
+    assert [(step, ms) for step, _, ms in slowest] == [(1, 0.001), (2, 0.0008)]
     assert sorted(row[1:] for row in kernels) == [(2, 0.0004)] * 3
     assert delays == [(rank, pytest.approx((200 + 300 + 1100) / 3e3)) for rank in (0, 1)]
     assert collectives == [("all_reduce", "0", 2, 8192, 0.0004)]
