@@ -18,6 +18,7 @@ constinit thread_local InnerModules wanted{};
 
 bool is_wanted(PyObject* args) {
   if (wanted.count == 0 || PyTuple_Size(args) == 0) return false;
+  if (wanted.addresses[0] == nullptr) return true;
   const auto* const end = wanted.addresses.cbegin() + wanted.count;
   return std::find(wanted.addresses.cbegin(), end, PyTuple_GetItem(args, 0)) != end;
 }

@@ -8,6 +8,7 @@ from harness import WORKLOADS, tool
 
 EMBEDDING, BLOCK = 11 * 8, 2 * 8 * 16
 PARAMS = EMBEDDING + 2 * BLOCK  # the head is tied
+ADAPTED = PARAMS + 2 * (8 * 8 + 8)
 PASS = 3 * 5
 
 
@@ -71,6 +72,8 @@ def test_model_is_described_once(models):
         ("recomputed", 2 * PASS),
         ("compiled", 2 * PASS),
         ("unfrozen_later", 2 * PASS),
+        ("teacher_without_gradients", 3 * PASS),
+        ("adapters", 2 * PASS),
         ("lazy", 0),
     ],
 )
@@ -85,7 +88,15 @@ def test_each_trained_token_counts_once(models, case, tokens):
         ("embedded_inputs", "params", PARAMS),
         ("compiled", "params", PARAMS),
         ("copy_evaluated", "params", PARAMS),
-        ("inside_another_module", "params", 2 * PARAMS),
+        ("inside_another_module", "params", PARAMS),
+        ("teacher_without_gradients", "params", PARAMS),
+        ("teacher_without_gradients", "layers", 2),
+        ("teacher_without_gradients", "dtype", "fp32"),
+        ("teacher_never_called", "params", PARAMS),
+        ("teacher_unfrozen", "params", 2 * PARAMS),
+        ("adapters", "params", ADAPTED),
+        ("adapters_recomputed", "params", ADAPTED),
+        ("adapters_compiled", "params", ADAPTED),
         ("lazy", "params", 4 * 3 + 3),
         ("experts", "params", EMBEDDING + 2 * 5 * BLOCK),
         ("experts", "active_params", EMBEDDING + 2 * 2 * BLOCK),

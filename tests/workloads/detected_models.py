@@ -5,6 +5,7 @@ import weakref
 import torch
 from detection import WIDTH, Block, Language, ids, observe, train
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 
 class Task(nn.Module):
@@ -19,6 +20,37 @@ class Task(nn.Module):
         with torch.autocast("cpu", torch.bfloat16):
             self.teacher(batch[0])
             return self.student(batch[0][:, :-1]) + self.student(input_ids=batch[1])
+
+
+class Distilling(nn.Module):
+    """The teacher comes first, and differs in shape and precision."""
+
+    def __init__(self, teach):
+        super().__init__()
+        self.teacher = Language(Mixture).bfloat16().requires_grad_(False)
+        self.teacher.config.num_hidden_layers = 7
+        self.student = Language()
+        self.teach = teach
+
+    def forward(self, batch):
+        self.teach(self.teacher, batch)
+        return self.student(batch)
+
+
+class Adapted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.base = nn.Linear(WIDTH, WIDTH, bias=False).requires_grad_(False)
+        self.adapter = nn.Linear(WIDTH, 1, bias=False)
+        self.block = Block().requires_grad_(False)
+
+    def forward(self, x):
+        return self.block(self.base(x) + self.adapter(x))
+
+
+class Reentrant(Adapted):
+    def forward(self, x):
+        return checkpoint(super().forward, x.requires_grad_(), use_reentrant=True)
 
 
 class Mixture(nn.Module):
@@ -65,6 +97,39 @@ def inside_another_module():
     model = Task()
     for _ in range(2):
         model((ids(), ids(1, 4))).backward()
+
+
+def teacher_without_gradients():
+    train(Distilling(torch.no_grad()(lambda teacher, batch: teacher(batch))), 3)
+
+
+def teacher_never_called():
+    train(Distilling(lambda *_: None))
+
+
+def teacher_unfrozen():
+    model = Task()
+    for _ in range(3):
+        model((ids(), ids())).backward()
+        model.requires_grad_()
+
+
+def with_adapters(block=Adapted):
+    model = Language(block)
+    model.head.requires_grad_(False)
+    return model
+
+
+def adapters():
+    train(with_adapters())
+
+
+def adapters_recomputed():
+    train(with_adapters(Reentrant))
+
+
+def adapters_compiled():
+    train(torch.compile(with_adapters(), backend="eager", fullgraph=True))
 
 
 def in_a_closure():
@@ -166,6 +231,8 @@ observe(
         *(plain, evaluation, trained_in_evaluation_mode, only_evaluated, inside_another_module),
         *(in_a_closure, called_in_parts, embedded_inputs, uneven_lengths, packed, ever_longer),
         *(autocast, half_weights, recomputed, experts, traced, lazy, unfrozen_later, deleted),
+        *(teacher_without_gradients, teacher_never_called, teacher_unfrozen),
+        *(adapters, adapters_recomputed, adapters_compiled),
         *(copy_evaluated, compiled, unreadable_config),
     ]
 )

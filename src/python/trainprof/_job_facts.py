@@ -34,6 +34,8 @@ class _Watch:
 
     def before_module(self, args: Any, kwargs: Any, is_inner: bool) -> tuple[int, ...]:
         module = args[0]
+        if is_inner and self._model is not None:
+            self._model.before_inner_call(args, kwargs)
         if not self._is_grad_enabled():
             return self._watched if is_inner else ()
         model = self._model if is_inner else self._begin_pass(module)
@@ -41,7 +43,7 @@ class _Watch:
             return ()
         if not model.is_trained:
             model.look_for_autocast()
-        token_input = model.token_inputs.get(id(module))
+        token_input = model.token_inputs.get(id(module)) if id(module) in self._watched else None
         if token_input is not None and self._tokens.count(model, token_input, args, kwargs):
             self._watched = model.watched_after[id(module)]
         return self._watched
@@ -88,9 +90,9 @@ class _Watch:
         return model
 
     def before_backward(self) -> None:
-        self._tokens.before_backward()
         if self._untold or self._has_news:
             self._tell()
+        self._tokens.before_backward()
 
     def _tell(self) -> None:
         new = [model for model in self._untold if model.is_alive() or model is self._model]

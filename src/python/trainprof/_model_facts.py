@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from trainprof import _model_config, _precision, _process
+from trainprof._frozen_parts import FrozenParts, Without
 from trainprof._layout import live_layout
 from trainprof._parameters import Count, count_parameters
 from trainprof._probe import native
@@ -21,6 +22,8 @@ from trainprof._wrappers import is_a
 T = TypeVar("T")
 
 _LAYOUT, _SIZE, _PRECISION = "the parallel layout", "the model's size", "the model's precision"
+_FROZEN = "the model's frozen parts"
+_EVERY_MODULE = 0  # as the first id for native.watch_forward
 _told: dict[str, str] = {}
 
 
@@ -84,7 +87,9 @@ class Model:
         self.attention = _attempt("attention's shape", _model_config.attention_shape, module)
         self.recomputes = _attempt("recomputation", _model_config.recomputes, module)
         self.token_inputs = _attempt("counting tokens", find_token_inputs, module) or {}
-        self._watch(_product_module(module))
+        self._has_autocast = False
+        self._frozen = None if self.is_frozen else _attempt(_FROZEN, FrozenParts, module)
+        self._watch(_EVERY_MODULE if self._frozen else _product_module(module))
 
     def _watch(self, *others: int) -> None:
         """Sets the inner modules to watch: at first, and once each token input has been counted."""
@@ -100,11 +105,31 @@ class Model:
     def set_trained(self) -> None:
         self.is_trained = True
         self._watch()
+        if self._frozen:
+            _attempt(_FROZEN, self._leave_out, *self._frozen.idle())
+        self._frozen = None
+
+    def before_inner_call(self, args: Any, kwargs: Any) -> None:
+        if self._frozen:
+            _attempt(_FROZEN, self._frozen.before_call, args, kwargs)
+
+    def _leave_out(self, module_ids: set[int], weights: set[object]) -> None:
+        if not module_ids:
+            return
+        self.may_change = True  # they may be unfrozen, or come into use
+        if self.counts is not None:
+            self.counts = {key: each for key, each in self.counts.items() if key not in weights}
+        if (module := self.reference()) is not None:
+            rest = Without(module, module_ids)
+            self.attention = _attempt("attention's shape", _model_config.attention_shape, rest)
+            if not self._has_autocast:
+                self.precision = _attempt(_PRECISION, _precision.declared_precision, rest)
 
     def look_for_autocast(self) -> None:
         if self.precision != "fp8":
             found = _attempt(_PRECISION, _precision.autocast_precision, self.device_type)
             self.precision = found or self.precision
+            self._has_autocast |= found is not None
 
     def size(self) -> int:
         return sum(count.whole for count in (self.counts or {}).values())

@@ -93,6 +93,7 @@ def watch_forward(callback: Callable[[Any, Any, bool], tuple[int, ...]] | None, 
     """Has `callback(args, kwargs, is_inner)` called before each outermost module, `args[0]`.
 
     It returns the ids of the inner modules, up to 16, before which it is to be called too.
+    A first id of 0 stands for all.
     """
 
 def watch_gpu(stream_of: Callable[[], int | None], on_step: Callable[[], None], /) -> None:
