@@ -127,6 +127,8 @@ void ProcessRecorder::read_header() {
   if (const std::int64_t ns = header.leaving_ns.load(); ns > 0 && ns <= base::monotonic_ns()) {
     process_.leaving_ns = ns;
   }
+  // One that had called exit(0), and was waiting for its GPU, say, failed only at the signal.
+  if (process_.exit.signal && header.exit_code == 1) process_.leaving_ns.reset();
   process_.tallies[model::telemetry_stream].dropped = header.dropped_telemetry.load();
   const std::uint64_t dropped_detail = header.dropped_detail.load();
   if (dropped_detail <= dropped_detail_seen_) return;

@@ -114,7 +114,7 @@ def test_stop_counts_a_kernel_that_does_not_end(trainprof):
 
 def test_a_killed_rank_keeps_its_kernels(trainprof):
     # The GPU is never idle, so CUPTI's newest buffer is never complete.
-    job = trainprof.start(*FOUR, "--", CUDA_RANK, "launch:100000:2000")
+    job = trainprof.start(*FOUR, "--", CUDA_RANK, "launch:100000:2000", "pause:never")
 
     def have_kernels():
         ranks = trainprof.report()["ranks"] if (trainprof.out / "run.json").exists() else []
@@ -127,6 +127,12 @@ def test_a_killed_rank_keeps_its_kernels(trainprof):
     assert findings(report, "crash")[0]["ranks"] == [2]
     assert all(spins(now) >= spins(then) for now, then in zip(report["ranks"], before, strict=True))
     assert completeness(report)[2] is False
+
+
+def test_a_rank_that_was_only_finishing_is_not_named_for_anothers_crash(trainprof):
+    script = ["0@launch:1:20000000", "meet", "1@sleep:200", "1@kill"]
+    report = record(trainprof, "--nproc-per-node", 2, "--", "launch:1:1", *script, status=137)
+    assert findings(report, "crash")[0]["ranks"] == [1]
 
 
 # Step 3 ends while the graph is being captured.

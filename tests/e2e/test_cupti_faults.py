@@ -141,25 +141,29 @@ def test_the_rank_is_matched_to_its_gpu_by_uuid(trainprof):
 
 
 def write_replay(trace, path):
-    kinds = {"kernel": 0, "gpu_memcpy": 1, "gpu_memset": 2}
+    kinds = {"kernel": 0, "gpu_memcpy": 1, "gpu_memset": 2, "cuda_runtime": 3, "cuda_driver": 3}
     events = json.loads(gzip.decompress(trace.read_bytes()), parse_float=Decimal)["traceEvents"]
     events = [event for event in events if event.get("cat") in kinds]
     last = max(event["ts"] + event["dur"] for event in events)
     with path.open("w") as file:
         for event in events:
             begin, duration = int((last - event["ts"]) * 1000), int(event["dur"] * 1000)
-            place = f"{kinds[event['cat']]} {event['args']['stream']} {begin} {begin - duration}"
-            print(place, event["name"], file=file)
+            place = event["args"].get("stream", 0), event["args"]["correlation"]
+            print(kinds[event["cat"]], *place, begin, begin - duration, event["name"], file=file)
 
 
-def test_a_replayed_trace_gives_the_importers_report(trainprof):
+@pytest.mark.parametrize(
+    "name", ["a100-ddp-collectives", "a100-large", "b200-collectives-without-nccl"]
+)
+def test_a_replayed_trace_gives_the_importers_report(trainprof, name):
     use_stand_ins(trainprof, "cupti")
-    trace = next(shared_file("data/kineto").glob("b200-*.json.gz"))
+    trace = shared_file(f"data/kineto/{name}.json.gz")
     write_replay(trace, trainprof.folder / "events")
     (captured,) = record(trainprof, "stand-in:replay:events")["ranks"]
     (imported,) = (rank for rank in trainprof.report(trace)["ranks"] if rank["gpu"])
     assert len(kernel_counts(captured)) > 10
-    assert captured["kernels"] == imported["kernels"]
-    figures = ["events", "span_ns", "busy_ns", "idle_ns", "compute_ns", "comm_ns", "memory_ns"]
-    for figure in [*figures, "exposed_comm_ns"]:
-        assert captured["gpu"][figure] == imported["gpu"][figure], figure
+    assert (captured["gpu"], captured["kernels"]) == (imported["gpu"], imported["kernels"])
+    for figure in ("overlap", "idle_host_ns", "idle_other_ns", "events_without_launch"):
+        assert captured["gpu_detail"][figure] == imported["gpu_detail"][figure], figure
+    delays = [rank["gpu_detail"]["launch_delay"] for rank in (captured, imported)]
+    assert delays[0]["total"] == pytest.approx(delays[1]["total"], rel=1e-9)

@@ -225,16 +225,24 @@ void stand_in_expect_free(const char*) {
   require(state.subscriber == nullptr && !state.is_attached, "CUPTI is as a first client finds it");
 }
 
-// Lines of kind (0 to 2), stream, beginning and end before now, and name.
+// Lines of kind (0 to 2, or 3 for a launch), stream, correlation, beginning and end before now, and
+// name.
 void stand_in_replay(const char* path) {
   std::ifstream lines(path);
   const std::int64_t now = stand_in::now_ns();
   Work work;
   std::string name;
-  for (int kind = 0; lines >> kind >> work.stream >> work.begin_ns >> work.end_ns && lines.get() &&
-                     std::getline(lines, name);) {
-    on_work({static_cast<Work::Kind>(kind), strdup(name.c_str()), now - work.begin_ns,
-             now - work.end_ns, work.stream});
+  for (int kind = 0;
+       lines >> kind >> work.stream >> work.correlation >> work.begin_ns >> work.end_ns &&
+       lines.get() && std::getline(lines, name);) {
+    const std::int64_t begin_ns = now - work.begin_ns;
+    const std::int64_t end_ns = now - work.end_ns;
+    if (kind == 3) {
+      on_call({CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, work.correlation, begin_ns, end_ns});
+    } else {
+      on_work({static_cast<Work::Kind>(kind), strdup(name.c_str()), begin_ns, end_ns, work.stream,
+               work.correlation});
+    }
   }
 }
 
