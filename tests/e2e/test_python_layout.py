@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 CODE = """
 import json, trainprof
 found = trainprof.layout()
@@ -15,8 +17,9 @@ with open(f"layout-{found.rank}.json", "w") as file:
 """
 
 
-def layouts(trainprof, ranks, *options):
-    result = trainprof.run("--nproc-per-node", ranks, *options, "--", sys.executable, "-c", CODE)
+def layouts(trainprof, ranks, *options, flags=()):
+    command = sys.executable, "-c", CODE, *flags
+    result = trainprof.run("--nproc-per-node", ranks, *options, "--", *command)
     assert result.returncode == 0, result.stderr
     files = (trainprof.folder / f"layout-{rank}.json" for rank in range(ranks))
     return [json.loads(file.read_text()) for file in files]
@@ -30,6 +33,24 @@ def test_ranks_learn_their_groups_and_roles_from_the_options(trainprof):
     assert found[5]["chunks"] == [[False, False], [False, True]]
     holds, error = found[0]["language"]
     assert holds is False and "no language model is named" in error
+
+
+@pytest.mark.parametrize(
+    ("options", "flags", "sizes"),
+    [
+        ([], ["--pipeline-model-parallel-size=2"], [2, 2, 2]),
+        ([], ["--pipeline-model-parallel-size=2", "--use-tp-pp-dp-mapping"], [2, 2, 2]),
+        (["--pp", 4], [], [2, 4, 1]),
+        (["--tp", 4], [], [4, 1, 2]),
+    ],
+)
+def test_megatrons_flags_give_the_reports_layout(trainprof, options, flags, sizes):
+    found = layouts(trainprof, 8, *options, flags=["--tensor-model-parallel-size", 2, *flags])
+    axes = "tp", "pp", "dp"
+    for rank, reported in zip(found, trainprof.summary()["ranks"], strict=True):
+        assert [len(rank["groups"][axis]) for axis in axes] == sizes
+        for axis in axes:
+            assert rank["coordinates"][axis] == reported["coordinates"][axis]
 
 
 def test_without_options_all_ranks_are_data_parallel(trainprof):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
+import time
 from typing import Any
 
-from trainprof import _megatron, _mesh
+from trainprof import _megatron, _mesh, _process
 from trainprof._probe import native
-from trainprof._program import ask
+from trainprof._program import ask, report
 from trainprof._rank_layout import Chunk, RankLayout, from_groups
 
 _AXES = ("tp", "pp", "cp", "ep", "dp", "etp")
@@ -19,6 +21,14 @@ def _distributed() -> Any:
     """torch.distributed, if the job has started it."""
     module = sys.modules.get("torch.distributed")
     return module if module and module.is_available() and module.is_initialized() else None
+
+
+@functools.lru_cache(maxsize=1)
+def let_run_identify() -> None:
+    """This may be the rank's first call, and only the run reads every launcher's variables."""
+    deadline = time.monotonic() + 1
+    while native.identity()[0] < 0 and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 def identity() -> tuple[int, int]:
@@ -32,10 +42,8 @@ def identity() -> tuple[int, int]:
     return int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 1)
 
 
-@functools.lru_cache(maxsize=16)
-def _run_layout(_topology: str, rank: int, world_size: int) -> RankLayout:
-    """The program reads TRAINPROF_TOPOLOGY itself; here it only keys the cache."""
-    answer = ask("topology", {"world-size": world_size, "rank": rank})
+def _ask_layout(rank: int, world_size: int, options: dict[str, object], source: str) -> RankLayout:
+    answer = ask("topology", {"world-size": world_size, "rank": rank, **options})
     (own,) = answer["ranks"]
     modules = {module["name"]: module for module in answer["modules"]}
     lists = modules.get(own["module"], answer)["groups"]
@@ -46,11 +54,39 @@ def _run_layout(_topology: str, rank: int, world_size: int) -> RankLayout:
         groups=groups,
         coordinates={axis: ranks.index(rank) for axis, ranks in groups.items()},
         chunks=tuple(Chunk(chunk["is_first"], chunk["is_last"]) for chunk in own["chunks"]),
-        source="the run's options",
+        source=source,
         module=own["module"],
         holds_language_model=bool(own["holds_language_model"]),
         language_model_cp_size=language_model["layout"]["cp"] if language_model else None,
     )
+
+
+@functools.lru_cache(maxsize=16)
+def _run_layout(_topology: str, rank: int, world_size: int) -> RankLayout:
+    """The program reads TRAINPROF_TOPOLOGY itself; here it only keys the cache."""
+    return _ask_layout(rank, world_size, {}, "the run's options")
+
+
+@functools.lru_cache(maxsize=16)
+def _flagged_layout(rank: int, world_size: int) -> RankLayout | None:
+    """The report's layout, if Megatron's flags have a part in it. The run is what reads them."""
+    if not native.is_recording():
+        return None
+    # This only spares other jobs the cost of a report.
+    with contextlib.suppress(OSError), open("/proc/self/cmdline", "rb") as file:
+        if b"-parallel-size" not in file.read():
+            return None
+    let_run_identify()
+    try:
+        found = report("--json")["layout"]
+    except ValueError as error:
+        _process.tell(f"trainprof.layout() leaves Megatron's flags out: {error!a}.")
+        return None
+    if not found or "Megatron's flags" not in found["source"]:
+        return None
+    options = {key.replace("_", "-"): found[key] for key in (*_AXES, "vpp", "rank_order")}
+    del options["dp"]  # it follows from the rest
+    return _ask_layout(rank, world_size, options, found["source"])
 
 
 def live_layout(model: Any = None) -> RankLayout | None:
@@ -66,7 +102,7 @@ def layout(model: Any = None) -> RankLayout:
     """This rank's coordinates, groups and roles. `model` may be wrapped, or a list of chunks.
 
     They come from the model's process groups, else the run's layout options, Megatron's global
-    state or a DeviceMesh. With none of those, all ranks are data parallel.
+    state, a DeviceMesh or Megatron's flags. With none of those, all ranks are data parallel.
     """
     rank, world_size = identity()
     topology = os.environ.get("TRAINPROF_TOPOLOGY")
@@ -74,7 +110,7 @@ def layout(model: Any = None) -> RankLayout:
         own = _megatron.model_layout(model) if _distributed() else None
         if own is not None and own.holds_language_model:
             return own
-        given = _run_layout(topology, rank, world_size)
+        given = _flagged_layout(rank, world_size) or _run_layout(topology, rank, world_size)
         # Only the options may know which module is the language model.
         return (
             given
@@ -84,4 +120,5 @@ def layout(model: Any = None) -> RankLayout:
             )
         )
     groups = {axis: tuple(range(world_size)) if axis == "dp" else (rank,) for axis in _AXES}
-    return live_layout(model) or from_groups(rank, groups, "the world size")
+    found = live_layout(model) or _flagged_layout(rank, world_size)
+    return found or from_groups(rank, groups, "the world size")

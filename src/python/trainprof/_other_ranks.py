@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 from trainprof import _exchange, _process
-from trainprof._layout import identity
-from trainprof._probe import native
+from trainprof._layout import identity, let_run_identify
 from trainprof._program import report
 
 Entry = dict[str, Any]
@@ -25,14 +22,6 @@ def gathered(own: Entry) -> list[Entry]:
     entries = [own] * distributed.get_world_size()
     distributed.all_gather_object(entries, own)
     return entries
-
-
-@functools.lru_cache(maxsize=1)
-def _let_run_identify() -> None:
-    """This may be the rank's first call, and only the run reads every launcher's variables."""
-    deadline = time.monotonic() + 1
-    while native.identity()[0] < 0 and time.monotonic() < deadline:
-        time.sleep(0.005)
 
 
 def _ended() -> list[int]:
@@ -66,7 +55,7 @@ def from_run(
 
     It never raises. What is unknown has `own`'s keys, empty.
     """
-    _let_run_identify()
+    let_run_identify()
     rank, world_size = identity()
     entries = _brought(kind, own, rank, world_size, timeout) if world_size > 1 else {}
     entries[rank] = own
