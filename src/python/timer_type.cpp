@@ -2,6 +2,7 @@
 
 #include <structmember.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -15,7 +16,7 @@ namespace trainprof::python {
 namespace {
 
 struct Use {
-  unsigned long thread;
+  std::size_t owner;  // see use_owner() in _timers.py; 0 if no other use was open at its start
   std::int64_t begin_ns;
 };
 
@@ -29,6 +30,7 @@ struct Timer {
   std::size_t open_count;
   std::size_t capacity;
   Use first;
+  char cuda_synchronize;
 };
 
 Timer& timer_of(PyObject* self) { return *reinterpret_cast<Timer*>(self); }
@@ -48,12 +50,17 @@ const char* text_of(PyObject* name) {
   return nullptr;
 }
 
+bool parse_arguments(PyObject* args, PyObject* kwargs, PyObject*& name, PyObject*& measurements) {
+  if (!kwargs) return PyArg_UnpackTuple(args, "Timer", 1, 2, &name, &measurements);  // quicker
+  std::array<const char*, 3> keywords{"name", "measurements", nullptr};
+  return PyArg_ParseTupleAndKeywords(args, kwargs, "O|O:Timer", const_cast<char**>(keywords.data()),
+                                     &name, &measurements);
+}
+
 PyObject* create(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   PyObject* name = nullptr;
   PyObject* measurements = Py_None;
-  if (kwargs && PyDict_Size(kwargs) > 0)
-    return PyErr_Format(PyExc_TypeError, "Timer() takes no keyword arguments");
-  if (!PyArg_UnpackTuple(args, "Timer", 1, 2, &name, &measurements)) return nullptr;
+  if (!parse_arguments(args, kwargs, name, measurements)) return nullptr;
   const char* const text = text_of(name);
   if (!text) return nullptr;
   if (measurements != Py_None && !PyList_Check(measurements))
@@ -95,18 +102,42 @@ bool grow(Timer& timer) {
   return true;
 }
 
+// For the rare cases. Other threads may use the timer before it returns.
+PyObject* call_python(const char* function) {
+  PyObject* const module = PyImport_ImportModule("trainprof._timers");
+  PyObject* const result = module ? PyObject_CallMethod(module, function, nullptr) : nullptr;
+  Py_DecRef(module);
+  return result;
+}
+
+bool find_owner(std::size_t& owner) {
+  PyObject* const number = call_python("use_owner");
+  if (number) owner = PyLong_AsSize_t(number);
+  Py_DecRef(number);
+  return PyErr_Occurred() == nullptr;
+}
+
+bool synchronize() {
+  PyObject* const result = call_python("synchronize_cuda");
+  Py_DecRef(result);
+  return result != nullptr;
+}
+
 PyObject* enter(PyObject* self, PyObject* /*unused*/) {
   Timer& timer = timer_of(self);
+  std::size_t owner = 0;
+  if (timer.cuda_synchronize && !synchronize()) return nullptr;
+  if (timer.open_count > 0 && !find_owner(owner)) return nullptr;
   if (timer.open_count == timer.capacity && !grow(timer)) return PyErr_NoMemory();
-  timer.open[timer.open_count++] = {PyThread_get_thread_ident(), now_ns()};
+  timer.open[timer.open_count++] = {owner, now_ns()};
   Py_IncRef(self);
   return self;
 }
 
-// This thread's newest use. A generator that has changed threads has none: the oldest then.
-Use take_use(Timer& timer) {
+// The owner's newest use, or else the oldest, which alone can lack an owner.
+Use take_use(Timer& timer, std::size_t owner) {
   std::size_t index = --timer.open_count;
-  while (index > 0 && timer.open[index].thread != PyThread_get_thread_ident()) --index;
+  while (index > 0 && timer.open[index].owner != owner) --index;
   const Use use = timer.open[index];
   for (; index < timer.open_count; ++index) timer.open[index] = timer.open[index + 1];
   return use;
@@ -114,8 +145,11 @@ Use take_use(Timer& timer) {
 
 PyObject* leave(PyObject* self, PyObject* /*exception*/) {
   Timer& timer = timer_of(self);
+  std::size_t owner = 0;
+  if (timer.cuda_synchronize && !synchronize()) return nullptr;
+  if (timer.open_count > 1 && !find_owner(owner)) return nullptr;
   if (timer.open_count == 0) return none();
-  const std::int64_t begin_ns = take_use(timer).begin_ns;
+  const std::int64_t begin_ns = take_use(timer, owner).begin_ns;
   if (timer.measurements == Py_None) {
     if (probe) probe->timer(timer.text, begin_ns);
     return none();
@@ -139,7 +173,15 @@ PyObject* decorate(PyObject* self, PyObject* args, PyObject* /*kwargs*/) {
 
 // For pickle and copy, since models hold timers.
 PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
-  return Py_BuildValue("O(OO)", Py_TYPE(self), timer_of(self).name, timer_of(self).measurements);
+  const Timer& timer = timer_of(self);
+  return Py_BuildValue("O(OO)(O{sO})", Py_TYPE(self), timer.name, timer.measurements, Py_None,
+                       "cuda_synchronize", timer.cuda_synchronize ? Py_True : Py_False);
+}
+
+PyObject* start_time(PyObject* self, void* /*closure*/) {
+  const Timer& timer = timer_of(self);
+  if (timer.open_count == 0) return none();
+  return PyFloat_FromDouble(static_cast<double>(timer.open[timer.open_count - 1].begin_ns) / 1e9);
 }
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): CPython's table formats.
@@ -154,8 +196,11 @@ PyMethodDef methods[] = {
 PyMemberDef members[] = {
     {"name", T_OBJECT, offsetof(Timer, name), READONLY, nullptr},
     {"measurements", T_OBJECT, offsetof(Timer, measurements), READONLY, nullptr},
+    {"cuda_synchronize", T_BOOL, offsetof(Timer, cuda_synchronize), 0, nullptr},
     {},
 };
+
+PyGetSetDef properties[] = {{"start_time", start_time, nullptr, nullptr, nullptr}, {}};
 
 PyType_Slot slots[] = {
     {Py_tp_new, reinterpret_cast<void*>(create)},
@@ -163,6 +208,7 @@ PyType_Slot slots[] = {
     {Py_tp_call, reinterpret_cast<void*>(decorate)},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
+    {Py_tp_getset, properties},
     {},
 };
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -141,6 +141,91 @@ def test_timers_work_without_a_run_and_without_the_extension(python):
     assert nested == sorted(nested)  # each use encloses the one that ended before it
 
 
+WITH_AND_WITHOUT_EXTENSION = pytest.mark.parametrize("kind", ["Timer", "PythonTimer"])
+
+
+@WITH_AND_WITHOUT_EXTENSION
+@pytest.mark.parametrize("sharers", ["tasks", "generators", "threads"])
+def test_overlapping_uses_of_one_timer_each_keep_their_start(kind, sharers):
+    values, bounds = shown(
+        f"""
+        import asyncio, concurrent.futures, random
+        timer, bounds = trainprof._timers.{kind}("shared", []), []
+        now = time.perf_counter
+
+        def generator():
+            outside = now()
+            with timer:
+                inside = now()
+                yield
+                least = now() - inside
+            bounds.append([least, now() - outside])
+
+        async def task(pauses):
+            outside = now()
+            with timer:
+                inside = now()
+                for _ in range(pauses):
+                    await asyncio.sleep(0)
+                least = now() - inside
+            bounds.append([least, now() - outside])
+
+        async def gather():
+            await asyncio.gather(*map(task, [1, *order]))
+
+        def tasks():
+            asyncio.run(gather())
+
+        def generators():
+            uses = [generator() for _ in order]
+            for index in [*range(8), *order]:
+                next(uses[index], None)
+
+        def threads():
+            pools = [concurrent.futures.ThreadPoolExecutor(1) for _ in order]
+            starts = [(now(), pool.submit(timer.__enter__).result(), now()) for pool in pools]
+            for index in order:
+                least = now() - starts[index][2]
+                pools[index].submit(timer.__exit__, None, None, None).result()
+                bounds.append([least, now() - starts[index][0]])
+
+        order = random.Random(4).sample(range(8), 8)
+        {sharers}()
+        show([timer.measurements, bounds])
+        """
+    )
+    assert len(values) >= 8
+    for value, (least, most) in zip(values, bounds, strict=True):
+        assert least <= value <= most
+
+
+@WITH_AND_WITHOUT_EXTENSION
+def test_timers_have_oumis_public_attributes(kind):
+    calls, count = shown(
+        f"""
+        import copy
+        from stand_in_gpu import gpu
+        timer = trainprof._timers.{kind}(name="a", measurements=[])
+        assert (timer.start_time, timer.cuda_synchronize) == (None, False)
+        decorated = timer(int)
+        before = time.perf_counter()
+        with timer:
+            assert before <= timer.start_time <= time.perf_counter()
+        assert (timer.start_time, gpu.calls) == (None, [])
+        timer.cuda_synchronize = True
+        assert copy.deepcopy(timer).cuda_synchronize
+        decorated()
+        on_gpu = tracker.cuda_timer("b")
+        on_gpu.pre_synchronize = True
+        with on_gpu:
+            calls = gpu.calls.copy()
+        assert tracker.state.model_dump() == tracker.state_dict()
+        show([calls, len(timer.measurements)])
+        """
+    )
+    assert (calls.count("synchronize"), count) == (3, 2)
+
+
 def test_cuda_timer_waits_only_when_it_is_read():
     calls, summary = shown(
         """

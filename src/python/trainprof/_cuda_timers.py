@@ -15,6 +15,7 @@ import time
 from typing import Any, NamedTuple
 
 from trainprof import _cuda, _process
+from trainprof._dynamo import never_compiled
 from trainprof._probe import native
 from trainprof._timers import PythonTimer
 
@@ -127,7 +128,12 @@ def _watch_process() -> None:
 
 
 class CudaTimer(PythonTimer):
-    __slots__ = ()
+    __slots__ = ("pre_synchronize",)
+
+    @never_compiled
+    def __init__(self, name: str, measurements: list[float] | None = None) -> None:
+        PythonTimer.__init__(self, name, measurements)
+        self.pre_synchronize = False
 
     def _start(self) -> _Sample | None:
         if self.measurements is None and not native.is_recording():
@@ -136,6 +142,8 @@ class CudaTimer(PythonTimer):
             cuda = _cuda.find()
             if cuda is None or _is_capturing_graph(cuda):
                 return None
+            if self.pre_synchronize:
+                cuda.synchronize()
             _watch_process()
             stream = cuda.current_stream()
             start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)

@@ -11,18 +11,15 @@ from trainprof._dynamo import Function, never_compiled
 
 
 def timed_by(timer: Any, function: Function) -> Function:
-    """Each call gets a timer of its own, since coroutines on one thread need not nest."""
-    kind, name, measurements = type(timer), timer.name, timer.measurements
-
     @never_compiled
     def timed(*args: Any, **kwargs: Any) -> Any:
         if _dynamo.is_tracing():
             return function(*args, **kwargs)
-        with kind(name, measurements):
+        with timer:
             return function(*args, **kwargs)
 
     async def timed_coroutine(*args: Any, **kwargs: Any) -> Any:
-        with kind(name, measurements):
+        with timer:
             return await function(*args, **kwargs)
 
     wrapper = timed_coroutine if inspect.iscoroutinefunction(function) else timed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import sys
 import threading
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from _trainprof_imports import when_imported
 
-from trainprof import _dynamo
+from trainprof import _cuda, _dynamo
 from trainprof._decorate import timed_by
 from trainprof._dynamo import Function, never_compiled
 from trainprof._probe import load_error, native
@@ -19,21 +20,61 @@ __all__ = ["PythonTimer", "Timer", "refuse_name"]
 
 _Self = TypeVar("_Self", bound="PythonTimer")
 
+_GENERATOR_FLAGS, _COROUTINE_FLAG = 0x20 | 0x200, 0x80  # of a code object; see `inspect`
+
 
 def refuse_name(name: object) -> TypeError:
     return TypeError(f"a timer's name is a str, not {type(name).__name__}")
 
 
-class PythonTimer:
-    """A context manager and decorator. One may be reused, nested and shared between threads."""
+def _find_owner() -> int:
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__") in (__name__, _dynamo.__name__):
+        frame = frame.f_back
+    flags = 0 if frame is None else frame.f_code.co_flags
+    if flags & _GENERATOR_FLAGS:
+        return id(frame)
+    with contextlib.suppress(AttributeError, KeyError, RuntimeError):
+        task = sys.modules["asyncio"].current_task()
+        if task is not None:
+            return id(task)
+    return id(frame) if flags & _COROUTINE_FLAG else threading.get_ident()
 
-    __slots__ = ("_open", "measurements", "name")
+
+@never_compiled
+def use_owner() -> int:
+    """Stands for the generator, task or thread that uses a timer. Only one owner's uses nest."""
+    return _dynamo.call_uncompiled(_find_owner)
+
+
+def _synchronize() -> None:
+    cuda = _cuda.find()
+    if cuda is not None and not cuda.is_current_stream_capturing():
+        cuda.synchronize()
+
+
+@never_compiled
+def synchronize_cuda() -> None:
+    _dynamo.call_uncompiled(_synchronize)
+
+
+class PythonTimer:
+    """A context manager and decorator. It may be reused, nested and shared by threads or tasks."""
+
+    __slots__ = ("_open", "cuda_synchronize", "measurements", "name")
 
     @never_compiled
     def __init__(self, name: str, measurements: list[float] | None = None) -> None:
         self.name = name
         self.measurements = measurements
-        self._open: dict[object, tuple[int, Any]] = {}  # oldest first: the thread, and its start
+        self.cuda_synchronize = False
+        self._open: dict[object, tuple[int, Any]] = {}  # oldest first: the owner, and its start
+
+    @property
+    def start_time(self) -> float | None:
+        """The `time.perf_counter()` at which the newest use that is open began."""
+        starts = [start for _, start in self._open.copy().values() if isinstance(start, float)]
+        return starts[-1] if starts else None
 
     def _start(self) -> Any:
         return time.perf_counter()
@@ -43,12 +84,17 @@ class PythonTimer:
             self.measurements.append(time.perf_counter() - start)
 
     def _begin_use(self) -> None:
-        self._open[object()] = (threading.get_ident(), self._start())
+        if self.cuda_synchronize:
+            _synchronize()
+        self._open[object()] = (_find_owner(), self._start())
 
     def _end_use(self) -> None:
-        """This thread's newest. A generator that has changed threads has none: the oldest then."""
+        """The owner's newest. If a use ends elsewhere than it began, the oldest."""
+        if self.cuda_synchronize:
+            _synchronize()
         uses = self._open.copy()
-        own = (key for key in reversed(list(uses)) if uses[key][0] == threading.get_ident())
+        owner = _find_owner() if len(uses) > 1 else None
+        own = (key for key in reversed(list(uses)) if uses[key][0] == owner)
         use = self._open.pop(next(own, None) or next(iter(uses), None), None)
         if use is not None:
             self._stop(use[1])

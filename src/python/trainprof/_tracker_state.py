@@ -30,6 +30,8 @@ class TelemetryState:
             "gpu_temperature": self.gpu_temperature.copy(),
         }
 
+    model_dump = as_dict  # pydantic's name, since oumi's state is one of its models
+
     def load(self, saved: Mapping[str, Any]) -> None:
         """Raises ValueError, and changes nothing, if `saved` is not a state."""
         if not isinstance(saved, Mapping) or (saved and "measurements" not in saved):
