@@ -1,9 +1,10 @@
 #include "analysis/throughput.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
+#include "analysis/active_params.hpp"
 #include "analysis/model_facts.hpp"
 #include "model/megatron_flags.hpp"
 #include "model/megatron_model.hpp"
@@ -128,18 +129,44 @@ void offer_flagged(MfuInputs& inputs, const model::FactsByRank& facts,
                                megatron_source);
 }
 
-// What to do, where someone evidently wants a figure that cannot be had.
+constexpr std::string_view no_mfu = "No MFU: ";
+
+// Each input that the figure lacks, with the way to give it.
+std::vector<std::string_view> lacking(const Mfu& result) {
+  const MfuInputs& in = result.inputs;
+  std::vector<std::string_view> parts;
+  if (!in.step_seconds.value)
+    parts.emplace_back(
+        "that takes two steps, since the first is warm-up; mark them with the step call");
+  if (!in.flops_per_step.value && !in.tokens_per_step.value)
+    parts.emplace_back(
+        "no tokens were counted; give --tokens-per-step, or pass tokens to the step call");
+  if (!in.flops_per_step.value && !result.flops_per_token)
+    parts.emplace_back("the model's size is not known; give it as --params 8B");
+  if (!in.devices.value)
+    parts.emplace_back("the number of ranks is not known; report on all of them");
+  if (!result.peak_flops)
+    parts.emplace_back("the device's peak is not known; give --device NAME or --peak-tflops N");
+  return parts;
+}
+
 std::optional<std::string> hint_for(const Mfu& result,
                                     const std::optional<std::string>& uncounted) {
-  const MfuInputs& in = result.inputs;
-  const auto is_assumed = [](const auto& input) { return input.value && !input.is_measured; };
-  if (result.flops_per_second) return std::nullopt;
-  if (result.tokens_per_second) return "For MFU, give the model's size, such as --params 8B.";
-  if (uncounted) return fmt::format("No throughput: {}; give --tokens-per-step.", *uncounted);
-  if (!is_assumed(in.params) && !is_assumed(in.tokens_per_step) && !in.flops_per_step.value)
-    return std::nullopt;
-  if (!in.step_seconds.value) return "No MFU: that takes two steps, since the first is warm-up.";
-  return "No MFU: no tokens were counted; give --tokens-per-step, or pass tokens to the step call.";
+  if (result.flops_per_second && result.inputs.devices.value) return std::nullopt;
+  if (!result.flops_per_second) {
+    if (result.tokens_per_second) return "For MFU, give the model's size, such as --params 8B.";
+    if (uncounted) return fmt::format("No throughput: {}; give --tokens-per-step.", *uncounted);
+  }
+  return fmt::format("{}{}.", no_mfu, fmt::join(lacking(result), ". Also, "));
+}
+
+bool is_mfu_expected(const MfuInputs& in) {
+  const auto is_given = [](const auto& input) { return input.source == given_source; };
+  return is_given(in.device) || is_given(in.dtype) || is_given(in.remat) ||
+         std::ranges::any_of(numeric_inputs(),
+                             [&](const NumericInput& each) { return is_given(in.*each.field); }) ||
+         (in.params.value && (in.device.value || !in.params.is_measured)) ||
+         in.tokens_per_step.value;
 }
 
 }  // namespace
@@ -165,10 +192,17 @@ Throughput measure_throughput(const StepTable& table, std::span<const RankResult
     if (!seconds.empty()) inputs.step_seconds.offer(median_of(seconds), ranks_source, true);
   }
   offer_flagged(inputs, facts, layout);
+  leave_out_idle_experts(inputs, facts, layout);
   if (world_size > 0) inputs.devices.offer(world_size, "the world size", true);
   result.figures = compute_mfu(std::move(inputs));
   if (const auto hint = hint_for(result.figures, uncounted)) result.figures.notes.push_back(*hint);
   return result;
+}
+
+Mfu without_unasked_hints(Mfu figures) {
+  if (!is_mfu_expected(figures.inputs))
+    std::erase_if(figures.notes, [](const std::string& note) { return note.starts_with(no_mfu); });
+  return figures;
 }
 
 }  // namespace trainprof::analysis

@@ -13,4 +13,7 @@ namespace trainprof::analysis {
 Throughput measure_throughput(const StepTable& table, std::span<const RankResult> ranks,
                               const model::FoundLayout& layout, int world_size, MfuInputs inputs);
 
+// For the terminal: why MFU is absent is news only with model options, or a model on a GPU.
+Mfu without_unasked_hints(Mfu figures);
+
 }  // namespace trainprof::analysis

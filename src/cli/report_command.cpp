@@ -1,13 +1,17 @@
+#include <algorithm>
 #include <iostream>
 
+#include "analysis/active_params.hpp"
 #include "analysis/analyse.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/job_options.hpp"
 #include "config/options.hpp"
 #include "control/client.hpp"
+#include "model/stored_settings.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_folder.hpp"
 #include "report/csv.hpp"
@@ -20,13 +24,20 @@
 namespace trainprof::cli {
 namespace {
 
+void write_csv(const std::string& file, const analysis::Result& result) {
+  std::size_t left_out = 0;
+  base::replace_file(file, [&](std::ostream& out) { left_out = report::write_csv(out, result); });
+  if (left_out == 0) return;
+  base::say(fmt::format("{} has only the longest timers; --json has {}", file,
+                        base::counted(left_out, "more timer")));
+}
+
 void write(const Invocation& call, const analysis::Result& result,
            const std::function<std::string()>& summary,
            std::map<int, std::string> stored_entries = {}) {
-  const report::Selection selection = report::parse_selection(call.select);
-  report::check_selection(result.main.ranks, selection);
-  if (call.csv)
-    base::replace_file(*call.csv, [&](std::ostream& out) { report::write_csv(out, result); });
+  const report::Selection selection =
+      report::resolve_selection(result.main.ranks, report::parse_selection(call.select));
+  if (call.csv) write_csv(*call.csv, result);
   if (call.json) {
     report::write_json(std::cout, result, {selection, std::move(stored_entries)});
   } else if (selection.empty()) {
@@ -60,6 +71,37 @@ void flush_if_live(const recording::RunPaths& run) {
   }
 }
 
+Inputs open_with_hint(const std::vector<std::string>& paths) {
+  try {
+    return open_inputs(paths, importers::Detail::analysis);
+  } catch (const base::Error& error) {
+    const auto hint = paths.size() == 1 ? telemetry::folder_hint(paths.front()) : std::nullopt;
+    if (!hint) throw;
+    throw base::Error("{}. {}", error.what(), base::printable(*hint));
+  }
+}
+
+void mention_telemetry(const std::vector<std::string>& paths, model::Job& job) {
+  for (const std::filesystem::path path : paths) {
+    const std::string folder = path / "telemetry";
+    if (job.is_imported && telemetry::find_files({folder}))
+      job.notes.push_back(
+          fmt::format("For a report on the telemetry: trainprof report {}", folder));
+  }
+}
+
+// A new --params displaces the run's --active-params, but the same experts are idle. Returns false
+// if those cannot be taken off it.
+bool carry_active_params(const base::NamedValues& stored, base::NamedValues& settings) {
+  const auto stored_active = model::positive_setting(stored, "active_params");
+  const auto params = model::positive_setting(settings, "params");
+  if (!stored_active || !params || model::positive_setting(settings, "active_params")) return true;
+  const auto stored_params = model::positive_setting(stored, "params").value_or(*params);
+  const auto active = analysis::active_among(*params, {stored_params, *stored_active});
+  if (active) settings.emplace_back("active_params", static_cast<std::int64_t>(*active));
+  return active.has_value();
+}
+
 }  // namespace
 
 int report(const Invocation& call) {
@@ -71,13 +113,22 @@ int report(const Invocation& call) {
     return 0;
   }
   for (const std::string& path : call.paths) flush_if_live({path});
-  Inputs inputs = open_inputs(call.paths, importers::Detail::analysis);
+  Inputs inputs = open_with_hint(call.paths);
   if (call.samples) {
     telemetry::write_samples(std::cout, inputs.run);
     return 0;
   }
+  mention_telemetry(call.paths, inputs.run.job);
+  const base::NamedValues stored = inputs.run.job.settings;
   apply_job_options(call, inputs.run);
-  const analysis::Result result = analysis::analyse(inputs.run);
+  const bool is_carried = carry_active_params(stored, inputs.run.job.settings);
+  // The run's file has the figures of its own options.
+  if (!std::ranges::is_permutation(stored, inputs.run.job.settings)) inputs.summary_file.reset();
+  analysis::Result result = analysis::analyse(inputs.run);
+  if (!is_carried) {
+    result.main.throughput.figures.notes.emplace_back(
+        "--params is far below the run's, so the run's --active-params is not used; give both.");
+  }
   write(call, result, [&] { return report::terminal_summary(result, inputs.summary_file); });
   return 0;
 }

@@ -36,9 +36,17 @@ std::optional<double> read_amount(std::string_view text) {
 
 }  // namespace
 
+double parse_tflops(std::string_view text) {
+  const auto amount = read_amount(text);
+  // "989T" would be read as 989e12 TFLOP/s.
+  if (!amount || *amount >= 1e9)
+    refuse_value(text, "TFLOP/s as a plain number above 0, such as 989");
+  return *amount;
+}
+
 double parse_amount(std::string_view text) {
   const auto amount = read_amount(text);
-  if (!amount) refuse_value(text, "a number above 0, such as 312 or 4.2e15");
+  if (!amount) refuse_value(text, "a number above 0, such as 4M or 4.2e15");
   return *amount;
 }
 

@@ -55,6 +55,13 @@ std::string JobFile::joined(const Node& node) const {
 }
 
 void JobFile::refuse_key(const Node& node, const std::vector<std::string>& known) const {
+  if (node.kind == Kind::null && !node.key.empty() &&
+      node.key.find_first_not_of("0123456789-") == std::string::npos) {
+    throw base::Error(
+        "{}: \"{}\" was read as a key, since a comma ends a value inside {{ }}; put the value in "
+        "brackets or quotes, as [0-1, 4-5] or \"0-1,4-5\"",
+        place(node), base::shortened(node.key, 80));
+  }
   std::string plain = node.key.substr(std::min(node.key.find_first_not_of('-'), node.key.size()));
   for (char& letter : plain)
     letter =

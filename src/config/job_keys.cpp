@@ -64,7 +64,7 @@ void read_working_dir(JobFile& job, const Node& node) {
 
 void read_option(JobFile& job, const Node& node, const Option& option) {
   std::vector<std::string> values;
-  if (option.name == "modules" && node.kind == Kind::mapping) {
+  if (option.name == "modules") {
     values = read_modules(job, node);
   } else if (option.shape == Shape::repeated) {
     values = job.texts(node);

@@ -76,13 +76,7 @@ std::vector<Option> model_options() {
       words({"device", {}, "NAME", "The accelerator, as its driver names it"}, &Settings::device,
             256),
       option({"peak-tflops", {}, "N", "Dense peak of one device, in place of the table's"},
-             &Settings::peak_tflops,
-             [](std::string_view text) {
-               const double tflops = parse_amount(text);
-               // "989T" would be read as 989e12 TFLOP/s.
-               if (tflops >= 1e9) refuse_value(text, "TFLOP/s as a plain number, such as 989");
-               return tflops;
-             }),
+             &Settings::peak_tflops, parse_tflops),
       option({"dtype", {}, "TYPE", "Precision of the matrix products: fp32, tf32, fp16, bf16, fp8"},
              &Settings::dtype, parse_dtype),
       count({"params", {}, "N", "Parameters of the whole model, such as 8B or 8e9"},

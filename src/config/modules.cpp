@@ -90,6 +90,11 @@ void add_module(Settings& settings, std::string_view text) {
 std::string module_name(const std::string& text) { return text.substr(0, text.find(' ')); }
 
 std::vector<std::string> read_modules(const JobFile& job, const Node& node) {
+  if (node.kind != Node::Kind::mapping) {
+    if (std::ranges::count(node.children, Node::Kind::mapping, &Node::kind) == 0)
+      return job.texts(node);  // as --module takes them
+    job.refuse(node, "expected a line for each module, as NAME: {ranks: 0-3, tp: 2}, not a list");
+  }
   std::vector<std::string> texts;
   for (const Node& entry : node.children) {
     job.expect(entry, Node::Kind::mapping, "the module's ranks and sizes, as {ranks: 0-3, tp: 2}");

@@ -16,7 +16,7 @@ void add_module(Settings& settings, std::string_view text);
 
 std::string module_name(const std::string& text);
 
-// The text of each module of a mapping. Throws Error.
+// The text of each module of a mapping, or of a list of such texts. Throws Error.
 std::vector<std::string> read_modules(const JobFile& job, const Node& node);
 
 }  // namespace trainprof::config

@@ -29,6 +29,18 @@ bool is_among(const std::array<std::string_view, 4>& words, std::string_view tex
   return std::ranges::find(words, lowered(text)) != words.end();
 }
 
+// People mean 8192 by a sequence length of 8k, and 8000 by as many steps.
+void refuse_if_abbreviated(std::string_view text, int max) {
+  const std::string plain = lowered(text);
+  if (!plain.ends_with('k') && !plain.ends_with('m')) return;
+  const auto number = base::parse_whole_number(plain.substr(0, plain.size() - 1));
+  const auto [decimal, binary] =
+      plain.ends_with('k') ? std::pair(1000, 1 << 10) : std::pair(1'000'000, 1 << 20);
+  if (!number || *number == 0 || *number > max / decimal) return;
+  throw base::Error("\"{}\" could be {} or {}; write the number in full", base::shortened(text, 80),
+                    *number * decimal, *number * binary);
+}
+
 }  // namespace
 
 void refuse_value(std::string_view text, std::string_view expected) {
@@ -68,6 +80,7 @@ bool parse_switch(std::string_view text) {
 int parse_integer(std::string_view text, int min, int max) {
   const auto number = base::parse_whole_number(text);
   if (!number || *number < min || *number > max) {
+    refuse_if_abbreviated(text, max);
     refuse_value(text, fmt::format("a whole number from {} to {}", min, max));
   }
   return static_cast<int>(*number);

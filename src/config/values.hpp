@@ -32,6 +32,7 @@ int parse_integer(std::string_view text, int min, int max);
 // Above 0, perhaps with separators, an exponent, or one of K, M, B, G and T for powers of 1000.
 double parse_amount(std::string_view text);
 std::int64_t parse_count(std::string_view text);
+double parse_tflops(std::string_view text);
 
 // Bytes, or a number with K, M, G or T, each 1024 times the last, and perhaps B or iB.
 std::uint64_t parse_size(std::string_view text, std::uint64_t min);

@@ -30,11 +30,12 @@ Words words_of(std::string_view text) {
 }
 
 Device parse_row(const Words& cells) {
-  Device device{.name = cells.front(), .sources = cells.back()};
+  Device device{
+      .name = cells.front(), .other_words = words_of(cells.at(2)), .sources = cells.back()};
   for (const std::string& pattern : split(cells.at(1), '|'))
     device.patterns.push_back(words_of(pattern));
   for (std::size_t dtype = 0; dtype < dtype_names.size(); ++dtype) {
-    const std::string& cell = cells.at(2 + dtype);
+    const std::string& cell = cells.at(3 + dtype);
     double tflops = 0;
     std::from_chars(cell.data(), cell.data() + cell.size(), tflops);
     if (tflops > 0) device.peaks[dtype] = Peak{tflops * 1e12, !cell.ends_with('?')};
@@ -53,22 +54,31 @@ const std::vector<Device>& devices() {
   return all;
 }
 
-// Marks another chip or a share of one: "RTX 3090 Ti", "A100 MIG 1g.5gb", the virtual "A10-4Q".
-bool changes_the_peak(std::string_view word) {
-  constexpr std::array<std::string_view, 7> marks{"mig",    "grid", "ti",  "laptop",
-                                                  "mobile", "d",    "lite"};
-  const std::size_t digits = word.find_first_not_of("0123456789");
-  const bool is_virtual = digits > 0 && digits == word.size() - 1 &&
-                          std::string_view("abcq").find(word.back()) != std::string_view::npos;
-  return is_virtual || std::ranges::count(marks, word) > 0;
+// With "80 GB" and "80G" as "80gb", and without words that say nothing of the model.
+Words words_of_name(std::string_view name) {
+  const auto is_number = [](std::string_view word) {
+    return !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  constexpr std::array<std::string_view, 6> idle{"gpu", "accelerator", "tensor", "core", "r", "tm"};
+  Words words;
+  for (const std::string& word : words_of(name)) {
+    if (word == "gb" && !words.empty() && is_number(words.back())) {
+      words.back() += word;
+    } else if (word.ends_with('g') && is_number(word.substr(0, word.size() - 1))) {
+      words.push_back(word + 'b');
+    } else if (std::ranges::count(idle, word) == 0) {
+      words.push_back(word);
+    }
+  }
+  return words;
 }
 
-bool matches(const Words& name, const Words& pattern) {
+bool matches(const Words& name, const Words& pattern, const Words& other_words) {
   const auto is_in_name = [&](const auto& word) { return std::ranges::count(name, word) > 0; };
-  const auto is_stray_mark = [&](const auto& word) {
-    return changes_the_peak(word) && std::ranges::count(pattern, word) == 0;
+  const auto is_expected = [&](const auto& word) {
+    return std::ranges::count(pattern, word) + std::ranges::count(other_words, word) > 0;
   };
-  return std::ranges::all_of(pattern, is_in_name) && std::ranges::none_of(name, is_stray_mark);
+  return std::ranges::all_of(pattern, is_in_name) && std::ranges::all_of(name, is_expected);
 }
 
 }  // namespace
@@ -100,17 +110,13 @@ std::optional<Peak> Device::peak(std::string_view dtype) const {
 }
 
 const Device* find_device(std::string_view name) {
-  const Words words = words_of(name);
-  const Device* best = nullptr;
-  std::size_t most_words = 0;
+  const Words words = words_of_name(name);
   for (const Device& device : devices()) {
     for (const Words& pattern : device.patterns) {
-      if (pattern.size() <= most_words || !matches(words, pattern)) continue;
-      best = &device;
-      most_words = pattern.size();
+      if (matches(words, pattern, device.other_words)) return &device;
     }
   }
-  return best;
+  return nullptr;
 }
 
 }  // namespace trainprof::model

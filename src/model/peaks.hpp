@@ -22,14 +22,15 @@ struct Peak {
 struct Device {
   std::string name;
   std::vector<std::vector<std::string>> patterns;
+  std::vector<std::string> other_words;  // that a name of it may have
   std::array<std::optional<Peak>, dtype_names.size()> peaks;
   std::string sources;
 
   std::optional<Peak> peak(std::string_view dtype) const;
 };
 
-// By whole words of the driver's name. Null for an unknown device, and for a slice or a variant of
-// a known one.
+// By whole words of the driver's name. Null for an unknown device, and for a name with a word that
+// is not known to go with the model.
 const Device* find_device(std::string_view name);
 
 }  // namespace trainprof::model

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/text.hpp"
 #include "report/gpu_figures.hpp"
+#include "report/rank_keys.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -14,10 +16,41 @@ namespace {
 using analysis::RankResult;
 using analysis::Stats;
 
+// Some spreadsheets end at 1,024 columns.
+constexpr std::size_t max_timer_columns = 500;
+
+struct TimerColumn {
+  const NamedKind* kind = nullptr;
+  std::string name;
+  double total = 0;  // of all ranks
+};
+
+std::vector<TimerColumn> timers_of(const std::vector<RankResult>& ranks) {
+  std::vector<TimerColumn> timers;
+  for (const NamedKind& kind : named_kinds) {
+    if (!kind.key.ends_with("timers")) continue;
+    std::map<std::string_view, double> totals;
+    for (const RankResult& rank : ranks) {
+      for (const auto& [name, stats] : rank.*kind.member)
+        totals[name] += std::isfinite(stats.total) ? stats.total : 0;
+    }
+    for (const auto& [name, total] : totals) timers.push_back({&kind, std::string(name), total});
+  }
+  return timers;
+}
+
+void keep_longest(std::vector<TimerColumn>& timers) {
+  if (timers.size() <= max_timer_columns) return;
+  std::ranges::stable_sort(timers, std::greater{}, &TimerColumn::total);
+  timers.resize(max_timer_columns);
+  std::ranges::sort(timers, {},
+                    [](const TimerColumn& each) { return std::tie(each.kind, each.name); });
+}
+
 // A rank's cells, with their columns' names. Every rank gives the same columns.
 class Cells {
  public:
-  explicit Cells(const RankResult& rank) {
+  Cells(const RankResult& rank, const std::vector<TimerColumn>& timers) {
     number("rank", std::optional(rank.rank));
     add("hostname", csv_text(rank.hostname.value_or("")));
     add("state", std::string(name_of(rank.state)));
@@ -26,6 +59,7 @@ class Cells {
     add_steps(rank);
     number("tokens_per_second", rank.tokens_per_second);
     add_gpu(rank.gpu);
+    for (const TimerColumn& timer : timers) add_timer(rank.*timer.kind->member, timer);
   }
 
   std::vector<std::string> names;
@@ -60,6 +94,12 @@ class Cells {
     }
   }
 
+  void add_timer(const analysis::NamedStats& all, const TimerColumn& timer) {
+    const auto found = all.find(timer.name);
+    number(csv_text(fmt::format("{}.{}.mean", timer.kind->key, timer.name)),
+           found == all.end() ? std::nullopt : std::optional(found->second.mean));
+  }
+
   void add_gpu(const analysis::GpuResult& gpu) {
     for (const GpuFigure& figure : gpu_figures)
       part(fmt::format("gpu.{}", figure.key), gpu.times, figure.get);
@@ -86,10 +126,14 @@ std::string csv_text(std::string_view text) {
   return cell.find_first_of(",;\" ") == std::string::npos ? cell : '"' + cell + '"';
 }
 
-void write_csv(std::ostream& out, const analysis::Result& result) {
-  out << fmt::format("{}\n", fmt::join(Cells(RankResult{}).names, ","));
+std::size_t write_csv(std::ostream& out, const analysis::Result& result) {
+  std::vector<TimerColumn> timers = timers_of(result.main.ranks);
+  const std::size_t all_timers = timers.size();
+  keep_longest(timers);
+  out << fmt::format("{}\n", fmt::join(Cells(RankResult{}, timers).names, ","));
   for (const RankResult& rank : result.main.ranks)
-    out << fmt::format("{}\n", fmt::join(Cells(rank).values, ","));
+    out << fmt::format("{}\n", fmt::join(Cells(rank, timers).values, ","));
+  return all_timers - timers.size();
 }
 
 }  // namespace trainprof::report

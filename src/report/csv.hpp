@@ -8,7 +8,8 @@
 
 namespace trainprof::report {
 
-void write_csv(std::ostream& out, const analysis::Result& result);
+// Returns how many timers have no column: past a limit, only the longest get one.
+std::size_t write_csv(std::ostream& out, const analysis::Result& result);
 
 // Users' text as one cell that a spreadsheet will not run as a formula.
 std::string csv_text(std::string_view text);

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
+#include "report/rank_keys.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -40,6 +41,24 @@ bool chooses(const std::string& chosen, const CrossRankLeaf& leaf) {
   // What was not measured, such as steps, is one null in place of its statistics.
   const bool is_unmeasured = !leaf.across && !leaf.is_empty_branch;
   return is_unmeasured && chosen.starts_with(dotted(leaf.path) + '.');
+}
+
+// `chosen` without its last key, if that is a member of the leaves that the rest names.
+std::optional<std::string> leaf_around(const std::string& chosen,
+                                       const std::vector<RankResult>& ranks) {
+  const std::size_t dot = chosen.rfind('.');
+  if (dot == std::string::npos) return std::nullopt;
+  const std::string member = chosen.substr(dot + 1);
+  if (member != "min_index" && member != "max_index" &&
+      std::ranges::count(basic_statistics, member, &Statistic::name) == 0)
+    return std::nullopt;
+  const std::string glob = as_glob(chosen.substr(0, dot));
+  bool is_leaf = false;
+  for_each_leaf(ranks, [&](const CrossRankLeaf& leaf) {
+    is_leaf = is_leaf ||
+              (!leaf.is_empty_branch && fnmatch(glob.c_str(), dotted(leaf.path).c_str(), 0) == 0);
+  });
+  return is_leaf ? std::optional(chosen.substr(0, dot)) : std::nullopt;
 }
 
 // Goes down the tree as far as `chosen` is right, and tells what is there.
@@ -84,6 +103,8 @@ Selection parse_selection(const std::vector<std::string>& lists) {
     std::istringstream paths(list);
     for (std::string path; std::getline(paths >> std::ws, path, ',');) {
       path.erase(path.find_last_not_of(' ') + 1);
+      if (path == "cross_rank") path = "*";
+      if (path.starts_with("cross_rank.")) path.erase(0, path.find('.') + 1);
       if (!path.empty()) selection.push_back(std::move(path));
     }
   }
@@ -98,16 +119,21 @@ bool is_selected(const CrossRankLeaf& leaf, const Selection& selection) {
          });
 }
 
-void check_selection(const std::vector<RankResult>& ranks, const Selection& selection) {
-  if (selection.empty()) return;
+Selection resolve_selection(const std::vector<RankResult>& ranks, Selection selection) {
+  if (selection.empty()) return selection;
   Selection unmatched = selection;
   for_each_leaf(ranks, [&](const CrossRankLeaf& leaf) {
     std::erase_if(unmatched, [&](const std::string& chosen) { return chooses(chosen, leaf); });
   });
-  if (unmatched.empty()) return;
-  throw base::Error("--select: \"{}\" is not in the cross-rank tree; {}",
-                    base::printable(unmatched.front()),
-                    base::printable(hint_for(unmatched.front(), ranks)));
+  for (const std::string& chosen : unmatched) {
+    const std::optional<std::string> leaf = leaf_around(chosen, ranks);
+    if (!leaf) {
+      throw base::Error("--select: \"{}\" is not in the cross-rank tree; {}",
+                        base::printable(chosen), base::printable(hint_for(chosen, ranks)));
+    }
+    std::ranges::replace(selection, chosen, *leaf);
+  }
+  return selection;
 }
 
 std::string selection_table(const std::vector<RankResult>& ranks, const Selection& selection) {

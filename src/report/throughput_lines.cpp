@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "analysis/throughput.hpp"
 #include "base/text.hpp"
 #include "report/mfu_output.hpp"
 
@@ -34,7 +35,8 @@ std::string steps_counted(const analysis::Throughput& throughput) {
 
 std::string throughput_lines(const analysis::Result& result) {
   const analysis::Throughput& throughput = result.main.throughput;
-  return layout_line(result.main.layout) + mfu_lines(throughput.figures, steps_counted(throughput));
+  return layout_line(result.main.layout) +
+         mfu_lines(analysis::without_unasked_hints(throughput.figures), steps_counted(throughput));
 }
 
 }  // namespace trainprof::report

@@ -97,6 +97,7 @@ class Gatherer {
     }
     std::ranges::sort(ranks, {}, &RankResult::rank);
     describe_others(files.others, highest);
+    describe_traces(files.traces);
     all.result.main.number = 1;
     all.result.notes = std::move(notes_);
     return all;
@@ -169,6 +170,13 @@ class Gatherer {
           fmt::format("The job had {} ranks, by world_size.json; no file has those above {}.",
                       *size, highest_rank));
     }
+  }
+
+  void describe_traces(const std::vector<fs::path>& traces) {
+    if (traces.empty()) return;
+    notes_.push_back(
+        fmt::format("For a report on the traces, name them alone: trainprof report {}{}",
+                    traces.front().string(), traces.size() > 1 ? " ..." : ""));
   }
 
   std::map<int, Found> ranks_;

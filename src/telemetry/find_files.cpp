@@ -1,8 +1,11 @@
 #include "telemetry/find_files.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <set>
 
 #include "base/files.hpp"
@@ -47,15 +50,88 @@ class KeyWatcher {
   bool has_host_ = false;
 };
 
-std::vector<fs::path> files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
+// Python writes these words for numbers, and they would hide the keys that follow.
+std::string without_non_finite(std::string_view text) {
+  std::string plain(text);
+  for (const std::string_view word : {"NaN", "Infinity"}) {
+    for (std::size_t at = 0; (at = plain.find(word, at)) != std::string::npos;)
+      plain.replace(at, word.size(), word.size(), '1');
+  }
+  return plain;
+}
+
+enum class Kind : std::uint8_t { telemetry, damaged, trace, other };
+using Listing = std::vector<std::pair<fs::path, Kind>>;
+
+Kind kind_of(const fs::path& file) {
+  std::error_code ignored;
+  if (!fs::exists(file, ignored)) return Kind::damaged;
+  // Reading a pipe would take its beginning away, or wait for ever.
+  const bool is_regular = fs::is_regular_file(file, ignored);
+  const std::string beginning =
+      is_regular ? base::read_file(file, beginning_bytes).value_or("") : "";
+  const Content content = content_of(beginning, beginning.size() < beginning_bytes);
+  if (content == Content::telemetry) return Kind::telemetry;
+  const std::string name = file.filename();
+  if (beginning.find("\"traceEvents\"") != std::string::npos || name.ends_with(".trace.json") ||
+      name.ends_with(".json.gz") || name.ends_with(".sqlite") || name.ends_with(".nsys-rep"))
+    return Kind::trace;
+  if (content != Content::not_json || !name.ends_with(".json")) return Kind::other;
+  // Damaged before its first telling key, a file of oumi's has only its name to go by.
+  return is_regular && name.starts_with("telemetry_") ? Kind::telemetry : Kind::damaged;
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder, bool are_folders) {
+  std::vector<fs::path> paths;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    if (!entry.is_directory(ignored) && !entry.path().filename().native().starts_with('.'))
-      files.push_back(entry.path());
+    if (entry.is_directory(ignored) == are_folders &&
+        !entry.path().filename().native().starts_with('.'))
+      paths.push_back(entry.path());
   }
-  std::ranges::sort(files);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+Listing files_in(const fs::path& folder) {
+  Listing files;
+  for (const fs::path& file : entries_of(folder, false)) files.emplace_back(file, kind_of(file));
   return files;
+}
+
+bool has(const Listing& files, Kind kind) {
+  return std::ranges::count(files, kind, &Listing::value_type::second) > 0;
+}
+
+// A damaged run has a telemetry/ too, which must not pass for the run.
+bool has_part_of_run(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / "run.json", ignored) ||
+         fs::is_directory(folder / "recording", ignored);
+}
+
+// Traces are read from subfolders too, such as oumi's profiler/.
+bool holds_traces(const fs::path& folder) {
+  constexpr int max_entries = 2000;
+  std::error_code failure;
+  fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied,
+                                         failure);
+  for (int seen = 0; !failure && entry != end(entry) && seen < max_entries; ++seen) {
+    if (entry->path().filename().native().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (kind_of(entry->path()) == Kind::trace) {
+      return true;
+    }
+    entry.increment(failure);
+  }
+  return false;
+}
+
+Listing files_meant_by(const fs::path& folder) {
+  Listing files = files_in(folder);
+  if (has(files, Kind::telemetry) || has_part_of_run(folder)) return files;
+  Listing nested = files_in(folder / "telemetry");
+  return has(nested, Kind::telemetry) && !holds_traces(folder) ? nested : files;
 }
 
 bool is_run(const fs::path& folder) {
@@ -70,10 +146,10 @@ Content content_of(std::string_view beginning, bool is_whole) {
   KeyWatcher watcher;
   bool is_json = true;
   try {
-    const json unused =
-        json::parse(beginning, [&](int depth, json::parse_event_t event, const json& parsed) {
-          return watcher.see(depth, event, parsed);
-        });
+    const json unused = json::parse(without_non_finite(beginning),
+                                    [&](int depth, json::parse_event_t event, const json& parsed) {
+                                      return watcher.see(depth, event, parsed);
+                                    });
   } catch (const json::parse_error& error) {
     is_json = !is_whole && error.byte > beginning.size();
   } catch (const json::exception&) {
@@ -92,20 +168,33 @@ std::optional<Files> find_files(const std::vector<std::string>& paths) {
     const bool is_folder = fs::is_directory(path, ignored);
     if (is_folder && is_run(path)) return std::nullopt;
     files.has_folder = files.has_folder || is_folder;
-    for (const fs::path& file : is_folder ? files_in(path) : std::vector{path}) {
+    for (const auto& [file, kind] :
+         is_folder ? files_meant_by(path) : Listing{{path, kind_of(path)}}) {
       if (!seen.insert(fs::absolute(file, ignored).lexically_normal()).second) continue;
-      // Reading a pipe would take its beginning away, or wait for ever.
-      const std::string beginning = fs::is_regular_file(file, ignored)
-                                        ? base::read_file(file, beginning_bytes).value_or("")
-                                        : "";
-      const Content content = content_of(beginning, beginning.size() < beginning_bytes);
-      has_telemetry = has_telemetry || content == Content::telemetry;
-      const bool is_damaged = content == Content::not_json &&
-                              (file.extension() == ".json" || !fs::exists(file, ignored));
-      (content == Content::telemetry || is_damaged ? files.to_read : files.others).push_back(file);
+      has_telemetry = has_telemetry || kind == Kind::telemetry;
+      (kind == Kind::telemetry || kind == Kind::damaged ? files.to_read : files.others)
+          .push_back(file);
+      if (kind == Kind::trace) files.traces.push_back(file);
     }
   }
   return has_telemetry ? std::optional(std::move(files)) : std::nullopt;
+}
+
+std::optional<std::string> folder_hint(const fs::path& path) {
+  constexpr std::size_t max_searched = 64;
+  constexpr std::size_t max_named = 5;
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored) || has_part_of_run(path) || holds_traces(path))
+    return std::nullopt;
+  std::vector<std::string> found;
+  for (const fs::path& folder : entries_of(path, true) | std::views::take(max_searched)) {
+    if (!has(files_meant_by(folder), Kind::telemetry)) continue;
+    found.push_back(found.size() < max_named ? folder.string() : "...");
+    if (found.size() > max_named) break;
+  }
+  if (found.empty()) return "Telemetry files would do too, here or in a subfolder telemetry/";
+  return fmt::format("Its subfolders have telemetry files, so name one: {}",
+                     fmt::join(found, ", "));
 }
 
 std::optional<int> rank_in(std::string_view name) {

@@ -16,11 +16,17 @@ Content content_of(std::string_view beginning, bool is_whole);
 struct Files {
   std::vector<std::filesystem::path> to_read;  // with those that should be JSON, and are not
   std::vector<std::filesystem::path> others;
+  std::vector<std::filesystem::path> traces;  // those of `others` that look like one
   bool has_folder = false;
 };
 
-// The files that `paths` name, or hold. Nothing if none is telemetry, or if a path is a run.
+// The files that `paths` name, or hold. A folder with neither telemetry nor traces stands for its
+// telemetry/, where oumi writes. Nothing if no file is telemetry, or if a path is a run.
 std::optional<Files> find_files(const std::vector<std::string>& paths);
+
+// For a path that could not be read: what else it might have held, or which of its subfolders have
+// telemetry. Nothing unless it is a folder without traces.
+std::optional<std::string> folder_hint(const std::filesystem::path& path);
 
 // The number after the last "rank" in a file's name, or in a key.
 std::optional<int> rank_in(std::string_view name);

@@ -114,6 +114,8 @@ def test_modules_survive_a_dry_run_and_need_not_name_a_language_model(trainprof)
         (MODULES.replace("cp: 2", "cp: 3"), "job.yaml:4: text: 4 ranks cannot form this layout"),
         (MODULES.replace("cp:", "cpp:"), 'job.yaml:6: unknown key "cpp"'),
         (MODULES.replace("ranks: 0-1,", ""), "job.yaml:3: vision: a module needs its ranks"),
+        (MODULES.replace("0-1", "0-1,4-5"), "in brackets or quotes"),
+        ("modules:\n  - name: a\n    ranks: 0-3", "as NAME: {ranks: 0-3, tp: 2}, not a list"),
         (MODULES.replace("0-1", "8-9"), 'module "vision": rank 9 is beyond the world size'),
     ],
 )

@@ -59,6 +59,14 @@ def test_recomputation_raises_hfu_and_leaves_mfu(trainprof):
         ("AMD Instinct MI250X/MI250", "bf16", 191.5),
         ("TPU v5 lite", "bf16", 197),
         ("TPU v5", "bf16", 459),
+        ("h100 sxm5 80 GB", "bf16", 989),
+        ("H100 94GB", "bf16", None),
+        ("Tesla V100-FHHL-16GB", "fp16", None),
+        ("A100 H100", "bf16", None),
+        ("H100 SXM PCIe", "bf16", None),
+        ("H200 PCIe", "bf16", None),
+        ("AMD H100", "bf16", None),
+        ("TPU v4 v5p", "bf16", None),
         ("Acme X1", "bf16", None),
         ("NVIDIA T400", "fp16", None),
         ("Tesla T4", "bf16", None),
@@ -73,6 +81,35 @@ def test_a_peak_is_found_by_whole_words_and_never_guessed(trainprof, device, dty
     assert answer["peak_flops"] == (tflops and pytest.approx(tflops * 1e12))
     assert answer["mfu"] == (tflops and pytest.approx(1 / tflops))
     assert ("--peak-tflops" in "".join(answer["notes"])) == (tflops is None)
+
+
+DRIVER_NAMES = {
+    "V100 SXM2": ["Tesla V100-SXM2-32GB", "Tesla V100-SXM2-16GB"],
+    "T4": ["Tesla T4"],
+    "A100": ["NVIDIA A100-SXM4-40GB", "NVIDIA A100-SXM4-80GB", "NVIDIA A100-PCIE-40GB"],
+    "L40": ["NVIDIA L40"],
+    "RTX 3090": ["NVIDIA GeForce RTX 3090"],
+    "RTX 4090": ["NVIDIA GeForce RTX 4090"],
+    "H100 NVL": ["NVIDIA H100 NVL"],
+    "H200 NVL": ["NVIDIA H200 NVL"],
+    "H20": ["NVIDIA H20"],
+    "GH200": ["NVIDIA GH200 480GB", "NVIDIA GH200 120GB", "NVIDIA GH200 96GB HBM3"],
+    "MI250X": ["AMD Instinct MI250X"],
+    "MI300X": ["AMD Instinct MI300X", "AMD Instinct MI300X VF", "AMD Instinct MI300X HF"],
+    "MI325X": ["AMD Instinct MI325X"],
+    "TPU v4": ["TPU v4"],
+    "TPU v5e": ["TPU v5e"],
+    "TPU v5p": ["TPU v5p"],
+    "TPU v6e": ["TPU v6 lite", "TPU v6e"],
+}
+
+
+@pytest.mark.parametrize("row", DRIVER_NAMES)
+def test_a_drivers_name_finds_its_row(trainprof, row):
+    for name in DRIVER_NAMES[row]:
+        assert mfu(trainprof, f"{ONE_SECOND} --device '{name}'")["peak_source"].startswith(
+            f"{row},"
+        )
 
 
 def test_the_terminal_shows_the_formula_the_dense_peak_and_what_was_assumed(trainprof):
@@ -99,6 +136,9 @@ def test_counts_are_read_as_people_write_them(trainprof):
         ("--params 1B --tokens 1 --dtype int8", "fp32, tf32, fp16, bf16 or fp8"),
         ("--params 1B --active-params 2B --tokens 1", "--active-params is more than --params"),
         ("--params 1B --tokens 1 --peak-tflops 989e12", "such as 989"),
+        ("--params 1B --tokens 1 --peak-tflops 0", "above 0, such as 989,"),
+        ("--params 1B --tokens 1 --seq-len 8k", '"8k" could be 8000 or 8192'),
+        ("--params 1B --tokens 1 --seq-len 1M", "could be 1000000 or 1048576"),
         ("--params 1B", "needs --tokens"),
         ("--tokens 1", "such as --params 8B"),
     ],
@@ -154,3 +194,65 @@ def test_more_experts_cost_only_their_routing(trainprof):
     )
     assert flops(64) == 6 * active + 12 * layers * hidden * 16
     assert flops(128) - flops(64) == 6 * layers * hidden * 64
+
+
+def later(trainprof, *options):
+    """The inputs and the notes of the run's report under other options."""
+    report = json.loads(trainprof("report", trainprof.out, "--json", *options).stdout)
+    return described.inputs(report), " ".join(report["throughput"]["notes"])
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"flags": f"{MEGATRON} --seq-length 16 --num-experts 64"},
+        {"facts": [{"model.params": "4000000", "model.active_params": "200000"}]},
+        {"options": "--params 4M --active-params 200k"},
+    ],
+    ids=["flags", "facts", "options"],
+)
+def test_given_parameters_leave_the_idle_experts_out(trainprof, job):
+    own = described.inputs(described.run(trainprof, 1, tokens=[32], **job)[0])
+    params, active = own["params"], own["active_params"]
+    for more in (-params // 20, 0, params // 20, params // 5):
+        inputs, _ = later(trainprof, "--params", params + more)
+        assert inputs["active_params"] == active + max(more, 0)
+    inputs, notes = later(trainprof, "--params", params // 2)
+    assert "active_params" not in inputs
+    assert "far below" in notes
+    inputs, notes = later(trainprof, "--params", params // 2, "--active-params", 7)
+    assert (inputs["active_params"], "far below" in notes) == (7, False)
+
+
+def test_experts_that_cannot_be_counted_are_said_to_be_taken_as_active(trainprof):
+    flags = f"{MEGATRON} --num-experts 8 --hybrid-override-pattern M-"
+    _, text = described.run(trainprof, 1, "--params 1M", flags, tokens=[32])
+    assert "All of --params count as active" in prose(text)
+
+
+def test_a_missing_figure_is_explained_where_one_is_expected(trainprof):
+    hint = "No MFU: no tokens were counted; give --tokens-per-step"
+    model = {"model.params": "1000"}
+    report, text = described.run(trainprof, 1, facts=[model])
+    assert "MFU" not in text
+    (note,) = report["throughput"]["notes"]
+    assert note.startswith(hint)
+    assert "--device" in note
+    assert "--params" not in note
+    for option in ("--device=H100", "--peak-tflops=9", "--dtype=bf16", "--remat"):
+        assert hint in prose(trainprof("report", trainprof.out, option).stdout)
+    _, text = described.run(trainprof, 1, facts=[{**model, "gpu.name": "NVIDIA H200"}])
+    assert hint in prose(text)
+    assert "--device" not in text
+
+
+def test_the_runs_file_is_named_only_while_it_has_the_same_figures(trainprof):
+    described.run(trainprof, 2, "--params 1M --device A100", tokens=[8, 8])
+    for options, is_named in (
+        ("", True),
+        ("--params 1M", True),
+        ("--params 2M", False),
+        ("--tp 2", False),
+    ):
+        text = trainprof("report", trainprof.out, *options.split()).stdout
+        assert ("summary.json" in text) == is_named, options

@@ -1,5 +1,6 @@
 """`trainprof report` of per-rank telemetry files, and --select."""
 
+import csv
 import json
 import random
 import statistics
@@ -232,6 +233,12 @@ def test_select_narrows_the_tree(trainprof, three_ranks):
     assert selected("timers.*.max") == {
         "timers": {name: {"max": whole[name]["max"]} for name in whole}
     }
+    for path in (
+        "cross_rank.timers.data[0].mean",
+        "timers.data[0].mean.max_index",
+        "*.data[0].mean.max",
+    ):
+        assert selected(path) == {"timers": {"data[0]": {"mean": whole["data[0]"]["mean"]}}}
     table = trainprof("report", three_ranks, "--select", "timers.data[0].mean").stdout
     assert table.splitlines()[1].split() == ["timers.data[0].mean", "3", "2", "1", "0", "4", "1"]
 
@@ -241,6 +248,7 @@ def test_select_narrows_the_tree(trainprof, three_ranks):
     [
         ("timer.data[0].mean", 'did you mean "timers.data[0].mean"?'),
         ("timers.model.forward.average", "timers.model.forward has count, mean, median"),
+        ("timers.model.forward.max_index", "timers.model.forward has count, mean, median"),
         ("counters.loss", "nothing to choose below counters"),
     ],
 )
@@ -262,3 +270,68 @@ def test_entries_with_gpu_work_give_the_same_tree_and_table(trainprof):
     )
     first, second = ((trainprof.folder / name).read_text() for name in ("first.csv", "again.csv"))
     assert first.startswith(second)
+
+
+def table_of(trainprof, files):
+    result = trainprof("report", save(trainprof, files), "--csv", "ranks.csv")
+    with (trainprof.folder / "ranks.csv").open(newline="") as file:
+        return list(csv.reader(file)), result.stderr
+
+
+def test_csv_ends_with_the_timers_of_all_ranks(trainprof):
+    files = {
+        "rank0.json": state({"b": [1, 2], "huge": [1.7e308] * 2}, cuda_measurements={"a": [4]}),
+        "rank1.json": state({'a,";=1': [3]}),
+    }
+    rows, _ = table_of(trainprof, files)
+    assert [row[-5:] for row in rows] == [
+        [
+            "kernels.0.total_ns",
+            """timers.a,";'=1.mean""",
+            "timers.b.mean",
+            "timers.huge.mean",
+            "cuda_timers.a.mean",
+        ],
+        ["", "", "1.5", "", "4"],
+        ["", "3", "", "", ""],
+    ]
+
+
+def test_csv_keeps_the_longest_of_too_many_timers_and_says_so(trainprof):
+    rows, said = table_of(trainprof, {"rank0.json": state({f"{n:03}": [n] for n in range(503)})})
+    assert rows[0][-501:] == ["kernels.0.total_ns", *(f"timers.{n:03}.mean" for n in range(3, 503))]
+    assert "3 more timers" in prose(said)
+
+
+def test_output_folder_stands_for_its_telemetry_unless_it_has_traces(trainprof):
+    out = trainprof.folder / "jobs" / "out"
+    (out / "profiler").mkdir(parents=True)
+    assert "subfolder telemetry/" in prose(trainprof("report", out).stderr)
+    inner = save(trainprof, {"rank0.json": state({"a": [1]})}).rename(out / "telemetry")
+    (out / "config.json").write_text("{}")
+    assert trainprof.report(out) == trainprof.report(inner)
+    assert "name one: jobs/out" in prose(trainprof("report", "jobs").stderr)
+
+    step = {"ph": "X", "cat": "user_annotation", "name": "ProfilerStep#1", "pid": 1, "tid": 1}
+    trace = out / "profiler" / "first.json"
+    trace.write_text(json.dumps({"traceEvents": [{**step, "ts": 1, "dur": 5}]}))
+    report = trainprof.report(out)
+    assert report["ranks"][0]["steps"]["count"] == 1
+    assert any(note.endswith(f"trainprof report {inner}") for note in report["notes"])
+    trace = trace.rename(inner / trace.name)
+    assert trainprof.report(inner)["notes"][-1].endswith(f"trainprof report {trace}")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("rank1.json", {**summary({"a": [1]}), "total_time": float("nan")}),
+        ("rank1.json", {**state({"a": [1]}), "start_time": float("-inf")}),
+        ("telemetry_rank0001.json", '{"start_ti'),
+    ],
+)
+def test_damaged_file_gets_the_same_words_alone_as_in_its_folder(trainprof, name, content):
+    folder = save(trainprof, {"rank0.json": state({"a": [1]}), name: content})
+    result = trainprof("report", folder / name)
+    assert result.returncode == 2
+    assert trainprof.report(folder)["notes"][0] in prose(result.stderr)
