@@ -90,6 +90,12 @@ void mention_telemetry(const std::vector<std::string>& paths, model::Job& job) {
   }
 }
 
+bool are_alike(base::NamedValues first, base::NamedValues second) {
+  for (base::NamedValues* settings : {&first, &second})
+    std::erase_if(*settings, [](const auto& each) { return each.second == base::Value{}; });
+  return std::ranges::is_permutation(first, second);
+}
+
 // A new --params displaces the run's --active-params, but the same experts are idle. Returns false
 // if those cannot be taken off it.
 bool carry_active_params(const base::NamedValues& stored, base::NamedValues& settings) {
@@ -123,7 +129,7 @@ int report(const Invocation& call) {
   apply_job_options(call, inputs.run);
   const bool is_carried = carry_active_params(stored, inputs.run.job.settings);
   // The run's file has the figures of its own options.
-  if (!std::ranges::is_permutation(stored, inputs.run.job.settings)) inputs.summary_file.reset();
+  if (!are_alike(stored, inputs.run.job.settings)) inputs.summary_file.reset();
   analysis::Result result = analysis::analyse(inputs.run);
   if (!is_carried) {
     result.main.throughput.figures.notes.emplace_back(

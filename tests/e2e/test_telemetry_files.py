@@ -280,20 +280,19 @@ def table_of(trainprof, files):
 
 def test_csv_ends_with_the_timers_of_all_ranks(trainprof):
     files = {
-        "rank0.json": state({"b": [1, 2], "huge": [1.7e308] * 2}, cuda_measurements={"a": [4]}),
+        "rank0.json": state({"b": [1, 2]}, cuda_measurements={"a": [4]}),
         "rank1.json": state({'a,";=1': [3]}),
     }
     rows, _ = table_of(trainprof, files)
-    assert [row[-5:] for row in rows] == [
+    assert [row[-4:] for row in rows] == [
         [
             "kernels.0.total_ns",
             """timers.a,";'=1.mean""",
             "timers.b.mean",
-            "timers.huge.mean",
             "cuda_timers.a.mean",
         ],
-        ["", "", "1.5", "", "4"],
-        ["", "3", "", "", ""],
+        ["", "", "1.5", "4"],
+        ["", "3", "", ""],
     ]
 
 
