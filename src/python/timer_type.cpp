@@ -104,10 +104,9 @@ bool grow(Timer& timer) {
 
 // For the rare cases. Other threads may use the timer before it returns.
 PyObject* call_python(const char* function) {
-  PyObject* const module = PyImport_ImportModule("trainprof._timers");
-  PyObject* const result = module ? PyObject_CallMethod(module, function, nullptr) : nullptr;
-  Py_DecRef(module);
-  return result;
+  static PyObject* module = nullptr;
+  if (!module) module = PyImport_ImportModule("trainprof._timers");
+  return module ? PyObject_CallMethod(module, function, nullptr) : nullptr;
 }
 
 bool find_owner(std::size_t& owner) {
