@@ -25,9 +25,9 @@ bool is_wanted(std::string_view name, int level) {
 }
 
 // cudaLaunchKernel_ptsz_v7000 is cudaLaunchKernel to its caller.
-const char* plain_copy(std::string_view name) {
-  name.remove_prefix(name.find_first_not_of('_'));
-  return strndup(name.data(), std::min(name.find('_'), name.size()));
+const char* plain_copy(const char* name) {
+  name += std::strspn(name, "_");
+  return strndup(name, std::strcspn(name, "_"));
 }
 
 int trace(const Api& api, int (*enable_call)(CallId, std::uint8_t), bool is_on) {

@@ -9,7 +9,7 @@
 namespace trainprof::probe {
 
 // Nothing is timed before this is called.
-void use_stream(void* stream);
+void use_stream(void* handle);
 
 // The time from here on counts as `phase`. Only the thread that ends steps is followed, and one
 // that `helps` it through a backward pass.
