@@ -35,19 +35,26 @@ std::string_view undecorated(std::string_view name) {
   return without_trailing(name, "# ");
 }
 
+// Until late 2021, nothing but its name marked a node: AddmmBackward, ReluBackward1.
+bool is_autograd_node(std::string_view name) {
+  if (name.starts_with("torch::autograd::")) return true;
+  return without_trailing(name, digits).ends_with("Backward") && name.find(' ') == name.npos;
+}
+
 }  // namespace
 
 std::optional<Activity> activity_of_operation(std::string_view name) {
   if (name.starts_with("aten::")) return std::nullopt;
   if (name.starts_with("autograd::engine::evaluate_function")) return Activity::autograd;
   if (name.starts_with("nn.Module: ")) return Activity::forward;
+  if (is_autograd_node(name)) return Activity::autograd;
   return std::nullopt;
 }
 
 std::optional<Activity> activity_of_range(std::string_view name) {
   if (name.starts_with("enumerate(DataLoader)#") || name.starts_with("enumerate(DataPipe)#"))
     return Activity::data;
-  if (name.starts_with("Optimizer.step#")) return Activity::optimizer;
+  if (is_optimizer_update(name)) return Activity::optimizer;
   if (name.starts_with("gloo:")) return Activity::host_collective;
   if (name.ends_with("DataParallel.forward")) return Activity::forward;
   const std::string_view word = undecorated(name);
@@ -57,6 +64,8 @@ std::optional<Activity> activity_of_range(std::string_view name) {
   if (is_one_of(word, {"optimizer", "optimizer_step"})) return Activity::optimizer;
   return activity_of_operation(name);
 }
+
+bool is_optimizer_update(std::string_view name) { return name.starts_with("Optimizer.step#"); }
 
 bool is_known_annotation(std::string_view name) {
   if (name.starts_with("aten::")) return false;

@@ -22,12 +22,14 @@ inline constexpr std::size_t activity_count = static_cast<std::size_t>(Activity:
 std::optional<Activity> activity_of_range(std::string_view name);
 std::optional<Activity> activity_of_operation(std::string_view name);
 
+bool is_optimizer_update(std::string_view name);
+
 // Until 2022, Kineto filed annotations among the operators.
 bool is_known_annotation(std::string_view name);
 
 struct StepName {
   // A trace's steps come from the first of these that it has.
-  enum Source : std::uint8_t { profiler, framework, script } source;
+  enum Source : std::uint8_t { profiler, framework, script, optimizer } source;
   std::optional<std::uint64_t> number;
 };
 std::optional<StepName> as_step(std::string_view name);

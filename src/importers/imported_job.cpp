@@ -63,8 +63,7 @@ std::vector<Trace> read_all(const std::vector<std::string>& paths, Detail detail
     throw base::Error("{} is not a run and holds no trace; {}", paths.front(), expected);
   }
   for (const Trace& trace : traces) {
-    for (const std::string& note : trace.notes)
-      notes.push_back(fmt::format("{} {}.", trace.file, note));
+    for (const std::string& note : trace.notes) notes.push_back(trace.sentence(note));
   }
   if (strangers.size() > 3) {
     notes.push_back(fmt::format("{} and {} are not traces, and were passed over.",

@@ -2,6 +2,7 @@
 #include "importers/collectives.hpp"
 #include "importers/decimal.hpp"
 #include "importers/formats.hpp"
+#include "importers/kernel_kinds.hpp"
 #include "importers/kineto_document.hpp"
 #include "importers/limits.hpp"
 #include "importers/trace_builder.hpp"
@@ -63,6 +64,7 @@ class KinetoReader {
     collectives.close();
     if (!trace.gpu_events.is_empty())
       complete_groups(collectives, header_, builder_.names, trace.collectives);
+    if (&collectives == &of_kernels_ || of_calls_.is_empty()) kinds_.finish(trace);
     return builder_.finish();
   }
 
@@ -101,6 +103,7 @@ class KinetoReader {
     }
 
     if (event.collective != nullptr) add_call_of_collective(*event.collective, thread, time);
+    kinds_.add_call(event.name, thread, time);
     if (category == Category::annotation || is_known_annotation(event.name))
       return builder_.add_range(thread, event.name, time);
     if (event.pid != last_pid_) note_process(event.pid);
@@ -131,6 +134,8 @@ class KinetoReader {
       collective.correlation = work.correlation;
       collective.begin_ns = time.begin_ns;
       of_kernels_.add(collective);
+    } else if (kind == model::GpuKind::kernel) {
+      kinds_.add_kernel(event.name, work);
     }
     builder_.add_gpu_event(event.name, work);
   }
@@ -157,6 +162,16 @@ class KinetoReader {
     Trace& trace = builder_.trace;
     if (ending.empty() && faults.is_cut) ending = "is cut short";
     trace.is_damaged = !ending.empty() || faults.damaged_places > 0;
+    if (faults.damaged_places > 0 && trace.events == 0) {
+      throw Ruined("is damaged near byte {} of its JSON, and has no intact event",
+                   base::format_count(faults.first_damage));
+    }
+    if (faults.second_trace) {
+      trace.notes.push_back(
+          fmt::format("has a second trace from byte {} of its JSON, which was not read; give each "
+                      "trace its own file",
+                      base::format_count(*faults.second_trace)));
+    }
     if (!ending.empty()) {
       trace.notes.push_back(fmt::format("{}; this partial report has {} of it", ending,
                                         base::counted(trace.events, "event")));
@@ -182,6 +197,7 @@ class KinetoReader {
 
   TraceBuilder builder_;
   KinetoHeader header_;
+  KernelKinds kinds_;
   Column<model::Collective> of_kernels_;
   Column<model::Collective> of_calls_;
   // For a collective's kernel that has none.

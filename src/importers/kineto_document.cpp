@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "importers/json_mender.hpp"
 #include "importers/limits.hpp"
+#include "importers/packing.hpp"
 #include "importers/text_window.hpp"
 
 namespace trainprof::importers {
@@ -47,6 +48,7 @@ class Walker {
 
   DocumentFaults run() {
     window_.extend();
+    refuse_if_packed(window_.text(), source_.is_compressed());
     if (window_.text().starts_with("\xEF\xBB\xBF")) window_.skip(3);
     if (window_.text().starts_with("\xFF\xFE") || window_.text().starts_with("\xFE\xFF"))
       throw NotATrace("is UTF-16 text, which `iconv -f UTF-16 -t UTF-8` converts");
@@ -62,7 +64,7 @@ class Walker {
     } else if (next_token() == '{' && next_value().json.find("\"ph\":") != none) {
       read_events();
     }
-    if (has_events_ && !faults_.is_cut && next_token()) note_damage();
+    if (has_events_ && !faults_.is_cut && next_token()) note_trailing_text();
     if (has_events_) return faults_;
     if (!source_.fault().empty()) throw Ruined("{}, before its first event", source_.fault());
     if (faults_.is_cut) throw Ruined("is cut short, before its first event");
@@ -78,6 +80,12 @@ class Walker {
     if (!has_events_) throw NotATrace("has a value past the limit of {} before any event", limit);
     throw base::Error("has an event or a gap past the limit of {} near byte {}; remove it", limit,
                       base::format_count(window_.offset()));
+  }
+
+  void check_nesting(const Mended& value) const {
+    if (value.outcome != Mended::too_deep) return;
+    throw base::Error("is nested past the limit of {} levels at byte {}; remove that value",
+                      max_nesting, base::format_count(window_.offset() + value.length));
   }
 
   // Skips blanks, and commas too if asked.
@@ -97,10 +105,7 @@ class Walker {
   Mended next_value() {
     while (true) {
       Mended value = mend_value(window_.text());
-      if (value.outcome == Mended::too_deep) {
-        throw base::Error("is nested past the limit of {} levels at byte {}; remove that value",
-                          max_nesting, base::format_count(window_.offset() + value.length));
-      }
+      check_nesting(value);
       check_size(value.length);
       const bool may_go_on =
           value.outcome == Mended::unfinished || value.length == window_.text().size();
@@ -111,6 +116,14 @@ class Walker {
 
   void note_damage() {
     if (faults_.damaged_places++ == 0) faults_.first_damage = window_.offset();
+  }
+
+  void note_trailing_text() {
+    if (window_.text().size() < TextWindow::piece_bytes) window_.extend();
+    const std::string_view text = window_.text();
+    if (text.find("\"traceEvents\"") == none && !starts_with_tokens(text, "[{\""))
+      return note_damage();
+    faults_.second_trace = window_.offset();
   }
 
   std::optional<std::string> read_key() {
@@ -193,6 +206,7 @@ class Walker {
 
   // False at the end of the text.
   bool read_one_event() {
+    if (window_.text()[0] == '[') check_nesting(mend_value(window_.text().substr(0, lookahead)));
     const Mended event = window_.text()[0] == '{' ? next_value() : Mended{Mended::broken};
     if (event.outcome == Mended::unfinished) return false;
     if (event.outcome == Mended::whole) {

@@ -18,7 +18,8 @@ struct DocumentVisitor {
 struct DocumentFaults {
   std::uint64_t repairs = 0;
   std::uint64_t damaged_places = 0;
-  std::uint64_t first_damage = 0;  // a byte offset
+  std::uint64_t first_damage = 0;             // a byte offset
+  std::optional<std::uint64_t> second_trace;  // where it begins, as after `cat`
   bool is_cut = false;
 };
 

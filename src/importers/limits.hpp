@@ -23,6 +23,10 @@ inline constexpr std::string_view is_own_export = "is an export of trainprof's, 
 struct NotATrace : base::Error {
   using Error::Error;
 };
+// An archive, or compressed in a way that is not read.
+struct Packed : NotATrace {
+  using NotATrace::NotATrace;
+};
 struct NoEvents : base::Error {
   using Error::Error;
 };

@@ -1,25 +1,14 @@
 #include "importers/rank_claims.hpp"
 
-#include <algorithm>
-#include <set>
+#include <fmt/format.h>
 
-#include "base/clock.hpp"
-#include "base/error.hpp"
+#include <algorithm>
+
 #include "base/text.hpp"
+#include "importers/one_job.hpp"
 
 namespace trainprof::importers {
 namespace {
-
-using Life = std::vector<Trace>;  // of one process
-
-// Hosts' clocks differ by seconds, but hardly by more.
-constexpr std::int64_t doubtful_gap_ns = 60 * base::ns_per_second;
-constexpr std::int64_t impossible_gap_ns = 86'400 * base::ns_per_second;
-
-[[noreturn]] void refuse(const Trace& one, const Trace& other, std::string_view why) {
-  throw base::Error("{} and {} {}; name the traces of one job, or give each job a folder",
-                    base::printable(one.file), base::printable(other.file), why);
-}
 
 // Some versions write the time base last, where a cut takes it.
 void lend_time_base(std::vector<Trace>& traces) {
@@ -32,24 +21,38 @@ void lend_time_base(std::vector<Trace>& traces) {
   }
 }
 
-void check_world_sizes(const std::vector<Trace>& traces) {
-  const Trace* first = nullptr;
-  for (const Trace& trace : traces) {
-    if (!trace.world_size) continue;
-    if (first == nullptr) first = &trace;
-    if (trace.world_size == first->world_size) continue;
-    refuse(*first, trace,
-           fmt::format("are of different jobs, with world sizes {} and {}", *first->world_size,
-                       *trace.world_size));
-  }
-}
-
 bool is_copy(const Trace& one, const Trace& other) {
   const auto content = [](const Trace& trace) {
     return std::tuple(trace.pid, trace.device, trace.wall_begin_ns(), trace.wall_end_ns(),
                       trace.events, trace.names.size());
   };
   return content(one) == content(other);
+}
+
+// As an interrupted download leaves it. The cut may have taken the rank.
+bool is_cut_copy(const Trace& part, const Trace& whole) {
+  if (std::tuple(whole.events, !whole.is_damaged) <= std::tuple(part.events, false)) return false;
+  if (!part.rank)
+    return part.pid != 0 && part.pid == whole.pid && part.wall_begin_ns() == whole.wall_begin_ns();
+  if (part.rank != whole.rank) return false;
+  return part.events == 0 || ((part.pid == 0 || part.pid == whole.pid) &&
+                              part.wall_begin_ns() >= whole.wall_begin_ns() &&
+                              part.wall_end_ns() <= whole.wall_end_ns());
+}
+
+void drop_cut_copies(std::vector<Trace>& traces, std::vector<std::string>& notes) {
+  for (auto part = traces.begin(); part != traces.end();) {
+    const auto is_original = [&](const Trace& other) { return is_cut_copy(*part, other); };
+    const auto whole = part->is_damaged ? std::ranges::find_if(traces, is_original) : traces.end();
+    if (whole == traces.end()) {
+      ++part;
+      continue;
+    }
+    for (const std::string& note : part->notes) std::erase(notes, part->sentence(note));
+    notes.push_back(fmt::format("{} is a cut or damaged copy of {}; it was passed over.",
+                                part->file, whole->file));
+    part = traces.erase(part);
+  }
 }
 
 bool goes_on_from(const Trace& earlier, const Trace& later) {
@@ -79,37 +82,12 @@ std::vector<Life> join_lives(std::vector<Trace> traces, std::vector<std::string>
     }
     if (!has_same_owner || !goes_on_from(*last, trace)) {
       if (has_same_owner && trace.rank)
-        refuse(*last, trace, fmt::format("both claim to be rank {}", *trace.rank));
+        refuse_pair(*last, trace, fmt::format("both claim to be rank {}", *trace.rank));
       lives.emplace_back();
     }
     lives.back().push_back(std::move(trace));
   }
   return lives;
-}
-
-void check_times(const std::vector<Life>& lives, std::vector<std::string>& notes) {
-  const Trace* first_to_end = nullptr;
-  const Trace* last_to_begin = nullptr;
-  for (const Life& life : lives) {
-    if (life.front().events == 0) continue;
-    if (first_to_end == nullptr || life.back().wall_end_ns() < first_to_end->wall_end_ns())
-      first_to_end = &life.back();
-    if (last_to_begin == nullptr || life.front().wall_begin_ns() > last_to_begin->wall_begin_ns())
-      last_to_begin = &life.front();
-  }
-  if (first_to_end == nullptr) return;
-  const std::int64_t gap_ns = last_to_begin->wall_begin_ns() - first_to_end->wall_end_ns();
-  if (gap_ns < doubtful_gap_ns) return;
-  const bool has_ranks = first_to_end->rank && last_to_begin->rank;
-  const std::string gap = gap_ns < impossible_gap_ns
-                              ? base::format_seconds(base::to_seconds(gap_ns))
-                              : base::counted(gap_ns / impossible_gap_ns, "day");
-  if (gap_ns >= impossible_gap_ns || !has_ranks)
-    refuse(*first_to_end, *last_to_begin,
-           fmt::format("are of different jobs, recorded {} apart", gap));
-  notes.push_back(fmt::format(
-      "{} and {} were recorded {} apart: they are of different jobs, or a host's clock is wrong.",
-      first_to_end->file, last_to_begin->file, gap));
 }
 
 // For a damaged file that has lost the place where it named its rank.
@@ -126,9 +104,11 @@ std::optional<int> rank_in_name(std::string_view file) {
 
 TracesByRank assign_ranks(std::vector<Trace> traces, std::vector<std::string>& notes) {
   lend_time_base(traces);
+  drop_cut_copies(traces, notes);
   check_world_sizes(traces);
   std::vector<Life> lives = join_lives(std::move(traces), notes);
   check_times(lives, notes);
+  check_layouts(lives, notes);
 
   const bool has_ranks = lives.front().front().rank.has_value();
   const bool is_one_file = std::ranges::all_of(
@@ -140,8 +120,8 @@ TracesByRank assign_ranks(std::vector<Trace> traces, std::vector<std::string>& n
     std::optional<int> rank = trace.rank;
     if (!rank && has_ranks) {
       if (!trace.is_damaged) {
-        refuse(ranks.begin()->second.front(), trace,
-               "seem to be of different jobs: only the first names its rank");
+        refuse_pair(ranks.begin()->second.front(), trace,
+                    "seem to be of different jobs: only the first names its rank");
       }
       rank = rank_in_name(trace.file);
     }

@@ -8,8 +8,6 @@
 namespace trainprof::importers {
 namespace {
 
-using Intervals = std::vector<Interval>;
-
 constexpr std::array<model::Phase, activity_count> phase_of{
     model::comm_wait, model::backward, model::comm_wait, model::data,
     model::backward,  model::forward,  model::optimizer};
@@ -17,38 +15,10 @@ constexpr std::array<model::Phase, activity_count> phase_of{
 // The interpreter's time between two operators of a pass belongs to the pass.
 constexpr std::int64_t bridged_gap_ns = base::ns_per_ms;
 
-Intervals united(Intervals intervals) {
-  std::ranges::sort(intervals, {}, &Interval::begin_ns);
-  Intervals result;
-  for (const Interval& next : intervals) {
-    if (!result.empty() && next.begin_ns <= result.back().end_ns) {
-      result.back().end_ns = std::max(result.back().end_ns, next.end_ns);
-    } else if (next.end_ns > next.begin_ns) {
-      result.push_back(next);
-    }
-  }
-  return result;
-}
-
-// Calls `visit` with each part of `time` that `cover`, which is united, has.
-template <typename Visit>
-void for_each_overlap(const Intervals& cover, Interval time, Visit visit) {
-  for (auto part = std::ranges::upper_bound(cover, time.begin_ns, {}, &Interval::end_ns);
-       part != cover.end() && part->begin_ns < time.end_ns; ++part) {
-    visit(Interval{std::max(time.begin_ns, part->begin_ns), std::min(time.end_ns, part->end_ns)});
-  }
-}
-
-Intervals without(const Intervals& whole, const Intervals& taken) {
-  Intervals rest;
-  for (Interval left : whole) {
-    for_each_overlap(taken, left, [&](Interval hole) {
-      if (hole.begin_ns > left.begin_ns) rest.push_back({left.begin_ns, hole.begin_ns});
-      left.begin_ns = hole.end_ns;
-    });
-    if (left.end_ns > left.begin_ns) rest.push_back(left);
-  }
-  return rest;
+// When the first part that is not over by `time_ns` begins.
+std::int64_t next_in(const Intervals& cover, std::int64_t time_ns) {
+  const auto part = std::ranges::upper_bound(cover, time_ns, {}, &Interval::end_ns);
+  return part == cover.end() ? INT64_MAX : part->begin_ns;
 }
 
 }  // namespace
@@ -57,15 +27,54 @@ void StepFinder::add_step(const StepName& name, std::uint32_t thread, Interval t
   steps_.push_back({name, thread, time});
 }
 
+void StepFinder::extend_pass(Intervals& pass, Interval time) const {
+  if (pass.empty()) return pass.push_back(time);
+  Interval& last = pass.back();
+  // A small model's whole step is shorter than the gap.
+  const bool is_after_update = last.end_ns <= last_update_ns_ && last_update_ns_ <= time.begin_ns;
+  if (is_after_update || time.begin_ns < last.begin_ns ||
+      time.begin_ns > last.end_ns + bridged_gap_ns)
+    return pass.push_back(time);
+  last.end_ns = std::max(last.end_ns, time.end_ns);
+}
+
 void StepFinder::add(Activity activity, Interval time) {
-  Intervals& intervals = activities_[static_cast<std::size_t>(activity)];
-  const bool is_pass = activity == Activity::autograd || activity == Activity::forward;
-  if (is_pass && !intervals.empty() && time.begin_ns >= intervals.back().begin_ns &&
-      time.begin_ns <= intervals.back().end_ns + bridged_gap_ns) {
-    intervals.back().end_ns = std::max(intervals.back().end_ns, time.end_ns);
-  } else {
-    intervals.push_back(time);
+  if (activity == Activity::autograd || activity == Activity::forward)
+    return extend_pass(times_of(activity), time);
+  if (activity == Activity::optimizer) last_update_ns_ = time.begin_ns;
+  times_of(activity).push_back(time);
+}
+
+void StepFinder::add_operator(Interval time) {
+  if (times_of(Activity::forward).empty()) extend_pass(operators_, time);
+}
+
+Intervals StepFinder::backward_passes() {
+  Intervals passes = times_of(Activity::autograd);
+  std::ranges::copy(times_of(Activity::backward), std::back_inserter(passes));
+  return united(std::move(passes));
+}
+
+// Turns the optimizers' ranges, which are in order, into steps that end with them.
+void StepFinder::stretch_updates(std::int64_t from_ns) {
+  const Intervals passes = backward_passes();
+  std::vector<Step> steps;
+  for (Step update : steps_) {
+    // Hooks that update each parameter within the backward pass do not show where a step ends.
+    if (!passes.empty() && without({update.time}, passes).empty()) continue;
+    const std::int64_t begin_ns = steps.empty() ? from_ns : steps.back().time.end_ns;
+    if (update.time.end_ns <= begin_ns) continue;
+    // A closure runs the pass within the optimizer's range.
+    const bool has_new_gradients = passes.empty() ? update.time.begin_ns > begin_ns + bridged_gap_ns
+                                                  : next_in(passes, begin_ns) < update.time.end_ns;
+    if (steps.empty() || has_new_gradients) {
+      update.time.begin_ns = begin_ns;
+      steps.push_back(update);
+    } else {
+      steps.back().time.end_ns = update.time.end_ns;
+    }
   }
+  steps_ = std::move(steps);
 }
 
 // Leaves the outermost ranges of the best source, with numbers that rise.
@@ -74,6 +83,8 @@ void StepFinder::choose_steps(std::int64_t from_ns) {
   std::ranges::sort(steps_, {}, [](const Step& step) {
     return std::tuple(step.name.source, step.time.begin_ns, -step.time.end_ns);
   });
+  if (!steps_.empty() && steps_.front().name.source == StepName::optimizer)
+    stretch_updates(from_ns);
   std::vector<Step> chosen;
   for (Step step : steps_) {
     if (step.name.source != steps_.front().name.source) break;
@@ -83,6 +94,24 @@ void StepFinder::choose_steps(std::int64_t from_ns) {
     chosen.push_back(step);
   }
   steps_ = std::move(chosen);
+}
+
+// Takes the operators that lead up to a backward pass, or all of those of an inference loop. False
+// if both passes are among the operators, and cannot be told apart.
+bool StepFinder::find_unmarked_forward() {
+  if (operators_.empty() || !times_of(Activity::forward).empty()) return true;
+  const Intervals passes = backward_passes();
+  const Intervals updates = united(times_of(Activity::optimizer));
+  if (passes.empty() && (!updates.empty() || times_of(Activity::data).empty()))
+    return updates.empty();
+  Intervals taken = std::move(clearings_);
+  taken.insert(taken.end(), passes.begin(), passes.end());
+  taken.insert(taken.end(), updates.begin(), updates.end());
+  for (const Interval& time : without(united(std::move(operators_)), united(std::move(taken)))) {
+    if (passes.empty() || next_in(passes, time.end_ns) < next_in(updates, time.end_ns))
+      times_of(Activity::forward).push_back(time);
+  }
+  return true;
 }
 
 void StepFinder::find_blocked_time(const Trace& trace, const NameTable& names) {
@@ -101,7 +130,7 @@ void StepFinder::find_blocked_time(const Trace& trace, const NameTable& names) {
                        [&](Interval part) { kind.push_back(part); });
     }
   });
-  activities_[static_cast<std::size_t>(Activity::blocked)] =
+  times_of(Activity::blocked) =
       without(united(std::move(communicating)), united(std::move(computing)));
 }
 
@@ -132,7 +161,7 @@ void StepFinder::finish(Trace& trace, NameTable& names) {
   choose_steps(trace.begin_ns);
   if (steps_.empty()) return;
   find_blocked_time(trace, names);
-  const std::vector<Stretch> all = stretches();
+  const std::vector<Stretch> all = find_unmarked_forward() ? stretches() : std::vector<Stretch>();
   for (const Step& step : steps_) {
     model::StepPart part{.source = model::StepSource::range,
                          .has_phases = !all.empty(),

@@ -2,19 +2,18 @@
 #pragma once
 
 #include "importers/annotations.hpp"
+#include "importers/intervals.hpp"
 #include "importers/trace.hpp"
 
 namespace trainprof::importers {
-
-struct Interval {
-  std::int64_t begin_ns;
-  std::int64_t end_ns;
-};
 
 class StepFinder {
  public:
   void add_step(const StepName& name, std::uint32_t thread, Interval time);
   void add(Activity activity, Interval time);
+  // These two serve to find the forward pass where nothing marks it.
+  void add_operator(Interval time);
+  void add_clearing(Interval time) { clearings_.push_back(time); }  // of gradients
   // Counts as waiting for other ranks while the GPU does nothing but communicate.
   void add_wait_for_gpu(Interval time) { gpu_waits_.push_back(time); }
 
@@ -32,13 +31,21 @@ class StepFinder {
     Interval time;
   };
 
+  Intervals& times_of(Activity activity) { return activities_[static_cast<std::size_t>(activity)]; }
+  void extend_pass(Intervals& pass, Interval time) const;
+  Intervals backward_passes();
+  void stretch_updates(std::int64_t from_ns);
   void choose_steps(std::int64_t from_ns);
+  bool find_unmarked_forward();
   void find_blocked_time(const Trace& trace, const NameTable& names);
   std::vector<Stretch> stretches() const;
 
   std::vector<Step> steps_;
   std::array<std::vector<Interval>, activity_count> activities_;
-  std::vector<Interval> gpu_waits_;
+  Intervals gpu_waits_;
+  Intervals operators_;
+  Intervals clearings_;
+  std::int64_t last_update_ns_ = INT64_MIN;
 };
 
 }  // namespace trainprof::importers

@@ -42,6 +42,7 @@ struct Trace {
   Column<model::Launch> launches;
   Column<model::Collective> collectives;
 
+  std::string sentence(const std::string& note) const { return file + ' ' + note + '.'; }
   std::int64_t wall_begin_ns() const { return base_ns.value_or(0) + begin_ns; }
   std::int64_t wall_end_ns() const { return base_ns.value_or(0) + end_ns; }
 };

@@ -26,6 +26,9 @@ void TraceBuilder::add_range(std::uint32_t thread, std::string_view name, Interv
     if (step->source == StepName::profiler) return;
   } else if (const auto activity = activity_of_range(name)) {
     steps.add(*activity, time);
+    if (is_optimizer_update(name)) steps.add_step({StepName::optimizer, {}}, thread, time);
+  } else if (name.starts_with("Optimizer.zero_grad#")) {
+    steps.add_clearing(time);
   }
   const model::NameId id = names.id_of(NameTable::ranges, name, domain);
   trace.spans.add({thread, {model::SpanKind::range, id, time.begin_ns, time.end_ns}});
@@ -40,7 +43,11 @@ void TraceBuilder::add_mark(std::uint32_t thread, std::string_view name, std::in
 
 void TraceBuilder::add_operation(std::uint32_t thread, std::string_view name, Interval time) {
   count(time);
-  if (const auto activity = activity_of_operation(name)) steps.add(*activity, time);
+  if (name.starts_with("aten::")) {
+    steps.add_operator(time);
+  } else if (const auto activity = activity_of_operation(name)) {
+    steps.add(*activity, time);
+  }
   if (detail_ == Detail::analysis) return;
   const model::NameId id = names.id_of(NameTable::operations, name);
   trace.spans.add({thread, {model::SpanKind::operation, id, time.begin_ns, time.end_ns}});

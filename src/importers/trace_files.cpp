@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <future>
+#include <set>
 
 #include "base/files.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "importers/formats.hpp"
 #include "importers/limits.hpp"
+#include "importers/packing.hpp"
 
 namespace trainprof::importers {
 namespace {
@@ -58,6 +60,8 @@ void read_into(TraceFile& file, const ReadContext& context) {
   try {
     file.traces = read_traces(file.path, context);
     for (Trace& trace : file.traces) trace.file = file.path;
+  } catch (const Packed& error) {
+    fail(is_named_as_packed(file.path) ? TraceFile::refused : TraceFile::not_a_trace, error);
   } catch (const NotATrace& error) {
     fail(TraceFile::not_a_trace, error);
   } catch (const NoEvents& error) {
@@ -83,25 +87,48 @@ bool has_export_beside(const fs::path& file) {
          format_of(fs::path(file).replace_extension(".sqlite")) == Format::nsys_export;
 }
 
+// Adds what `folder` itself holds. A link that leads nowhere counts as a file, so that it is noted.
+void list_folder(const fs::path& folder, std::vector<fs::path>& files,
+                 std::vector<fs::path>& folders) {
+  std::error_code failure;
+  for (fs::directory_iterator entry(folder, failure), end;
+       !failure && entry != end && files.size() <= max_files; entry.increment(failure)) {
+    const fs::path& path = entry->path();
+    if (path.filename().native().starts_with('.')) continue;
+    std::error_code ignored;
+    if (entry->is_directory(ignored)) {
+      if (::access(path.c_str(), R_OK | X_OK) == 0) folders.push_back(path);
+    } else if (entry->is_regular_file(ignored) ? !has_export_beside(path)
+                                               : !entry->exists(ignored)) {
+      files.push_back(path);
+    }
+  }
+  if (failure) throw base::Error("cannot read {}: {}", folder.string(), failure.message());
+}
+
 }  // namespace
 
 std::vector<fs::path> files_in(const fs::path& folder) {
+  // A link to the folder, or to one above it, would go round in a circle.
+  std::error_code ignored;
+  std::set<fs::path> seen;
+  for (fs::path above = fs::canonical(folder, ignored); seen.insert(above).second;)
+    above = above.parent_path();
+
   std::vector<fs::path> files;
-  std::error_code failure;
-  for (fs::recursive_directory_iterator entry(folder, failure), end; !failure && entry != end;
-       entry.increment(failure)) {
-    std::error_code ignored;
-    const bool is_hidden = entry->path().filename().native().starts_with('.');
-    if (is_hidden || entry.depth() >= max_folder_depth ||
-        ::access(entry->path().c_str(), R_OK | X_OK) != 0)
-      entry.disable_recursion_pending();
-    if (is_hidden || !entry->is_regular_file(ignored) || has_export_beside(entry->path())) continue;
-    files.push_back(entry->path());
+  std::vector<fs::path> level{folder};
+  for (int depth = 0; depth <= max_folder_depth; ++depth) {
+    std::vector<fs::path> below;
+    for (const fs::path& each : level) list_folder(each, files, below);
     if (files.size() > max_files)
       throw base::Error("{} holds more than {} files; name the traces' own folder", folder.string(),
                         max_files);
+    std::ranges::sort(below);
+    level.clear();
+    for (fs::path& each : below) {
+      if (seen.insert(fs::canonical(each, ignored)).second) level.push_back(std::move(each));
+    }
   }
-  if (failure) throw base::Error("cannot read {}: {}", folder.string(), failure.message());
   std::ranges::sort(files);
   return files;
 }

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import resource
+import shutil
 import subprocess
 
 import pytest
@@ -136,9 +137,98 @@ def test_files_of_different_jobs_are_refused_by_name(trainprof, other, reason):
     assert reason in message
 
 
-def test_clocks_that_disagree_by_seconds_pass_and_by_minutes_are_noted(trainprof):
-    assert report(trainprof, a=trace(0), b=trace(1, start=EPOCH_US + 5 * 10**6))["notes"] == []
-    assert has_note(report(trainprof, b=trace(1, start=EPOCH_US + 10**9)), "different jobs")
+def with_header(text, **members):
+    return json.dumps({**json.loads(text), **members}).encode()
+
+
+@pytest.mark.parametrize("late_us", [5 * 10**6, 10**9])
+@pytest.mark.parametrize("hosts", [("", ""), ("a", "b")])
+def test_another_hosts_clock_may_be_wrong_and_is_noted(trainprof, hosts, late_us):
+    steps = range(30)
+    first = with_header(trace(0, 2, steps), host_name=hosts[0])
+    late = with_header(trace(1, 2, steps, EPOCH_US + late_us, slow=True), host_name=hosts[1])
+    result = report(trainprof, a=first, b=late)
+    assert has_note(result, "traces/a and traces/b", "different jobs", "clock")
+    assert [finding["ranks"] for finding in findings(result, "straggler")] == [[1]]
+
+
+def test_the_same_steps_at_different_times_on_one_host_are_refused(trainprof):
+    def later(steps):
+        return with_header(trace(1, steps=steps, start=EPOCH_US + 2 * 10**6), host_name="h")
+
+    save(trainprof, a=with_header(trace(0), host_name="h"), b=later([3, 4]))
+    message = refusal(trainprof, "traces")
+    assert "traces/a and traces/b" in message
+    assert "both have step 3" in message
+    assert report(trainprof, b=later([21, 22]))["notes"] == []
+    assert has_note(report(trainprof, b=later([3, 4]).replace(b"gloo:", b"")), "the same steps")
+
+
+def test_the_file_with_another_layout_is_named(trainprof):
+    def laid_out(rank, pp):
+        sizes = {"pipeline_model_parallel_size": pp, "data_parallel_size": 4 // pp}
+        return with_header(trace(rank), distributed_args=sizes)
+
+    agreed = report(trainprof, **{f"r{rank}": laid_out(rank, 2) for rank in range(4)})
+    assert agreed["notes"] == []
+    result = report(trainprof, r2=laid_out(2, 1))
+    assert has_note(result, "disagree on the layout", "traces/r2, but", "r0 and 2 other files")
+    assert {**result, "notes": []} == agreed
+
+
+@pytest.mark.parametrize("is_rank_first", [False, True])
+def test_a_cut_copy_is_passed_over(trainprof, is_rank_first):
+    text = json.dumps(json.loads(trace(0)), sort_keys=is_rank_first).encode()
+    whole = report(trainprof, b=text, c=trace(1))
+    result = report(trainprof, a=text[: len(text) // 2])
+    assert result["ranks"] == whole["ranks"]
+    assert result["notes"] == ["traces/a is a cut or damaged copy of traces/b; it was passed over."]
+
+
+def test_linked_folders_are_read_once_and_a_broken_link_is_noted(trainprof):
+    save(trainprof, a=trace(0))
+    (trainprof.folder / "outside").write_bytes(trace(1))
+    links = trainprof.folder / "links"
+    links.mkdir()
+    for name, target in {"job": "../traces", "too": "job", "self": ".", "up": ".."}.items():
+        (links / name).symlink_to(target)
+    result = trainprof.report("links")
+    assert (step_counts(result), result["notes"]) == ({0: 3}, [])
+    (links / "gone").symlink_to("nowhere")
+    assert has_note(trainprof.report("links"), "links/gone was passed over")
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_second_trace_in_a_file_is_noted(trainprof, pack):
+    result = report(trainprof, a=pack(trace(0)) + pack(trace(1)))
+    assert step_counts(result) == {0: 3}
+    assert has_note(result, f"traces/a has a second trace from byte {len(trace(0)):,}")
+
+
+def test_a_packed_trace_is_told_to_be_unpacked(trainprof):
+    folder = trainprof.folder
+    save(trainprof, a=trace(0))
+    for kind in ("tar", "gztar", "zip"):
+        shutil.make_archive(str(folder / "t"), kind, folder / "traces")
+    (folder / "n.sqlite.gz").write_bytes(gzip.compress(b"SQLite format 3\0"))
+    commands = {
+        "t.tar": "tar -xf",
+        "t.tar.gz": "tar -xf",
+        "t.zip": "unzip",
+        "n.sqlite.gz": "gunzip",
+    }
+    for name, command in commands.items():
+        assert f"unpack it first, with `{command}`" in refusal(trainprof, name)
+    assert has_note(trainprof.report("."), "t.zip was passed over", "unpack it")
+
+
+@pytest.mark.parametrize(
+    ("events", "reason"),
+    [(b"[" * 100_000, "64 levels"), (b"garbage]}", "no intact event")],
+    ids=range(2),
+)
+def test_a_list_with_no_event_in_it_is_refused(trainprof, events, reason):
+    assert reason in refusal(trainprof, save(trainprof, a=b'{"traceEvents":[' + events))
 
 
 def test_cut_and_damaged_ranks_keep_their_intact_events_and_spare_the_others(trainprof):

@@ -135,6 +135,72 @@ TEST_CASE("phases come from PyTorch's annotations, and waiting from the GPU") {
         std::array<std::int64_t, 5>{10'000'000, 20'000'000, 30'000'000, 13'000'000, 12'000'000});
 }
 
+TEST_CASE("without step ranges, a step ends with the last optimizer after a backward pass") {
+  std::vector<std::string> events;
+  for (const long at : {1000, 1100, 1200}) {
+    events.push_back(event("cpu_op", "aten::mm", at, 10, R"("Sequence number": 1)"));
+    events.push_back(event("cpu_op", "autograd::engine::evaluate_function: Mm", at + 20, 20));
+    events.push_back(event("user_annotation", "Optimizer.step#Wrapper.step", at + 50, 10));
+    events.push_back(event("user_annotation", "Optimizer.step#Adam.step", at + 52, 5));
+    events.push_back(event("user_annotation", "Optimizer.step#Adam.step", at + 70, 10));
+  }
+  const Imported plain(trace(events));
+  REQUIRE(plain.steps.size() == 3);
+  CHECK(plain.steps[0].end_ns - plain.steps[0].begin_ns == 80'000);
+  const model::StepPart& last = plain.steps[2];
+  CHECK(last.number == 3);
+  CHECK(last.end_ns - last.begin_ns == 100'000);
+  CHECK(last.phase_ns[model::forward] == 10'000);
+  CHECK(last.phase_ns[model::backward] == 20'000);
+  CHECK(last.phase_ns[model::optimizer] == 20'000);
+
+  events.push_back(event("user_annotation", "ProfilerStep#7", 1000, 300));
+  CHECK(Imported(trace(events)).steps.size() == 1);
+}
+
+TEST_CASE("a closure's backward pass makes a step, and an update within the pass makes none") {
+  const auto nested = [](std::string_view outer, std::string_view inner) {
+    return Imported(trace({event("cpu_op", outer, 100, 50), event("cpu_op", inner, 110, 10),
+                           event("cpu_op", outer, 200, 50), event("cpu_op", inner, 210, 10)}));
+  };
+  CHECK(nested("Optimizer.step#LBFGS.step", "MmBackward0").steps.size() == 2);
+  CHECK(nested("torch::autograd::AccumulateGrad", "Optimizer.step#SGD.step").steps.empty());
+}
+
+TEST_CASE("the passes of early 2021 are found by their operators, or else unknown") {
+  const auto step_with = [](std::string_view node) {
+    return Imported(trace({event("Operator", "ProfilerStep#1", 100, 100),
+                           event("Operator", "aten::conv2d", 100, 20),
+                           event("Operator", "Optimizer.zero_grad#SGD.zero_grad", 120, 10),
+                           event("Operator", "aten::zero_", 122, 5),
+                           event("Operator", node, 130, 30), event("Operator", "aten::mm", 135, 20),
+                           event("Operator", "aten::norm", 165, 5),
+                           event("Operator", "Optimizer.step#SGD.step", 180, 10)}))
+        .steps.at(0);
+  };
+  for (const char* node : {"AddmmBackward", "ReluBackward1", "torch::autograd::AccumulateGrad"}) {
+    CHECK(step_with(node).phase_ns[model::forward] == 20'000);
+    CHECK(step_with(node).phase_ns[model::backward] == 30'000);
+  }
+  CHECK_FALSE(step_with("unheard of").has_phases);
+}
+
+TEST_CASE("a kernel without arguments has the kind of the call that launched it") {
+  std::vector events{event("user_annotation", "nccl:all_to_all", 100, 10),
+                     event("user_annotation", "nccl:broadcast", 150, 10),  // launches nothing
+                     event("cpu_op", "c10d::send", 200, 10)};
+  for (const long at : {105, 205, 305}) {
+    const std::string args = fmt::format(R"("correlation": {})", at);
+    events.push_back(event("cuda_runtime", "cudaLaunchKernel", at, 1, args));
+    events.push_back(event("kernel", "ncclKernel_SendRecv_RING", at + 500, 1, args));
+  }
+  const Imported imported(trace(events), Detail::analysis);
+  REQUIRE(imported.collectives.size() == 2);
+  CHECK(imported.collectives[0].kind == model::CollectiveKind::all_to_all);
+  CHECK(imported.collectives[0].correlation == 105);
+  CHECK(imported.collectives[1].kind == model::CollectiveKind::send);
+}
+
 TEST_CASE("a collective has its whole group, its bytes and its kernel") {
   const std::string args =
       R"("Collective name": "_allgather_base", "In msg nelems": 10, "Out msg nelems": 40, "dtype": "BFloat16",
