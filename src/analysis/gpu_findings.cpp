@@ -16,9 +16,12 @@ constexpr double min_lost_share = 0.05;
 constexpr double min_share_of_blame = 0.75;
 constexpr std::uint64_t min_times_last = 3;
 
-constexpr std::string_view compute_advice =
-    "Compare its kernels with the others'. Check for larger inputs on that rank, and for a "
-    "throttled or shared GPU.";
+std::string compute_advice(bool is_one) {
+  return fmt::format(
+      "Compare {} kernels with the others'. Check for larger inputs on {}, and for a throttled or "
+      "shared GPU.",
+      is_one ? "its" : "their", is_one ? "that rank" : "those ranks");
+}
 
 std::string format_ns(double ns) { return base::format_seconds(ns / base::ns_per_second); }
 
@@ -76,7 +79,7 @@ void explain(const AttemptResult& attempt, Finding& finding) {
              : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
       is_one ? "" : "up to ", format_ns(most.own), format_ns(most.peers), is_one ? "its" : "their",
       is_one ? "it" : "them", 100 * finding.lost_share.value_or(0));
-  finding.advice = compute_advice;
+  finding.advice = compute_advice(is_one);
 }
 
 // Ranks begin to record at different times, so each one's longest delay proves nothing.
@@ -122,7 +125,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt) {
           format_ns(static_cast<double>(lateness.transfer_ns) /
                     static_cast<double>(lateness.matched)),
           100 * lost_share),
-      .advice = is_compute ? std::string(compute_advice)
+      .advice = is_compute ? compute_advice(true)
                            : "Its GPU has no more to compute than the others'. Look at its host: "
                              "data loading, logging, or a busy CPU."};
 }

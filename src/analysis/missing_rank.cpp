@@ -14,13 +14,14 @@ std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is
   const std::string subject = is_one ? fmt::format("Rank {} is", missing[0])
                                      : fmt::format("Ranks {} are", base::format_ranks(missing));
   if (is_imported) {
-    return Finding{.kind = "missing_rank",
-                   .ranks = missing,
-                   .message = fmt::format("{} absent: there is no trace of {}.", subject,
-                                          is_one ? "it" : "them"),
-                   .advice =
-                       "A rank without a trace cannot be named as the cause of waiting. Add its "
-                       "file, or profile it too."};
+    return Finding{
+        .kind = "missing_rank",
+        .ranks = missing,
+        .message =
+            fmt::format("{} absent: there is no trace of {}.", subject, is_one ? "it" : "them"),
+        .advice = fmt::format("A rank without a trace cannot be named as the cause of waiting. Add "
+                              "{}, or profile {} too.",
+                              is_one ? "its file" : "their files", is_one ? "it" : "them")};
   }
   return Finding{.kind = "missing_rank",
                  .ranks = missing,

@@ -8,6 +8,9 @@
 
 namespace trainprof::analysis {
 
+// How `none_found` begins where more steps would settle it.
+inline constexpr std::string_view too_few_steps = "No straggler can be named from so few steps";
+
 struct StragglerSearch {
   std::vector<Finding> findings;          // one for each cause
   std::optional<std::string> none_found;  // the sentence to give instead

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/straggler.hpp"
 #include "analysis/straggler_rule.hpp"
 #include "base/text.hpp"
 
@@ -18,19 +19,24 @@ constexpr double min_stage_excess = 0.001;
 
 struct Wording {
   const char* where;
-  const char* advice;
+  std::string advice;
 };
 
-Wording wording_for(Phase cause, bool has_phases) {
+Wording wording_for(Phase cause, bool has_phases, bool is_one) {
   if (!has_phases)
-    return {"overall",
-            "Compare its ranges with the others' in the JSON report, or mark phases with the API."};
+    return {
+        "overall",
+        fmt::format(
+            "Compare {} ranges with the others' in the JSON report, or mark phases with the API.",
+            is_one ? "its" : "their")};
   switch (cause) {
     case Phase::data:
-      return {"in data loading", "Try more DataLoader workers, and check that host's storage."};
+      return {"in data loading", fmt::format("Try more DataLoader workers, and check {} storage.",
+                                             is_one ? "that host's" : "their hosts'")};
     case Phase::forward:
       return {"in the forward pass",
-              "Check for larger inputs on that rank, and for a throttled or shared device."};
+              fmt::format("Check for larger inputs on {}, and for a throttled or shared device.",
+                          is_one ? "that rank" : "those ranks")};
     case Phase::backward:
       return {"in the backward pass",
               "Check for larger inputs, gradient hooks, and a throttled or shared device."};
@@ -38,7 +44,8 @@ Wording wording_for(Phase cause, bool has_phases) {
       return {"in the optimizer", "Check for uneven shards of its state, and for a busy host."};
     default:
       return {"in other code, outside the training phases",
-              "Look for logging, metrics or saving that only that rank does."};
+              fmt::format("Look for logging, metrics or saving that only {}.",
+                          is_one ? "that rank does" : "those ranks do")};
   }
 }
 
@@ -80,10 +87,12 @@ std::string heavy_stage(const std::map<int, Peers>& groups) {
 Finding describe(const std::vector<Straggler>& alike, const StepTable& table, double lost_share,
                  bool has_waits) {
   const Straggler& worst = *std::ranges::max_element(alike, {}, &Straggler::own_seconds);
+  const bool is_one = alike.size() == 1;
+  const Wording wording = wording_for(worst.cause, worst.steps->has_phases, is_one);
   Finding finding{.kind = "straggler",
                   .cause = std::string(model::phase_names[worst.cause]),
                   .lost_share = lost_share,
-                  .advice = wording_for(worst.cause, worst.steps->has_phases).advice};
+                  .advice = wording.advice};
   for (const Straggler& each : alike) finding.ranks.push_back(each.steps->rank);
   const std::size_t first_row = std::ranges::min(alike, {}, &Straggler::first_row).first_row;
   const std::size_t last_row = std::ranges::max(alike, {}, &Straggler::last_row).last_row;
@@ -91,13 +100,12 @@ Finding describe(const std::vector<Straggler>& alike, const StepTable& table, do
   finding.steps = steps;
 
   const std::string& host = worst.steps->host;
-  const bool is_one = alike.size() == 1;
   const bool is_throughout = (last_row - first_row + 1) * 10 >= table.sampling.rows * 9;
   finding.message = fmt::format(
       "{} slow {}{}: {}{} a step, against {} on the other {}{}. {} {:.0f}% of the job's time.",
       is_one ? fmt::format("Rank {}{} is", worst.steps->rank, host.empty() ? "" : " (" + host + ')')
              : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
-      wording_for(worst.cause, worst.steps->has_phases).where,
+      wording.where,
       is_throughout ? "" : fmt::format(" from step {} to {}", steps.first, steps.last),
       is_one ? "" : "up to ", base::format_seconds(worst.own_seconds),
       base::format_seconds(worst.peer_seconds), worst.peer_count == 1 ? "rank" : "ranks",
@@ -120,8 +128,8 @@ std::string explain_none(const StepTable& table, const std::map<int, Peers>& gro
            (has_waits ? heavy_stage(groups) : "");
   }
   if (steps_compared < min_steps_to_judge) {
-    return fmt::format("No straggler can be named yet: that takes {} steps on two ranks.",
-                       min_steps_to_judge + 1);
+    return fmt::format("{}: that takes {} after step 1, on two ranks.", too_few_steps,
+                       min_steps_to_judge);
   }
   if (!has_waits) {
     return "No straggler was seen, but waiting was not measured, and ranks that wait for a slow "

@@ -17,7 +17,51 @@
 namespace trainprof::base {
 namespace {
 
-bool begins_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) != 0x80; }
+// Whatever the process's locale is, this thread reads UTF-8 while one of these lives.
+class InUtf8 {
+ public:
+  InUtf8() {
+    static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    before_ = ::uselocale(utf8);
+  }
+  ~InUtf8() { ::uselocale(before_); }
+  InUtf8(const InUtf8&) = delete;
+  InUtf8& operator=(const InUtf8&) = delete;
+
+ private:
+  locale_t before_;
+};
+
+struct Character {
+  std::size_t bytes = 1;
+  std::size_t columns = 1;
+  bool is_printable = false;
+};
+
+// Of text that is not empty, within an InUtf8.
+Character first_character(std::string_view text) {
+  wchar_t code = 0;
+  std::mbstate_t state{};
+  const std::size_t size = std::mbrtowc(&code, text.data(), text.size(), &state);
+  if (size > text.size() || code < 0x20 || (code >= 0x7F && code < 0xA0) || code > 0x10FFFF)
+    return {};
+  const int columns = ::wcwidth(code);
+  return {size, columns < 0 ? 1 : static_cast<std::size_t>(columns), true};
+}
+
+// How many bytes of `text` fit. Accents take no column, so their number needs a limit too.
+std::size_t bytes_within(std::string_view text, std::size_t width) {
+  constexpr std::size_t max_bytes_per_column = 16;
+  const InUtf8 locale;
+  std::size_t end = 0;
+  for (std::size_t columns = 0; end < text.size();) {
+    const Character next = first_character(text.substr(end));
+    columns += next.columns;
+    if (columns > width || end / max_bytes_per_column > width) break;
+    end += next.bytes;
+  }
+  return end;
+}
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
@@ -35,37 +79,37 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
+// In a terminal's columns, of which a Chinese character takes two.
 std::size_t character_count(std::string_view utf8) {
-  return static_cast<std::size_t>(std::ranges::count_if(utf8, begins_character));
+  const InUtf8 locale;
+  std::size_t columns = 0;
+  while (!utf8.empty()) {
+    const Character next = first_character(utf8);
+    columns += next.columns;
+    utf8.remove_prefix(next.bytes);
+  }
+  return columns;
 }
 
 std::string printable(std::string_view text) {
-  static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  const locale_t before = ::uselocale(utf8);
+  const InUtf8 locale;
   std::string result;
   while (!text.empty()) {
-    wchar_t character = 0;
-    std::mbstate_t state{};
-    std::size_t size = std::mbrtowc(&character, text.data(), text.size(), &state);
-    if (size > text.size() || character < 0x20 || (character >= 0x7F && character < 0xA0) ||
-        character > 0x10FFFF) {
-      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-      size = 1;
+    const Character next = first_character(text);
+    if (next.is_printable) {
+      result += text.substr(0, next.bytes);
     } else {
-      result += text.substr(0, size);
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
     }
-    text.remove_prefix(size);
+    text.remove_prefix(next.bytes);
   }
-  ::uselocale(before);
   return result;
 }
 
 std::string shortened(std::string_view text, std::size_t width) {
   std::string result = printable(text);
-  if (character_count(result) <= width) return result;
-  std::size_t end = 0;
-  for (std::size_t kept = 0; !begins_character(result[end]) || ++kept <= width - 3;) ++end;
-  return result.substr(0, end) + "...";
+  if (bytes_within(result, width) == result.size()) return result;
+  return result.substr(0, bytes_within(result, width - 3)) + "...";
 }
 
 std::string wrapped(std::string_view paragraph) {
@@ -136,16 +180,19 @@ std::string counted(std::uint64_t count, std::string_view noun) {
 }
 
 std::string format_ranks(const std::vector<int>& ranks) {
+  constexpr std::size_t max_whole = 64;
+  constexpr std::size_t max_start = 24;
   std::string text;
   for (std::size_t first = 0; first < ranks.size();) {
-    if (text.size() > 60) return text + ",...";
     std::size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
     text += fmt::format("{}{}", first == 0 ? "" : ",", ranks[first]);
     if (last > first) text += fmt::format("-{}", ranks[last]);
     first = last + 1;
   }
-  return text;
+  if (text.size() <= max_whole) return text;
+  return fmt::format("{},...{} ({} in all)", text.substr(0, text.rfind(',', max_start)),
+                     text.substr(text.rfind(',')), format_count(ranks.size()));
 }
 
 std::optional<std::int64_t> parse_whole_number(std::string_view text) {

@@ -72,12 +72,22 @@ struct CollectiveRow {
   }
 };
 
+// What the shares are of, which can be far less than the steps took.
+std::string describe_span(std::int64_t span_ns, int ranks, bool has_several_captures) {
+  return fmt::format("the time from {0} first event to {0} last{1} ({2}{3})",
+                     ranks == 1 ? "its" : "their", has_several_captures ? " in each capture" : "",
+                     duration(span_ns / ranks),
+                     ranks > 1              ? " a rank"
+                     : has_several_captures ? " in all"
+                                            : "");
+}
+
 }  // namespace
 
-std::string gpu_verdict(const AttemptResult& attempt) {
+std::string gpu_verdict(const Result& result) {
   GpuTimes sum;
   int ranks = 0;
-  for (const RankResult& rank : attempt.ranks) {
+  for (const RankResult& rank : result.main.ranks) {
     if (rank.gpu.times) sum += *rank.gpu.times;
     ranks += rank.gpu.times ? 1 : 0;
   }
@@ -96,10 +106,11 @@ std::string gpu_verdict(const AttemptResult& attempt) {
        fmt::format(" Copies and memsets take {}.", percent(sum.exposed_memory_ns, span_ns))}};
   std::ranges::sort(losses, std::greater{});
   const std::string_view subject = is_one ? "The GPU" : "The GPUs";
+  const std::string span = describe_span(span_ns, ranks, result.captures.size() > 1);
   std::string text = sum.compute_ns == 0
-                         ? fmt::format("{} ran no compute kernel.", subject)
-                         : fmt::format("{} compute{} for {} of the time.", subject,
-                                       is_one ? "s" : "", percent(sum.compute_ns, span_ns));
+                         ? fmt::format("{} ran no compute kernel in {}.", subject, span)
+                         : fmt::format("{} compute{} for {} of {}.", subject, is_one ? "s" : "",
+                                       percent(sum.compute_ns, span_ns), span);
   for (const auto& [ns, sentence] : losses) text += is_notable(ns) ? sentence : "";
   return base::wrapped(text);
 }
@@ -150,8 +161,8 @@ std::string longest_collectives(const AttemptResult& attempt) {
     const GroupLabel& group = total.group;
     const std::string_view kind = name_of(total.kind);
     if (!group.is_known()) return sums[std::string(kind)];
-    return sums[fmt::format("{} in {}", kind,
-                            group.description.empty() ? group.name : group.description)];
+    if (group.description.empty()) return sums[fmt::format("{} in group {}", kind, group.name)];
+    return sums[fmt::format("{} in {}", kind, group.description)];
   };
   for (const RankResult& rank : attempt.ranks) {
     for (const CollectiveTotal& total : collectives_of(rank.gpu)) {

@@ -6,7 +6,7 @@
 namespace trainprof::report {
 
 // Where the GPUs' time goes, in a sentence or two.
-std::string gpu_verdict(const analysis::AttemptResult& attempt);
+std::string gpu_verdict(const analysis::Result& result);
 
 // The same for a few ranks, as shares that add up to the whole.
 std::string gpu_table(const analysis::AttemptResult& attempt);

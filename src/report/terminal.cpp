@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "analysis/missing_rank.hpp"
+#include "analysis/straggler.hpp"
 #include "base/text.hpp"
 #include "report/gpu_lines.hpp"
 #include "report/reading_lines.hpp"
@@ -49,7 +50,7 @@ std::vector<std::string> answers(const analysis::Result& result) {
     paragraphs.push_back(line(finding.message) +
                          (finding.kind == "missing_rank" ? how_to_connect : line(finding.advice)));
   }
-  paragraphs.push_back(gpu_verdict(attempt));
+  paragraphs.push_back(gpu_verdict(result));
   if (attempt.ranks.empty()) {
     paragraphs.push_back(
         line(result.is_live ? "No rank has connected yet." : "No rank was recorded.") +
@@ -63,8 +64,18 @@ std::vector<std::string> answers(const analysis::Result& result) {
   return paragraphs;
 }
 
+std::string how_to_trace_more_steps(const analysis::Result& result) {
+  const auto is_of_pytorch = [](const analysis::CaptureResult& each) {
+    return each.capture.backend == "kineto";
+  };
+  return line(std::ranges::any_of(result.captures, is_of_pytorch)
+                  ? "Raise `active` in the schedule of torch.profiler, and trace again."
+                  : "Trace more steps.");
+}
+
 // Traces are often kept for a few ranks, so those absent are no fault, and wait for the last line.
-std::vector<std::string> answers_from_traces(const analysis::AttemptResult& attempt) {
+std::vector<std::string> answers_from_traces(const analysis::Result& result) {
+  const analysis::AttemptResult& attempt = result.main;
   std::vector<std::string> paragraphs;
   for (const analysis::Finding& finding : attempt.findings) {
     if (finding.kind != "missing_rank")
@@ -74,11 +85,13 @@ std::vector<std::string> answers_from_traces(const analysis::AttemptResult& atte
   const bool has_findings = !paragraphs.empty();
   paragraphs.push_back(
       std::ranges::any_of(attempt.ranks, has_gpu)
-          ? gpu_verdict(attempt)
+          ? gpu_verdict(result)
           : line("GPU activity was not measured: there is no kernel, copy or memset."));
   if (has_findings || std::ranges::count_if(attempt.ranks, is_recorded) < 2) return paragraphs;
   if (attempt.no_straggler) {
     paragraphs.push_back(line(*attempt.no_straggler));
+    if (attempt.no_straggler->starts_with(analysis::too_few_steps))
+      paragraphs.back() += how_to_trace_more_steps(result);
   } else if (std::ranges::none_of(attempt.ranks, has_steps)) {
     paragraphs.push_back(
         line("No straggler can be named without steps. They come from ProfilerStep ranges, or "
@@ -149,7 +162,7 @@ std::string closing_lines(const analysis::Result& result,
 std::string terminal_summary(const analysis::Result& result,
                              const std::optional<std::string>& location) {
   std::vector<std::string> paragraphs =
-      result.job.is_imported ? answers_from_traces(result.main) : answers(result);
+      result.job.is_imported ? answers_from_traces(result) : answers(result);
   paragraphs.push_back(step_table(result.main));
   paragraphs.push_back(gpu_table(result.main));
   paragraphs.push_back(throughput_lines(result));

@@ -16,22 +16,57 @@ using analysis::RankResult;
 using analysis::Stats;
 
 constexpr std::size_t max_rank_rows = 8;
+constexpr std::size_t max_stage_rows = 16;
 constexpr std::size_t max_range_rows = 4;
 constexpr std::size_t max_capture_lines = 3;
 
-void keep_telling_ranks(std::vector<const RankResult*>& ranks,
-                        const std::vector<analysis::Finding>& findings, std::size_t max_rows) {
+using Ranks = std::vector<const RankResult*>;
+
+double mean_work(const Ranks& ranks) {
+  double seconds = 0;
+  for (const RankResult* rank : ranks) {
+    seconds += rank->steps.value_or(Stats{}).median -
+               rank->phases[model::comm_wait].value_or(Stats{}).median;
+  }
+  return seconds / static_cast<double>(ranks.size());
+}
+
+// The stage that works longest comes first. Without a layout, all ranks are one stage.
+std::vector<Ranks> split_by_stage(const Ranks& ranks, const model::FoundLayout& layout) {
+  std::map<std::optional<model::Stage>, Ranks> by_stage;
+  for (const RankResult* rank : ranks) by_stage[layout.stage(rank->rank)].push_back(rank);
+  std::vector<Ranks> stages;
+  stages.reserve(by_stage.size());
+  for (auto& [stage, members] : by_stage) stages.push_back(std::move(members));
+  std::ranges::stable_sort(stages, std::greater{}, mean_work);
+  return stages;
+}
+
+void keep_telling_ranks(Ranks& ranks, const analysis::AttemptResult& attempt,
+                        std::size_t max_rows) {
   if (ranks.size() <= max_rows) return;
   std::set<int> at_fault;
-  for (const analysis::Finding& finding : findings) {
+  for (const analysis::Finding& finding : attempt.findings) {
     for (const int rank : finding.ranks) {
       if (finding.kind != "missing_rank" && at_fault.size() < max_rows - 2) at_fault.insert(rank);
     }
   }
-  std::ranges::stable_partition(
-      ranks, [&](const RankResult* rank) { return at_fault.contains(rank->rank); });
-  ranks.resize(max_rows);
-  std::ranges::sort(ranks, {}, &RankResult::rank);
+  Ranks kept;
+  Ranks others;
+  for (const RankResult* rank : ranks)
+    (at_fault.contains(rank->rank) ? kept : others).push_back(rank);
+
+  // Stages take turns, and the table grows to give each a row.
+  const std::vector<Ranks> stages = split_by_stage(others, attempt.layout);
+  const std::size_t rows =
+      std::max(max_rows, kept.size() + std::min(stages.size(), max_stage_rows));
+  for (std::size_t turn = 0; kept.size() < rows; ++turn) {
+    for (const Ranks& stage : stages) {
+      if (turn < stage.size() && kept.size() < rows) kept.push_back(stage[turn]);
+    }
+  }
+  std::ranges::sort(kept, {}, &RankResult::rank);
+  ranks = std::move(kept);
 }
 
 std::string describe_capture(const analysis::CaptureResult& result) {
@@ -73,7 +108,7 @@ ShownRanks telling_ranks(const analysis::AttemptResult& attempt, std::size_t max
     if (has_data(rank)) shown.ranks.push_back(&rank);
   }
   const std::size_t all_ranks = shown.ranks.size();
-  keep_telling_ranks(shown.ranks, attempt.findings, max_rows);
+  keep_telling_ranks(shown.ranks, attempt, max_rows);
   if (const std::size_t hidden = all_ranks - shown.ranks.size())
     shown.rest = fmt::format("and {}\n", base::counted(hidden, "more rank"));
   return shown;

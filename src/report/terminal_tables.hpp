@@ -10,7 +10,8 @@ struct ShownRanks {
   std::string rest;  // a line that counts the others
 };
 
-// The few ranks that a table shows: those at fault, and others to compare them with.
+// The few ranks that a table shows: those at fault, and others of every pipeline stage to compare
+// them with, even if that takes more than `max_rows`.
 ShownRanks telling_ranks(const analysis::AttemptResult& attempt, std::size_t max_rows,
                          bool (*has_data)(const analysis::RankResult&));
 

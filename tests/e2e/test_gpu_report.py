@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 
+import pytest
 from harness import findings, prose
 
 ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)"
@@ -111,6 +113,58 @@ def test_what_was_not_measured_is_no_zero(trainprof):
     assert detail["overlap"] is detail["idle_host_ns"] is detail["launch_delay"] is None
     rows = [line.split() for line in trainprof("report", folder).stdout.splitlines()]
     assert ["0", "40", "us", "50%", "-", "-", "50%", "-", "-"] in rows
+
+
+def write_steps(trainprof, compute_us, steps, args=None):
+    """Steps of 100 ms, in which each rank computes for its time and waits for the rest."""
+    for rank, busy in enumerate(compute_us):
+        events = []
+        for step in range(steps):
+            now = 100_000 * step
+            events += [
+                event("user_annotation", f"ProfilerStep#{step}", now, now + 100_000),
+                event("kernel", "gemm", now, now + busy),
+                event("kernel", ALL_REDUCE, now + busy, now + 100_000, args),
+            ]
+        folder = write_trace(trainprof, events, rank, len(compute_us))
+    return folder
+
+
+def test_a_short_trace_says_how_to_get_enough_steps(trainprof):
+    text = prose(trainprof("report", write_steps(trainprof, [50_000] * 2, 6)).stdout)
+    assert "that takes 5 after step 1, on two ranks. Raise `active`" in text
+    assert "yet" not in text
+    text = prose(trainprof("report", write_steps(trainprof, [50_000] * 2, 7)).stdout)
+    assert "No straggler: no rank works" in text
+    assert "`active`" not in text
+
+
+def test_shares_say_which_time_they_are_of(trainprof):
+    events = [event("user_annotation", "ProfilerStep#1", 0, 10**7), event("kernel", "a", 10, 12)]
+    text = prose(trainprof("report", write_trace(trainprof, events)).stdout)
+    assert "100% of the time from its first event to its last (2.0 us)." in text
+    text = prose(trainprof("report", write_steps(trainprof, [50_000] * 2, 3)).stdout)
+    assert "50% of the time from their first event to their last (300 ms a rank)." in text
+
+
+@pytest.mark.parametrize(("stages", "shown"), [(2, 2), (6, 6), (20, 16)])
+def test_both_tables_show_every_stage_or_else_the_heaviest(trainprof, stages, shown):
+    folder = write_steps(trainprof, [30_000] * 5 * (stages - 1) + [90_000] * 5, 2)
+    tables = trainprof("report", folder, "--pp", stages).stdout.split("\nrank ")[1:]
+    assert len(tables) == 2
+    for table in tables:
+        seen = {int(rank) // 5 for rank in re.findall(r"^ +(\d+) ", table, re.M)}
+        assert (len(seen), max(seen)) == (shown, stages - 1)
+
+
+def test_several_slow_ranks_and_a_numbered_group_are_named_as_such(trainprof):
+    args = {**ARGS, "Process Group Name": "3", "Group size": 6}
+    del args["Process Group Description"]
+    folder = write_steps(trainprof, [30_000] * 4 + [90_000] * 2, 8, args)
+    text = prose(trainprof("report", folder).stdout)
+    assert text.startswith("Ranks 4-5 are slow in GPU compute")
+    assert "Compare their kernels with the others'. Check for larger inputs on those ranks" in text
+    assert "all_reduce in group 3" in text
 
 
 def test_the_csv_has_a_row_for_each_rank_and_no_formula(trainprof):

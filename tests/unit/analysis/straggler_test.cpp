@@ -91,10 +91,20 @@ TEST_CASE("two stragglers do not count the same lost time twice") {
         Approx(0.5).epsilon(0.01));
 }
 
+TEST_CASE("advice on several ranks does not speak of one") {
+  for (const model::Phase phase : {model::data, model::forward, model::other}) {
+    const auto findings =
+        find_stragglers(synchronous_job(8, 60, {{1, phase, 0.1F}, {2, phase, 0.1F}})).findings;
+    REQUIRE(findings.size() == 1);
+    CHECK_FALSE(test::contains(findings[0].advice, "that rank"));
+    CHECK_FALSE(test::contains(findings[0].advice, "that host"));
+  }
+}
+
 TEST_CASE("too few steps or ranks are given as the reason, not guessed from") {
   CHECK(test::contains(
       find_stragglers(synchronous_job(4, 5, {{1, model::data, 1}})).none_found.value(),
-      "takes 6 steps"));
+      "takes 5 after step 1"));
   CHECK(test::contains(find_stragglers(synchronous_job(1, 50, {})).none_found.value(),
                        "only one rank"));
 }

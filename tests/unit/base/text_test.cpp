@@ -19,6 +19,21 @@ TEST_CASE("text is cut between characters") {
   CHECK(shortened("short", 5) == "short");
 }
 
+TEST_CASE("text is measured in a terminal's columns") {
+  CHECK(shortened("\u524d\u5411\u4f20\u64ad", 8) == "\u524d\u5411\u4f20\u64ad");
+  CHECK(shortened("\u524d\u5411\u4f20\u64ad", 6) == "\u524d...");
+  CHECK(format_table({{"\u524d", "1"}, {"e\u0301", "2"}}, "<>") == "\u524d  1\ne\u0301   2\n");
+  std::string accents = "e";
+  while (accents.size() < 10'000) accents += "\u0301";
+  CHECK(shortened(accents, 10).size() < 200);
+}
+
+TEST_CASE("a long list of ranks gives its end and its count") {
+  std::vector<int> odd;
+  for (int rank = 1; rank < 128; rank += 2) odd.push_back(rank);
+  CHECK(format_ranks(odd) == "1,3,5,7,9,11,13,15,17,19,...,127 (64 in all)");
+}
+
 TEST_CASE("paragraphs are wrapped at 80 columns") {
   CHECK(wrapped(std::string(78, 'a') + " b c") == std::string(78, 'a') + " b\nc\n");
 }
