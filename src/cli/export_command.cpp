@@ -7,23 +7,9 @@
 #include "cli/inputs.hpp"
 #include "cli/job_options.hpp"
 #include "exporters/export.hpp"
-#include "recording/run_folder.hpp"
 
 namespace trainprof::cli {
 namespace {
-
-// A file of a run stands for the whole run.
-std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) {
-  std::vector<std::string> all = paths;
-  for (const std::filesystem::path path : paths) {
-    const std::filesystem::path parent =
-        (path.has_filename() ? path : path.parent_path()).parent_path();
-    const recording::RunPaths run{parent.empty() ? "." : parent};
-    std::error_code ignored;
-    if (std::filesystem::exists(run.manifest(), ignored)) all.push_back(run.root);
-  }
-  return all;
-}
 
 std::string describe(const exporters::Written& written, const std::string& output) {
   std::string contents =

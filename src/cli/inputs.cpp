@@ -31,6 +31,18 @@ bool is_run(const recording::RunPaths& run) {
 
 }  // namespace
 
+std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) {
+  std::vector<std::string> all = paths;
+  for (const std::filesystem::path path : paths) {
+    const std::filesystem::path parent =
+        (path.has_filename() ? path : path.parent_path()).parent_path();
+    const recording::RunPaths run{parent.empty() ? "." : parent};
+    std::error_code ignored;
+    if (std::filesystem::exists(run.manifest(), ignored)) all.push_back(run.root);
+  }
+  return all;
+}
+
 Inputs open_inputs(const std::vector<std::string>& paths, importers::Detail detail) {
   if (paths.empty())
     throw base::Error("name the run or the traces: trainprof report trainprof-runs/SESSION");

@@ -11,6 +11,9 @@ struct Inputs {
   std::optional<std::string> summary_file;  // if it is a run that has one
 };
 
+// A file of a run stands for the whole run.
+std::vector<std::string> with_their_runs(const std::vector<std::string>& paths);
+
 // Throws Error.
 Inputs open_inputs(const std::vector<std::string>& paths,
                    importers::Detail detail = importers::Detail::timeline);

@@ -11,6 +11,7 @@
 #include "cli/job_options.hpp"
 #include "config/options.hpp"
 #include "control/client.hpp"
+#include "exporters/formats.hpp"
 #include "model/stored_settings.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_folder.hpp"
@@ -24,11 +25,28 @@
 namespace trainprof::cli {
 namespace {
 
+constexpr std::string_view standard_output = "-";
+
+bool is_earlier_csv(const std::filesystem::path& file) {
+  return base::read_file(file, 64).value_or("").find("rank,hostname,state,") <= 3;  // after a BOM
+}
+
+void check_csv(const Invocation& call) {
+  if (!call.csv) return;
+  if (*call.csv != standard_output) {
+    exporters::check_replaceable(*call.csv, with_their_runs(call.paths), "--csv", is_earlier_csv);
+  } else if (call.json || !call.select.empty()) {
+    throw base::Error(
+        "--csv - takes standard output; name a file, or leave out --json and --select");
+  }
+}
+
 void write_csv(const std::string& file, const analysis::Result& result) {
   std::size_t left_out = 0;
-  base::replace_file(file, [&](std::ostream& out) { left_out = report::write_csv(out, result); });
+  const auto write_to = [&](std::ostream& out) { left_out = report::write_csv(out, result); };
+  file == standard_output ? write_to(std::cout) : base::replace_file(file, write_to);
   if (left_out == 0) return;
-  base::say(fmt::format("{} has only the longest timers; --json has {}", file,
+  base::say(fmt::format("the CSV has only the longest timers; --json has {}",
                         base::counted(left_out, "more timer")));
 }
 
@@ -38,6 +56,7 @@ void write(const Invocation& call, const analysis::Result& result,
   const report::Selection selection =
       report::resolve_selection(result.main.ranks, report::parse_selection(call.select));
   if (call.csv) write_csv(*call.csv, result);
+  if (call.csv == standard_output) return;
   if (call.json) {
     report::write_json(std::cout, result, {selection, std::move(stored_entries)});
   } else if (selection.empty()) {
@@ -114,6 +133,7 @@ int report(const Invocation& call) {
   if (call.samples && (call.csv || !call.select.empty()))
     throw base::Error(
         "--samples prints values in place of the report; leave out --csv and --select");
+  check_csv(call);
   if (const std::optional<telemetry::Files> files = telemetry::find_files(call.paths)) {
     report_telemetry(call, *files);
     return 0;

@@ -51,19 +51,25 @@ Format format_of(const fs::path& output) {
   throw base::Error("cannot tell the format of {}; end its name in {}", output.string(), endings);
 }
 
-void check_output(const fs::path& output, std::span<const std::string> inputs) {
+void check_replaceable(const fs::path& output, std::span<const std::string> inputs,
+                       std::string_view flag, bool (*is_earlier_output)(const fs::path&)) {
   std::error_code ignored;
   if (!fs::exists(output, ignored)) return;
   if (!fs::is_regular_file(output, ignored))
-    throw base::Error("{} is not a regular file; give -o another name", output.string());
-  const bool is_ours = is_earlier_export(output);
+    throw base::Error("{} is not a regular file; give {} another name", output.string(), flag);
+  const bool is_ours = is_earlier_output(output);
   for (const std::string& input : inputs) {
     if (fs::equivalent(input, output, ignored))
-      throw base::Error("{} is an input; give -o another name", output.string());
+      throw base::Error("{} is an input; give {} another name", output.string(), flag);
     if (!is_ours && holds(input, output)) {
-      throw base::Error("{} is part of the input {}; give -o another name", output.string(), input);
+      throw base::Error("{} is part of the input {}; give {} another name", output.string(), input,
+                        flag);
     }
   }
+}
+
+void check_output(const fs::path& output, std::span<const std::string> inputs) {
+  check_replaceable(output, inputs, "-o", is_earlier_export);
 }
 
 }  // namespace trainprof::exporters

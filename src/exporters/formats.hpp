@@ -27,4 +27,9 @@ std::unique_ptr<Writer> make_json_writer(OutputFile& file, std::int64_t origin_w
                                          bool is_compressed);
 std::unique_ptr<Writer> make_sqlite_writer(OutputFile& file, std::int64_t origin_wall_ns);
 
+// The same for any command's output, which `flag` names.
+void check_replaceable(const std::filesystem::path& output, std::span<const std::string> inputs,
+                       std::string_view flag,
+                       bool (*is_earlier_output)(const std::filesystem::path&));
+
 }  // namespace trainprof::exporters

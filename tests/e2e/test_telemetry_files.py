@@ -334,3 +334,17 @@ def test_damaged_file_gets_the_same_words_alone_as_in_its_folder(trainprof, name
     result = trainprof("report", folder / name)
     assert result.returncode == 2
     assert trainprof.report(folder)["notes"][0] in prose(result.stderr)
+
+
+def test_csv_replaces_an_earlier_one_but_never_an_input(trainprof, three_ranks):
+    file = next(three_ranks.iterdir())
+    before = file.read_bytes()
+    for source in (file, three_ranks):
+        result = trainprof("report", source, "--csv", file)
+        assert (result.returncode, "give --csv another name" in prose(result.stderr)) == (2, True)
+    assert file.read_bytes() == before
+    table = three_ranks / "ranks.csv"
+    for _ in range(2):
+        assert trainprof("report", three_ranks, "--csv", table).returncode == 0
+    assert trainprof("report", three_ranks, "--csv", "-").stdout == table.read_text()
+    assert trainprof("report", three_ranks, "--csv", "-", "--json").returncode == 2
