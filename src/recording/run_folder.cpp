@@ -68,7 +68,14 @@ bool is_our_run(const RunPaths& paths) {
           manifest.find("\"trainprof\"") != std::string::npos);
 }
 
+// What the ranks' trackers hand each other while the job runs.
+void remove_exchange(const RunPaths& paths) {
+  std::error_code ignored;
+  fs::remove_all(paths.recording() / ".exchange", ignored);
+}
+
 void remove_run_files(const RunPaths& paths) {
+  remove_exchange(paths);
   for (const fs::path& file : run_files(paths)) {
     if (::unlink(file.c_str()) != 0) {
       throw base::Error("cannot remove {}: {}", file.string(), base::describe_errno());
@@ -139,7 +146,10 @@ RunFolder::RunFolder(RunPaths paths, bool overwrite) : paths_(std::move(paths)) 
   ::posix_fallocate(reserve_.get(), 0, reserve_bytes_);
 }
 
-RunFolder::~RunFolder() { ::unlink(paths_.reserve().c_str()); }
+RunFolder::~RunFolder() {
+  remove_exchange(paths_);
+  ::unlink(paths_.reserve().c_str());
+}
 
 void RunFolder::spend_half_of_reserve() const {
   std::ignore = ::ftruncate(reserve_.get(), reserve_bytes_ / 2);

@@ -499,6 +499,7 @@ def test_ranks_that_all_call_get_each_others_trackers_even_after_a_lone_call(tra
     assert counts == [[1] * 3, [2] * 3, [3] * 3]
     assert [each["measurements"]["restored"] for each in own_states] == [[0], [1], [2]]
     assert trainprof.summary()["notes"] == []
+    assert not (trainprof.out / "recording" / ".exchange").exists()
 
 
 @pytest.mark.parametrize(
