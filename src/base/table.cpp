@@ -11,14 +11,14 @@ std::string format_table(const std::vector<Row>& rows, std::string_view alignmen
   std::vector<std::size_t> widths(alignment.size());
   for (const Row& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], character_count(shortened(row[column], max_cell)));
+      widths[column] = std::max(widths[column], column_count(shortened(row[column], max_cell)));
     }
   }
   std::string table;
   for (const Row& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {
       const std::string cell = shortened(row[column], max_cell);
-      const std::string padding(widths[column] - character_count(cell), ' ');
+      const std::string padding(widths[column] - column_count(cell), ' ');
       table += alignment[column] == '<' ? cell + padding : padding + cell;
       table += "  ";
     }

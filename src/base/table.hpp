@@ -10,7 +10,7 @@ namespace trainprof::base {
 using Row = std::vector<std::string>;
 
 // `alignment` has a < or a > for each column. Cells are users' text: they are made printable, and
-// cut to `max_cell` characters.
+// cut to `max_cell` columns.
 std::string format_table(const std::vector<Row>& rows, std::string_view alignment,
                          std::size_t max_cell = 36);
 

@@ -80,7 +80,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }  // namespace
 
 // In a terminal's columns, of which a Chinese character takes two.
-std::size_t character_count(std::string_view utf8) {
+std::size_t column_count(std::string_view utf8) {
   const InUtf8 locale;
   std::size_t columns = 0;
   while (!utf8.empty()) {
@@ -119,12 +119,12 @@ std::string wrapped(std::string_view paragraph) {
     const std::string_view word = paragraph.substr(0, paragraph.find(' '));
     paragraph.remove_prefix(std::min(paragraph.size(), word.size() + 1));
     if (column > 0) {
-      const bool fits = column + 1 + character_count(word) <= 80;
+      const bool fits = column + 1 + column_count(word) <= 80;
       result += fits ? ' ' : '\n';
       column = fits ? column + 1 : 0;
     }
     result += word;
-    column += character_count(word);
+    column += column_count(word);
   }
   return result + '\n';
 }

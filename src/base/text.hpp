@@ -10,12 +10,12 @@
 
 namespace trainprof::base {
 
-std::size_t character_count(std::string_view utf8);
+std::size_t column_count(std::string_view utf8);
 
 // Spells out control characters and bytes that are not UTF-8, as \x1b.
 std::string printable(std::string_view text);
 
-// At most `width` characters of valid UTF-8, ending in "..." if it was cut.
+// At most `width` columns of valid UTF-8, ending in "..." if it was cut.
 std::string shortened(std::string_view text, std::size_t width);
 
 // Breaks at spaces to fit 80 columns, and ends with a newline.
@@ -29,7 +29,7 @@ std::string signal_name(int signal);            // SIGKILL
 // "1 event", "2,000 events"
 std::string counted(std::uint64_t count, std::string_view noun);
 
-// "0,4-7", from sorted ranks; a list too long for a sentence ends in "...".
+// "0,4-7", from sorted ranks; one too long for a sentence is cut to "1,3,...,127 (64 in all)".
 std::string format_ranks(const std::vector<int>& ranks);
 
 // Decimal digits and nothing else but surrounding blanks.

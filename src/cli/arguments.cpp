@@ -59,30 +59,6 @@ void declare_start(CLI::App& command, config::StartSettings& start) {
              [&](auto text) { start.backend = config::parse_backend(text); });
 }
 
-// Unlike the windows of a capture, these may begin at 0, as PyTorch's traces do, and may overlap.
-config::StepWindows parse_recorded_steps(std::string_view text) {
-  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-  config::StepWindows given;
-  for (const std::string_view part : config::split_at(text, ',')) {
-    const std::vector<std::string_view> ends = config::split_at(part, '-');
-    const auto first = base::parse_whole_number(ends.front());
-    const auto last = base::parse_whole_number(ends.back());
-    if (ends.size() > 2 || !first || !last || std::max(*first, *last) > config::max_step)
-      config::refuse_value(text,
-                           fmt::format("steps from 0 to {}, such as 11-12,20", config::max_step));
-    if (*first > *last)
-      throw base::Error("the range {0}-{1} is reversed; did you mean {1}-{0}?", *first, *last);
-    given.push_back({static_cast<std::uint32_t>(*first), static_cast<std::uint32_t>(*last)});
-  }
-  std::ranges::sort(given, {}, &config::Interval<std::uint32_t>::first);
-  config::StepWindows steps;
-  for (const auto& next : given) {
-    if (steps.empty() || next.first > steps.back().last) steps.push_back(next);
-    steps.back().last = std::max(steps.back().last, next.last);
-  }
-  return steps;
-}
-
 using Flags = std::vector<config::Flag>;
 
 // Lets another command take --config, and the options of `run` that are in `groups`.
@@ -182,7 +158,7 @@ void declare(CLI::App& app, Invocation& call, Flags& given) {
   add_parsed(*timeline, "--ranks", "LIST", "Only these ranks, such as 0,4-7",
              [&](auto text) { call.ranks = config::parse_ranks(text); });
   add_parsed(*timeline, "--steps", "A-B[,C-D]", "Only these steps",
-             [&](auto text) { call.steps = parse_recorded_steps(text); });
+             [&](auto text) { call.steps = config::parse_recorded_steps(text); });
 
   for (CLI::App* command : {report, timeline})
     share_options(*command, {config::layout_group, config::model_group}, given);

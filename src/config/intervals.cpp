@@ -72,6 +72,16 @@ StepWindows parse_steps(std::string_view text) {
   return steps;
 }
 
+StepWindows parse_recorded_steps(std::string_view text) {
+  StepWindows steps;
+  const std::string expected = fmt::format("steps from 0 to {}, such as 11-12,20", max_step);
+  for (const auto& next : parse_intervals<std::uint32_t>(text, 0, max_step, expected)) {
+    if (steps.empty() || next.first > steps.back().last) steps.push_back(next);
+    steps.back().last = std::max(steps.back().last, next.last);
+  }
+  return steps;
+}
+
 std::string format_steps(const StepWindows& steps) { return format_intervals(steps); }
 
 }  // namespace trainprof::config

@@ -51,6 +51,8 @@ std::string format_ranks(const RankList& ranks);
 
 // 11-12,20 in any order.
 StepWindows parse_steps(std::string_view text);
+// Unlike the windows of a capture, these may begin at 0, as PyTorch's traces do, and may overlap.
+StepWindows parse_recorded_steps(std::string_view text);
 std::string format_steps(const StepWindows& steps);
 
 // Each in the order of its enumerators.

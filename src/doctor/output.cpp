@@ -28,8 +28,8 @@ std::string filled(std::string row, const std::string& text) {
   for (std::string line; std::getline(lines, line); end_row()) {
     std::istringstream words(base::printable(line));
     for (std::string word; words >> word; row += ' ' + word) {
-      const std::size_t used = base::character_count(row);
-      if (used >= indent && used + 1 + base::character_count(word) > width) end_row();
+      const std::size_t used = base::column_count(row);
+      if (used >= indent && used + 1 + base::column_count(word) > width) end_row();
     }
   }
   return rows;

@@ -57,7 +57,7 @@ std::string labelled(std::string_view label, const std::vector<std::string>& ite
   std::string text = fmt::format("  {:<{}}", label, indent - 2);
   std::size_t column = indent;
   for (const std::string& item : items) {
-    const std::size_t size = base::character_count(item);
+    const std::size_t size = base::column_count(item);
     if (column > indent && column + 1 + size > width) {
       text += '\n' + std::string(column = indent, ' ');
     } else if (column > indent) {
