@@ -11,9 +11,6 @@
 namespace trainprof::analysis {
 namespace {
 
-// A count within this share of another may be the same one, rounded.
-constexpr double rounding_share = 0.1;
-
 std::string count_text(double count) {
   return base::format_count(static_cast<std::uint64_t>(count));
 }

@@ -7,6 +7,9 @@
 
 namespace trainprof::analysis {
 
+// A count within this share of another may be the same one, rounded.
+inline constexpr double rounding_share = 0.1;
+
 struct Mixture {
   double params = 0;
   double active_params = 0;

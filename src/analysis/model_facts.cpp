@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "analysis/active_params.hpp"
 #include "model/megatron_flags.hpp"
 #include "model/megatron_model.hpp"
 #include "model/peaks.hpp"
@@ -64,7 +65,8 @@ void offer_params(MfuInputs& inputs, const ParameterCounts& counts, const std::s
                   bool is_measured) {
   if (!counts.all) return;
   inputs.params.offer(counts.all, source, is_measured);
-  const bool is_same_model = std::abs(*inputs.params.value - *counts.all) < 0.1 * *counts.all;
+  const bool is_same_model =
+      std::abs(*inputs.params.value - *counts.all) < rounding_share * *counts.all;
   if (is_same_model && counts.active < counts.all)
     inputs.active_params.offer(counts.active, source, is_measured);
 }

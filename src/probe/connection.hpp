@@ -36,6 +36,10 @@ inline bool connected() {
   return link == Link::connected || (link != Link::off && connect_once(false));
 }
 
+inline void count_dropped_telemetry() {
+  connection.region.header().dropped_telemetry.fetch_add(1, std::memory_order_relaxed);
+}
+
 // Maps the board without connecting. False outside a run.
 bool find_board();
 

@@ -5,10 +5,11 @@
 #include <cstdlib>
 #include <utility>
 
+#include "probe/connection.hpp"
 #include "probe/cuda_driver.hpp"
 #include "probe/events.hpp"
 #include "probe/handles.hpp"
-#include "probe/step_ring.hpp"
+#include "probe/spin_lock.hpp"
 
 namespace trainprof::probe {
 namespace {

@@ -10,8 +10,6 @@ namespace trainprof::probe {
 
 inline constinit SpinLock step_ring_lock;
 
-inline void count_dropped_telemetry() { connection.region.header().dropped_telemetry.fetch_add(1); }
-
 inline void write_to_step_ring(const wire::Step& step) {
   bool is_written = false;
   step_ring_lock.with([&] {

@@ -61,9 +61,7 @@ bool write_detail(ThreadRing& ring, wire::WindowId capture,
 template <std::size_t Size>
 void write_telemetry(const std::array<wire::Word, Size>& record) {
   ThreadRing& ring = thread_ring;
-  if (!has_slot(ring) || !ring.writer.write(record)) {
-    connection.region.header().dropped_telemetry.fetch_add(1, std::memory_order_relaxed);
-  }
+  if (!has_slot(ring) || !ring.writer.write(record)) count_dropped_telemetry();
 }
 
 }  // namespace trainprof::probe

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 namespace trainprof::python {
 namespace {
@@ -31,8 +30,7 @@ bool set_wanted(PyObject* ids) {
 }
 
 PyObject* watch_forward(PyObject* /*module*/, PyObject* function) {
-  Py_IncRef(function);
-  Py_DecRef(std::exchange(callback, function));
+  set_callback(callback, function);
   return none();
 }
 

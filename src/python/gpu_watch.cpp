@@ -10,15 +10,10 @@ PyObject* stream_of;
 PyObject* on_step;
 std::uint64_t known_step = 1;
 
-void replace(PyObject*& callback, PyObject* function) {
-  Py_IncRef(function);
-  Py_DecRef(std::exchange(callback, function));
-}
-
 bool survive_failure(const trainprof_api& api, PyObject*& callback, const char* note) {
   if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
   PyErr_Clear();
-  replace(callback, nullptr);
+  set_callback(callback, nullptr);
   api.note(note);
   return true;
 }
@@ -27,8 +22,8 @@ PyObject* watch_gpu(PyObject* /*module*/, PyObject* arguments) {
   PyObject* stream_function = nullptr;
   PyObject* step_function = nullptr;
   if (!PyArg_ParseTuple(arguments, "OO", &stream_function, &step_function)) return nullptr;
-  replace(stream_of, stream_function);
-  replace(on_step, step_function);
+  set_callback(stream_of, stream_function);
+  set_callback(on_step, step_function);
   return none();
 }
 

@@ -5,6 +5,8 @@
 #include <Python.h>
 #include <trainprof/trainprof.h>
 
+#include <utility>
+
 namespace trainprof::python {
 
 // Null outside a run, and while paused.
@@ -14,6 +16,11 @@ inline const trainprof_api* probe;
 inline PyObject* none() {
   Py_IncRef(Py_None);
   return Py_None;
+}
+
+inline void set_callback(PyObject*& callback, PyObject* function) {
+  Py_IncRef(function);
+  Py_DecRef(std::exchange(callback, function));
 }
 
 }  // namespace trainprof::python

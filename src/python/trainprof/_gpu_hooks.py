@@ -40,23 +40,24 @@ def _has_cuda(torch: Any) -> bool:
     return hasattr(torch._C, "_cuda_getCurrentRawStream")
 
 
+# Asking for a stream makes a context, perhaps on a GPU that the rank will never use.
+@_dynamo.never_compiled
+def _used_device(torch: Any) -> int | None:
+    if not torch.cuda._initialized or torch._C._cuda_isInBadFork():
+        return None
+    device: int = torch._C._cuda_getDevice()
+    return device if torch._C._cuda_hasPrimaryContext(device) else None
+
+
 def hook_streams_and_memory(torch: Any) -> None:
     if not _has_cuda(torch):
         return
-    core, cuda = torch._C, torch.cuda
-
-    # Asking for a stream makes a context, perhaps on a GPU that the rank will never use.
-    @_dynamo.never_compiled
-    def used_device() -> int | None:
-        if not cuda._initialized or core._cuda_isInBadFork():
-            return None
-        device: int = core._cuda_getDevice()
-        return device if core._cuda_hasPrimaryContext(device) else None
+    core = torch._C
 
     @_dynamo.never_compiled
     def stream_of() -> int | None:
         global _training_stream
-        device = used_device()
+        device = _used_device(torch)
         if device is None:
             return None
         _training_stream = core._cuda_getCurrentRawStream(device)
@@ -64,7 +65,7 @@ def hook_streams_and_memory(torch: Any) -> None:
 
     @_dynamo.never_compiled
     def on_step() -> None:
-        device = used_device()
+        device = _used_device(torch)
         if device is not None:
             _dynamo.call_uncompiled(_cuda_timers.hand_over)
             stats = core._cuda_memoryStats(device)
@@ -82,11 +83,8 @@ def hook_waiting_on_streams(torch: Any) -> None:
     # One on another stream holds nothing up yet.
     @_dynamo.never_compiled
     def runs_on_training_stream(_group: object) -> bool:
-        if _training_stream is None or torch._C._cuda_isInBadFork():
-            return False
-        device = torch._C._cuda_getDevice()
-        has_context: bool = torch._C._cuda_hasPrimaryContext(device)
-        return has_context and torch._C._cuda_getCurrentRawStream(device) == _training_stream
+        device = None if _training_stream is None else _used_device(torch)
+        return device is not None and torch._C._cuda_getCurrentRawStream(device) == _training_stream
 
     # FSDP communicates on streams of its own. Outside a pass, the other stream is a prefetcher's.
     @_dynamo.never_compiled
