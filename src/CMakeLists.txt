@@ -17,7 +17,9 @@ trainprof_module(nvml USES model LIBRARIES ${CMAKE_DL_LIBS})
 trainprof_module(agent USES nvml recording wire LIBRARIES Boost::headers)
 trainprof_module(analysis USES model)
 trainprof_module(report USES analysis LIBRARIES nlohmann_json::nlohmann_json)
-trainprof_module(control USES base LIBRARIES nlohmann_json::nlohmann_json)
+add_subdirectory(page)
+trainprof_module(net USES model LIBRARIES Boost::headers Sodium::Sodium)
+trainprof_module(control USES model LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(config USES model LIBRARIES nlohmann_json::nlohmann_json
                  $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 
@@ -30,14 +32,15 @@ if(NOT TARGET Boost::process)
 endif()
 
 trainprof_module(nsys USES config launch wire LIBRARIES SQLite::SQLite3)
-trainprof_module(session LIBRARIES nlohmann_json::nlohmann_json USES agent config control launch nsys)
+trainprof_module(cluster USES agent config control launch net LIBRARIES nlohmann_json::nlohmann_json)
+trainprof_module(session USES cluster nsys report LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(importers USES recording nsys
                  LIBRARIES simdjson::simdjson Isal::Isal SQLite::SQLite3 Zstd::Zstd)
 trainprof_module(telemetry USES analysis LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(exporters USES analysis LIBRARIES Protozero::Protozero ZLIB::ZLIB SQLite::SQLite3)
 trainprof_module(doctor USES session report LIBRARIES ${CMAKE_DL_LIBS})
 trainprof_include_root(trainprof_doctor PRIVATE cupti)  # for its declarations of CUPTI
-trainprof_module(cli USES doctor exporters importers report session telemetry LIBRARIES CLI11::CLI11)
+trainprof_module(cli USES doctor exporters importers page session telemetry LIBRARIES CLI11::CLI11)
 
 add_executable(trainprof main.cpp)
 target_link_libraries(trainprof PRIVATE trainprof_cli)

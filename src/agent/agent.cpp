@@ -158,6 +158,14 @@ Snapshot Agent::snapshot() {
   return describe();
 }
 
+std::map<int, model::Activity> Agent::inspect() {
+  std::unique_lock lock(mutex_);
+  collect();
+  Inspection inspection(processes_);
+  lock.unlock();
+  return inspection.finish();
+}
+
 model::StreamId Agent::start_capture(const StartRequest& request) {
   const std::lock_guard lock(mutex_);
   collect();

@@ -2,6 +2,7 @@
 // so one that is blocked, stopped or dead is recorded like any other. Any thread may call.
 #pragma once
 
+#include "agent/inspection.hpp"
 #include "agent/network_sampler.hpp"
 #include "agent/process_set.hpp"
 
@@ -33,6 +34,7 @@ class Agent {
   Agent& operator=(const Agent&) = delete;
 
   Snapshot snapshot();
+  std::map<int, model::Activity> inspect();
 
   // Throws an Error that says why not.
   model::StreamId start_capture(const StartRequest& request);

@@ -7,9 +7,11 @@
 #include "analysis/crash.hpp"
 #include "analysis/gpu_across.hpp"
 #include "analysis/gpu_findings.hpp"
+#include "analysis/hang_findings.hpp"
 #include "analysis/job_layout.hpp"
 #include "analysis/missing_rank.hpp"
 #include "analysis/model_facts.hpp"
+#include "analysis/node_summary.hpp"
 #include "analysis/rank_summary.hpp"
 #include "analysis/straggler.hpp"
 #include "analysis/throughput.hpp"
@@ -58,7 +60,7 @@ void apply_layout(const model::Job& job, const model::Attempt& attempt, StepTabl
 }
 
 AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Roster& roster,
-                                std::size_t index) {
+                                std::size_t index, const StepObserver& observer) {
   const model::Attempt& attempt = roster.attempts[index];
   std::uint64_t last_step = 0;
   for (const auto& [rank, process] : attempt.ranks)
@@ -69,7 +71,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   StepTable table{StepSampling(last_step, earliest_step(run.job))};
   std::map<std::string, std::vector<int>> ranks_by_note;
   for (const auto& [rank, process] : attempt.ranks) {
-    RankSummary summary = summarise_rank(run, *process, rank, table.sampling);
+    RankSummary summary = summarise_rank(run, *process, rank, table.sampling, observer);
     if (summary.result.steps) table.ranks.push_back(std::move(summary.steps));
     analysed.result.ranks.push_back(std::move(summary.result));
     analysed.captured_steps[rank] = std::move(summary.captured_steps);
@@ -83,6 +85,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   apply_layout(run.job, attempt, table, analysed);
   compare_gpus(analysed.result);
   std::vector<Finding>& findings = analysed.result.findings;
+  findings = find_hangs(run.job, attempt);
   if (auto crash = find_crash(run.job, attempt, index + 1 == roster.attempts.size()))
     findings.push_back(*crash);
   if (auto missing = find_missing_ranks(attempt, run.is_live, run.job.is_imported))
@@ -163,14 +166,15 @@ void describe_attempts(Result& result) {
 
 }  // namespace
 
-Result analyse(const model::RecordedJob& run) {
+Result analyse(const model::RecordedJob& run, const StepObserver& observer) {
   Result result{.job = run.job, .is_live = run.is_live, .notes = run.job.notes};
   const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
   const model::Attempt& main = roster.main_attempt();
   std::vector<AnalysedAttempt> attempts;
   attempts.reserve(roster.attempts.size());
   for (std::size_t index = 0; index < roster.attempts.size(); ++index)
-    attempts.push_back(analyse_attempt(run, roster, index));
+    attempts.push_back(analyse_attempt(
+        run, roster, index, &roster.attempts[index] == &main ? observer : StepObserver{}));
   for (std::size_t index = 0; index < run.job.captures.size(); ++index) {
     const std::size_t attempt = attempt_of(run.job.captures[index], roster);
     result.captures.push_back(
@@ -191,6 +195,7 @@ Result analyse(const model::RecordedJob& run) {
   std::ranges::sort(result.main.ranks, {}, &RankResult::rank);
   describe_attempts(result);
   describe_others(roster, result);
+  describe_nodes(run, result);
   return result;
 }
 

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "analysis/result.hpp"
+#include "analysis/step_table.hpp"
 
 namespace trainprof::analysis {
 
-Result analyse(const model::RecordedJob& run);
+Result analyse(const model::RecordedJob& run, const StepObserver& observer = {});
 
 }  // namespace trainprof::analysis

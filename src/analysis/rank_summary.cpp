@@ -82,7 +82,7 @@ bool lacks_gpu_times(const RankResult& rank) {
 }  // namespace
 
 RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,
-                           StepSampling sampling) {
+                           StepSampling sampling, const StepObserver& observer) {
   const std::int64_t end_ns =
       std::max(process.end_ns.value_or(process.updated_ns), process.last_event_ns);
   RankSummary summary{.result = {.rank = rank,
@@ -103,6 +103,7 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
 
   CapturedStepFinder captured(run.job.captures);
   Sink sink(StepSummary(process.step_source, sampling, captured), process.step_source);
+  if (observer) sink.steps.on_step = std::bind_front(observer, rank);
   do {
     run.replay(process, sink);
     sink.is_first_pass = false;

@@ -14,6 +14,6 @@ struct RankSummary {
 };
 
 RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,
-                           StepSampling sampling);
+                           StepSampling sampling, const StepObserver& observer = {});
 
 }  // namespace trainprof::analysis

@@ -57,6 +57,8 @@ struct Finding {
   std::optional<StepSpan> steps;
   std::string message;
   std::string advice;
+  base::NamedValues evidence;               // the figures that it rests on
+  std::vector<std::uint64_t> marked_steps;  // where only some of `steps` show it, as with stalls
 };
 
 struct CapturedSteps {

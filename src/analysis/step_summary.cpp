@@ -76,6 +76,7 @@ void StepSummary::count_oldest() {
     token_seconds_ += seconds;
   }
   captured_.add(step);
+  if (on_step) on_step(step, times);
 }
 
 // Ranks are compared row by row, and a step's time on the host can be a fraction of that on the

@@ -17,6 +17,8 @@ class StepSummary {
   void add(const model::StepPart& part);
   void finish(RankResult& result, RankSteps& steps);
 
+  std::function<void(const model::StepPart& span, const StepTimes&)> on_step;
+
  private:
   struct Timing {
     std::size_t parts = 0;

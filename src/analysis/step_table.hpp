@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -16,12 +17,16 @@ namespace trainprof::analysis {
 
 struct StepTimes {
   std::array<float, model::phase_names.size()> phases{NAN};  // seconds
+  float gc = 0;                                              // within those
   double tokens = 0;
 
   bool is_recorded() const { return !std::isnan(phases[0]); }
   double total() const { return std::accumulate(phases.begin(), phases.end(), 0.0); }
   double work() const { return total() - phases[model::comm_wait]; }
 };
+
+// Is given every step of every rank of the main attempt, one rank after another.
+using StepObserver = std::function<void(int rank, const model::StepPart& span, const StepTimes&)>;
 
 struct StepSampling {
   static constexpr std::uint64_t max_rows = 20'000;

@@ -59,6 +59,11 @@ void declare_start(CLI::App& command, config::StartSettings& start) {
              [&](auto text) { start.backend = config::parse_backend(text); });
 }
 
+double parse_percent(std::string_view text) {
+  if (text.ends_with('%')) text.remove_suffix(1);
+  return text == "0" ? 0 : config::parse_amount(text);
+}
+
 using Flags = std::vector<config::Flag>;
 
 // Lets another command take --config, and the options of `run` that are in `groups`.
@@ -125,6 +130,9 @@ void declare(CLI::App& app, Invocation& call, Flags& given) {
   CLI::App* status = verb(Verb::status, "status", "Show a live session's ranks");
   session_option(status);
   json_flag(status);
+  status->add_flag("--stacks", call.stacks, "Also show where each rank is, with its Python stack");
+
+  session_option(verb(Verb::top, "top", "Watch a live session, and start and stop captures"));
 
   CLI::App* start = verb(Verb::start, "start", "Open a capture in a live session");
   session_option(start);
@@ -146,6 +154,7 @@ void declare(CLI::App& app, Invocation& call, Flags& given) {
   paths_argument(report);
   json_flag(report);
   report->add_option("--csv", call.csv, "Also write the table of ranks")->type_name("FILE");
+  report->add_option("--html", call.html, "Also write the report as one page")->type_name("FILE");
   report->add_flag("--samples", call.samples, "Print a run's timers and readings value by value");
   report->add_option("--select", call.select, "Narrow the cross-rank tree, as timers.forward.mean")
       ->type_name("KEYS")
@@ -160,7 +169,15 @@ void declare(CLI::App& app, Invocation& call, Flags& given) {
   add_parsed(*timeline, "--steps", "A-B[,C-D]", "Only these steps",
              [&](auto text) { call.steps = config::parse_recorded_steps(text); });
 
-  for (CLI::App* command : {report, timeline})
+  CLI::App* diff = verb(Verb::diff, "diff", "Compare the step time of two runs, and explain it");
+  diff->add_option("path", call.paths, "BEFORE and AFTER: each a run, a trace, or a folder")
+      ->type_name("PATH");
+  json_flag(diff);
+  diff->add_option("--html", call.html, "Also write the comparison as one page")->type_name("FILE");
+  add_parsed(*diff, "--fail-slower", "PERCENT", "Exit with 1 if AFTER is surely slower by more",
+             [&](auto text) { call.fail_slower = parse_percent(text); });
+
+  for (CLI::App* command : {report, timeline, diff})
     share_options(*command, {config::layout_group, config::model_group}, given);
 
   CLI::App* mfu = verb(Verb::mfu, "mfu", "Work out model FLOPs utilisation from a rate of tokens");

@@ -15,7 +15,9 @@ enum class Verb : std::uint8_t {
   start,
   stop,
   status,
+  top,
   sessions,
+  diff,
   report,
   export_timeline,
   mfu,
@@ -39,14 +41,17 @@ struct Invocation {
   std::optional<std::string> session;
   std::vector<std::string> paths;
   std::optional<std::string> csv;
-  std::vector<std::string> select;  // paths into the cross-rank tree
-  std::string output;               // of export, with the next two; empty lists mean all
+  std::optional<std::string> html;
+  std::optional<double> fail_slower;  // of diff, in percent
+  std::vector<std::string> select;    // paths into the cross-rank tree
+  std::string output;                 // of export, with the next two; empty lists mean all
   config::RankList ranks;
   config::StepWindows steps;
   Measured measured;
   int world_size = 1;  // of topology, with the next
   std::optional<int> rank;
   bool samples = false;
+  bool stacks = false;
   bool kill = false;
   bool json = false;
 };

@@ -8,6 +8,7 @@ namespace trainprof::cli {
 int run(config::Settings settings);
 int demo(config::Settings settings);
 int report(const Invocation& call);
+int diff(const Invocation& call);
 int export_timeline(const Invocation& call);
 int mfu(const Invocation& call);
 int topology(const Invocation& call);
@@ -16,6 +17,7 @@ int doctor(const Invocation& call);
 int start(const Invocation& call);
 int stop(const Invocation& call);
 int status(const Invocation& call);
+int top(const Invocation& call);
 int sessions(const Invocation& call);
 
 // Parses, dispatches, and turns an Error into a message and an exit status.

@@ -32,6 +32,10 @@ int dispatch(const Invocation& call) {
       return stop(call);
     case Verb::status:
       return status(call);
+    case Verb::top:
+      return top(call);
+    case Verb::diff:
+      return diff(call);
     case Verb::sessions:
       return sessions(call);
     case Verb::report:

@@ -6,6 +6,7 @@
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/stacks.hpp"
 #include "config/values.hpp"
 #include "control/client.hpp"
 #include "control/registry.hpp"
@@ -45,7 +46,8 @@ std::string connected_ranks(const Status& status) {
 }  // namespace
 
 int start(const Invocation& call) {
-  control::Request request{"start", call.start.steps, call.start.duration};
+  control::Request request{
+      .verb = "start", .steps = call.start.steps, .duration = call.start.duration};
   for (const auto& [first, last] : call.start.ranks) request.ranks.emplace_back(first, last);
   if (call.start.backend) request.backend = config::name_of(*call.start.backend);
   const Status status = control::ask(control::choose_session(call.session), request);
@@ -92,7 +94,9 @@ int stop(const Invocation& call) {
 }
 
 int status(const Invocation& call) {
-  const Status status = control::ask(control::choose_session(call.session), {"status"});
+  const Status status =
+      control::ask(control::choose_session(call.session),
+                   {.verb = "status", .wants_activity = call.stacks, .wants_figures = call.json});
   if (call.json) {
     std::cout << control::to_json(status);
     return 0;
@@ -114,6 +118,7 @@ int status(const Invocation& call) {
                     count_or_dash(rank.dropped)});
   }
   if (!status.ranks.empty()) std::cout << '\n' << base::format_table(rows, ">><>>>") << '\n';
+  if (call.stacks) std::cout << stack_lines(status) << '\n';
   std::ranges::for_each(status.notes, print_line);
   std::cout << "Run: " << base::printable(status.output) << '\n';
   return 0;

@@ -149,6 +149,26 @@ Options spawn_options() {
       integer(
           {"master-port", {"--master_port"}, "PORT", "Port there (any free; 29500 for many nodes)"},
           &Settings::master_port, 1, 65535),
+      integer({"control-port", {}, "PORT", "Port at which the nodes' trainprofs meet"},
+              &Settings::control_port, 1, 65535),
+  };
+}
+
+Options watching_options() {
+  static const std::vector<std::string> actions{"report", "kill"};
+  Option on_hang = option(
+      {"on-hang", {}, "WHAT", "report (default), or kill: then end the job", Shape::text, actions},
+      &Settings::kills_on_hang,
+      [](std::string_view text) { return parse_choice(text, actions) == 1; });
+  on_hang.get = [](const Settings& settings) -> base::Value {
+    return actions[settings.kills_on_hang ? 1 : 0];
+  };
+  return {
+      seconds({"hang-timeout", {}, "TIME", "A hang is this long without progress (learned)"},
+              &Settings::hang_timeout),
+      on_hang,
+      words({"prometheus-file", {}, "FILE", "Keep this textfile-collector file up to date"},
+            &Settings::prometheus_file, 4000),
   };
 }
 
@@ -172,7 +192,8 @@ const std::vector<Option>& run_options() {
     add("What to capture", detail_options());
     add(layout_group, layout_options());
     add(model_group, model_options());
-    add("Spawning ranks", spawn_options());
+    add("Watching", watching_options());
+    add("Nodes and ranks", spawn_options());
     return all;
   }();
   return options;

@@ -10,7 +10,7 @@
 namespace trainprof::config {
 
 // What opens a capture. `none` is the launch, unless steps or a delay are given.
-enum class CaptureRange : std::uint8_t { none, manual, cuda_profiler_api, nvtx };
+enum class CaptureRange : std::uint8_t { none, manual, cuda_profiler_api, nvtx, anomaly };
 
 // What follows a range that a rank opened, as in nsys.
 struct RangeEnd {
@@ -49,6 +49,11 @@ struct Settings {
   std::optional<int> node_rank;
   std::optional<std::string> master_addr;
   std::optional<int> master_port;
+  std::optional<int> control_port;
+
+  std::optional<double> hang_timeout;  // seconds; unset: learned from the step time
+  bool kills_on_hang = false;
+  std::optional<std::string> prometheus_file;
 
   CaptureRange capture_range = CaptureRange::none;
   std::optional<RangeEnd> capture_range_end;  // unset: `stop`, but `repeat` for start_capture()
@@ -57,6 +62,7 @@ struct Settings {
   std::optional<double> duration;
   std::optional<std::string> nvtx_capture;
   std::optional<std::string> step_range;
+  std::optional<int> max_anomalies;
   std::uint64_t max_detail = std::uint64_t{1} << 30;
 
   RankList ranks;  // with `one_per_stage`, the union; with neither, all

@@ -2,6 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control/activity_json.hpp"
+#include "control/figures_json.hpp"
+
 namespace trainprof::control {
 namespace {
 
@@ -11,6 +14,8 @@ using Json = nlohmann::ordered_json;
 template <typename Asked, typename Visit>
 void visit_request(Asked& request, Visit visit) {
   visit("verb", request.verb);
+  visit("activity", request.wants_activity);
+  visit("figures", request.wants_figures);
   visit("steps", request.steps);
   visit("duration", request.duration);
   visit("ranks", request.ranks);
@@ -30,6 +35,15 @@ void visit_rank(Rank& rank, Visit visit) {
   visit("complete", rank.complete);
 }
 
+template <typename Node, typename Visit>
+void visit_node(Node& node, Visit visit) {
+  visit("node", node.name);
+  visit("hostname", node.hostname);
+  visit("state", node.state);
+  visit("leader", node.leader);
+  visit("ranks", node.ranks);
+}
+
 template <typename Session, typename Visit>
 void visit_status(Session& status, Visit visit) {
   visit("session", status.session);
@@ -42,6 +56,7 @@ void visit_status(Session& status, Visit visit) {
   visit("capturing", status.capturing);
   visit("capture", status.capture);
   visit("world_size", status.world_size);
+  visit("control_port", status.control_port);
   visit("notes", status.notes);
 }
 
@@ -79,6 +94,10 @@ Json document(const Status& status) {
   if (status.error) json["error"] = *status.error;
   Json& ranks = json["ranks"] = Json::array();
   for (const RankStatus& rank : status.ranks) visit_rank(rank, Put{ranks.emplace_back()});
+  Json& nodes = json["nodes"] = Json::array();
+  for (const NodeStatus& node : status.nodes) visit_node(node, Put{nodes.emplace_back()});
+  put_activities(json, status);
+  put_figures(json, status);
   return json;
 }
 
@@ -116,11 +135,14 @@ std::string to_json(const std::vector<Status>& sessions) {
 
 std::optional<Status> decode_status(std::string_view json) {
   try {
-    const Json parsed = Json::parse(json);
+    const Json parsed = Json::parse(json, [](int depth, auto, auto&) { return depth < 16; });
     Status status;
     visit_status(status, Get{parsed});
     if (parsed.contains("error")) Get{parsed}("error", status.error);
     for (const Json& rank : parsed.at("ranks")) visit_rank(status.ranks.emplace_back(), Get{rank});
+    for (const Json& node : parsed.at("nodes")) visit_node(status.nodes.emplace_back(), Get{node});
+    get_activities(parsed, status);
+    get_figures(parsed, status);
     return status;
   } catch (const Json::exception&) {
     return std::nullopt;

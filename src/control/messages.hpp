@@ -6,12 +6,19 @@
 #include <string>
 #include <vector>
 
+#include "control/figures.hpp"
+#include "model/activity.hpp"
+
 namespace trainprof::control {
 
-inline constexpr int protocol_version = 1;
+inline constexpr int protocol_version = 2;
 
 struct Request {
-  std::string verb;  // status, start, stop, kill or flush
+  std::string verb;  // status, start, stop, kill, flush or lead
+
+  // For status.
+  bool wants_activity = false;
+  bool wants_figures = false;
 
   // For start.
   std::optional<std::uint32_t> steps;
@@ -31,6 +38,15 @@ struct RankStatus {
   std::optional<std::uint64_t> dropped;
   bool chosen = true;     // for the capture
   bool complete = false;  // nothing of the capture is lost
+  std::optional<model::Activity> activity;
+};
+
+struct NodeStatus {
+  std::string name;
+  std::optional<std::string> hostname;  // unknown for one that has never connected
+  std::string state;                    // reached, ended, unreachable or absent
+  bool leader = false;
+  std::vector<int> ranks;
 };
 
 struct Status {
@@ -45,6 +61,9 @@ struct Status {
   std::optional<std::uint32_t> capture;  // the open one, or else the latest
   std::optional<int> world_size;
   std::vector<RankStatus> ranks;
+  std::vector<NodeStatus> nodes;
+  std::optional<int> control_port;  // the leader's, if it listens
+  std::optional<Figures> figures;
   std::vector<std::string> notes;
   std::optional<std::string> error;  // why the request was refused
 };

@@ -29,6 +29,7 @@ struct StepPart {
   std::array<std::int64_t, Phase::other> phase_ns{};  // `other` is the rest
   // A part that was timed on the GPU's stream too comes again, later, with those times.
   bool is_on_device = false;
+  std::int64_t gc_ns = 0;  // in Python's garbage collector, during any of the phases
 
   bool operator==(const StepPart&) const = default;
 };

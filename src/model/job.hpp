@@ -2,11 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "base/value.hpp"
 #include "model/capture.hpp"
+#include "model/node.hpp"
 
 namespace trainprof::model {
+
+struct Hang;
 
 // A rank that trainprof spawned itself, which may have failed before it connected.
 struct SpawnedFailure {
@@ -27,7 +31,14 @@ struct Job {
   std::optional<std::int64_t> ending_ns;       // when trainprof began to end what was left
   std::optional<SpawnedFailure> first_failure;
   std::vector<Capture> captures;
+  std::vector<std::shared_ptr<const Hang>> hangs;
   std::vector<std::string> notes;
+
+  // The same on all nodes of a job, and when it is requeued. Empty if there is nothing to go by.
+  std::string key;
+  std::optional<int> expected_nodes;
+  std::vector<Node> nodes;  // each node stores itself alone; empty for traces and older runs
+
   bool is_imported = false;  // from other profilers' traces, with no run around them
 };
 

@@ -64,6 +64,11 @@ struct Process {
   // The first and last of the captures whose GPU records it has not all handed over; or 0.
   std::pair<StreamId, StreamId> unflushed;
 
+  // Set when nodes are merged; its times are then on the leader's clock.
+  std::uint32_t node = 0;        // in Job::nodes
+  bool is_summary_only = false;  // as its node is
+  std::int64_t clock_uncertainty_ns = 0;
+
   bool has_unflushed(StreamId capture) const {
     return capture != 0 && unflushed.first <= capture && capture <= unflushed.second;
   }

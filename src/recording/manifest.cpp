@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "recording/block.hpp"
+#include "recording/hang_json.hpp"
 
 namespace trainprof::recording {
 namespace {
@@ -119,6 +120,7 @@ model::Job parse_job(const Json& json) {
         {optional_at<int>(*failure, "exit_code"), optional_at<int>(*failure, "signal")}};
   }
   for (const Json& capture : json.at("captures")) job.captures.push_back(parse_capture(capture));
+  get_hangs(json, job);
   return job;
 }
 
@@ -148,6 +150,7 @@ void write_manifest(const std::filesystem::path& path, const model::Job& job) {
                              {"signal", or_null(failure->exit.signal)}};
   }
   for (const model::Capture& capture : job.captures) json["captures"].push_back(to_json(capture));
+  put_hangs(json, job);
   base::replace_file(path, [&](std::ostream& out) {
     out << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
   });

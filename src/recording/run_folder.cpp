@@ -129,7 +129,8 @@ bool RunPaths::is_occupied() const {
   return base::is_locked(reserve()) || !run_files(*this).empty();
 }
 
-RunFolder::RunFolder(RunPaths paths, bool overwrite) : paths_(std::move(paths)) {
+RunFolder::RunFolder(RunPaths paths, bool overwrite, const Seat& /*seat*/)
+    : paths_(std::move(paths)) {
   check_may_write(paths_, overwrite);
   std::error_code failure;
   has_made_root_ = fs::create_directories(paths_.root, failure);

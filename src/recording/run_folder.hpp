@@ -9,11 +9,19 @@ namespace trainprof::recording {
 
 struct RunPaths {
   std::filesystem::path root;
+  std::string part;  // a node's folder within recording/; empty for the leader, or the only node
 
-  std::filesystem::path manifest() const { return root / "run.json"; }
+  // The leader's copy of another node's steps, which is laid out as that node's own part is.
+  RunPaths relayed(const std::string& node) const { return {root, "relayed-" + node}; }
+
+  std::filesystem::path manifest() const {
+    return part.empty() ? root / "run.json" : recording() / "node.json";
+  }
   std::filesystem::path summary() const { return root / "summary.json"; }
   std::filesystem::path telemetry() const { return root / "telemetry"; }
-  std::filesystem::path recording() const { return root / "recording"; }
+  std::filesystem::path recording() const {
+    return part.empty() ? root / "recording" : root / "recording" / part;
+  }
   std::filesystem::path ledger() const { return recording() / "ledger.tpr"; }
   // Locked while the session lives. It also holds disk space for the run's last files.
   std::filesystem::path reserve() const { return recording() / ".live"; }
@@ -29,16 +37,27 @@ struct RunPaths {
 // Thrown where there is no space even for the folder, which is no reason to refuse a job.
 struct DiskFull {};
 
+// Which of a job's trainprofs wants to write.
+struct Seat {
+  std::string job_key;  // as model::Job::key
+  int launch = 0;
+  std::string node;  // as model::Node::name
+  bool is_leader = true;
+};
+
 // Ownership of a run while it is written.
 class RunFolder {
  public:
   // Throws Error if the folder cannot be written, or holds a run and `overwrite` is not set.
-  RunFolder(RunPaths paths, bool overwrite);
+  RunFolder(RunPaths paths, bool overwrite, const Seat& seat = {});
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
 
+  // Where this node writes.
   const RunPaths& paths() const { return paths_; }
+  // The whole run, with every node and launch: where its reports go.
+  const RunPaths& whole() const { return paths_; }
 
   // Frees half of the reserved space, for telemetry after the disk has filled.
   void spend_half_of_reserve() const;

@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "report/gpu_json.hpp"
+#include "report/hang_output.hpp"
 #include "report/layout_json.hpp"
+#include "report/node_output.hpp"
 #include "report/ranks_json.hpp"
 
 namespace trainprof::report {
@@ -128,6 +130,8 @@ void write_json(std::ostream& out, const Result& result, const JsonOptions& opti
     });
     write_gpu_across(json, result.main);
     write_layout_and_throughput(json, result);
+    write_hangs(json, result);
+    write_nodes(json, result);
     write_others(json, result);
   });
 }

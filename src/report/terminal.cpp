@@ -9,6 +9,8 @@
 #include "analysis/straggler.hpp"
 #include "base/text.hpp"
 #include "report/gpu_lines.hpp"
+#include "report/hang_output.hpp"
+#include "report/node_output.hpp"
 #include "report/reading_lines.hpp"
 #include "report/terminal_tables.hpp"
 #include "report/throughput_lines.hpp"
@@ -163,6 +165,7 @@ std::string terminal_summary(const analysis::Result& result,
                              const std::optional<std::string>& location) {
   std::vector<std::string> paragraphs =
       result.job.is_imported ? answers_from_traces(result) : answers(result);
+  paragraphs.push_back(hang_lines(result));
   paragraphs.push_back(step_table(result.main));
   paragraphs.push_back(gpu_table(result.main));
   paragraphs.push_back(throughput_lines(result));
@@ -170,6 +173,7 @@ std::string terminal_summary(const analysis::Result& result,
   paragraphs.push_back(longest_kernels(result.main));
   paragraphs.push_back(longest_collectives(result.main));
   paragraphs.push_back(longest_ranges(result.main));
+  paragraphs.push_back(node_lines(result));
   paragraphs.push_back(closing_lines(result, location));
   std::erase(paragraphs, "");
   return fmt::format("{}", fmt::join(paragraphs, "\n"));

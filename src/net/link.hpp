@@ -1,0 +1,86 @@
+// Connections between a job's nodes. Both ends prove that they hold the session's secret, and then
+// exchange whole messages in order. Each object has one thread, on which its handlers are called;
+// they must not wait. Any thread may call the rest, handlers too, and nothing waits but `drain`.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include "model/node.hpp"
+
+namespace trainprof::net {
+
+inline constexpr std::size_t max_message_bytes = 16 << 20;
+
+struct Credentials {
+  std::string secret;
+  std::string job;  // no secret; it keeps apart two jobs that share one
+};
+
+using PeerId = std::uint64_t;  // from 1, and new for each connection
+
+// Only for peers that have proved themselves. One that is silent for 10 s is closed.
+struct Handlers {
+  std::function<void(PeerId)> on_open;
+  std::function<void(PeerId, std::string)> on_message;
+  std::function<void(PeerId)> on_close;
+};
+
+class Listener {
+ public:
+  Listener(Credentials credentials, Handlers handlers);
+  ~Listener();  // no handler runs after it
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+
+  // `socket` is bound and listening, TCP or unix, and is ours from now on.
+  void accept_from(int socket);
+
+  // A peer that lets too much queue up is closed.
+  void send(PeerId peer, std::string message);
+  void close(PeerId peer);
+  // Until all that was sent has left, or the time is over.
+  void drain(std::chrono::milliseconds patience);
+
+  std::uint64_t refused() const;  // connections that did not prove themselves
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+struct Endpoint {
+  std::string host;  // a name or an address; for a unix socket, its path
+  int port = 0;      // 0 for a unix socket
+};
+
+struct Destination {
+  Credentials credentials;  // with no secret, nothing is tried yet
+  std::vector<Endpoint> endpoints;
+};
+
+// Keeps a connection to the leader, and makes it again for as long as it lives.
+class Dialer {
+ public:
+  // `find` is called before each try, and may read files.
+  Dialer(std::function<Destination()> find, Handlers handlers);
+  ~Dialer();  // quick, even during a name's lookup; no handler runs after it
+  Dialer(const Dialer&) = delete;
+  Dialer& operator=(const Dialer&) = delete;
+
+  // Dropped unless `peer` is the present connection.
+  void send(PeerId peer, std::string message);
+  void hurry();  // tries again now, and often from now on
+
+  // At most 64: the best of each stretch of time. There are some by the time of `on_open`.
+  std::vector<model::ClockSample> clock_samples() const;
+  std::string last_failure() const;  // such as "connection refused at node0:29517"
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace trainprof::net

@@ -1,0 +1,1 @@
+trainprof_module(page USES report)

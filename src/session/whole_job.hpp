@@ -1,0 +1,44 @@
+// The running job on all its nodes, for those who watch it. A node that cannot reach the leader
+// has only its own ranks. Any thread may call.
+#pragma once
+
+#include "control/messages.hpp"
+#include "model/job.hpp"
+
+namespace trainprof::session {
+
+// A rank of the latest attempt. Times are this node's.
+struct RankPace {
+  int rank = 0;
+  bool has_ended = false;
+  bool is_reachable = true;  // its node is
+  std::uint64_t last_step = 0;
+  std::int64_t stepped_ns = 0;        // when news of that step came, or else of the rank
+  std::int64_t active_ns = 0;         // likewise of any event, such as a timer
+  std::vector<std::int64_t> step_ns;  // how long the latest steps took, up to `last_step`
+};
+
+class WholeJob {
+ public:
+  static constexpr std::size_t recent_steps = 128;
+
+  virtual ~WholeJob() = default;
+
+  // True on the leader and on an only node, and on another while it cannot reach the leader.
+  virtual bool is_leading() const = 0;
+
+  // These two are cheap, and up to a second old.
+  virtual std::vector<RankPace> pace() const = 0;
+  // A live run of each rank's `recent_steps` latest steps, and no other events.
+  virtual model::RecordedJob recent() const = 0;
+
+  // As from the command line, but "kill" does not wait for the job's end. Not for figures.
+  virtual control::Status ask(const control::Request& request) = 0;
+
+  // To standard error, as it is. Never waits.
+  virtual void print(std::string lines) = 0;
+  // Replaces the job's hangs, and returns once they are on disk.
+  virtual void store_hangs(std::vector<std::shared_ptr<const model::Hang>> hangs) = 0;
+};
+
+}  // namespace trainprof::session
