@@ -1,0 +1,82 @@
+// How one job's steps differ from another's. docs/diff.md defines each figure.
+// Times are seconds a step, changes are fractions of BEFORE, and what is unknown is empty.
+#pragma once
+
+#include "analysis/result.hpp"
+
+namespace trainprof::analysis {
+
+// Consecutive steps: one, unless the job has very many.
+struct Stretch {
+  enum Kind : std::uint8_t { ordinary, warmup, lone_stall, recurring_stall };
+
+  StepSpan span;
+  double steps = 0;    // that were recorded, on the average rank
+  double seconds = 0;  // a step, on the average rank
+  Kind kind = ordinary;
+
+  bool is_counted() const { return kind == ordinary || kind == recurring_stall; }
+};
+
+struct DiffSide {
+  std::string path;  // as the user named it
+  std::size_t world_size = 0;
+  std::optional<double> tokens_per_step;
+  std::vector<Stretch> stretches;  // in order; about a thousand at most
+
+  // Of the stretches that are counted.
+  std::uint64_t steps = 0;
+  std::optional<double> mean;
+  std::optional<double> median;
+};
+
+struct Change {
+  struct Interval {
+    double low = 0;
+    double high = 0;
+  };
+  double share = 0;
+  std::optional<Interval> interval;  // of 95% confidence; none with too few steps
+};
+
+struct Shift {
+  std::string name;
+  double before = 0;
+  double after = 0;
+
+  double change() const { return after - before; }
+};
+
+struct RankShift {
+  int rank = 0;
+  Shift work;                  // the step less its waiting
+  std::optional<Shift> phase;  // the part of that which moved most in the same direction
+};
+
+struct Diff {
+  enum Verdict : std::uint8_t { unknown, unchanged, slower, faster };
+
+  DiffSide before;
+  DiffSide after;
+  Verdict verdict = unknown;             // `unchanged`: no change that noise would not explain
+  std::optional<Change> change;          // of the mean; none if a side has no steps
+  std::optional<Change> without_stalls;  // only if a side has recurring stalls
+  std::string message;                   // the verdict and its cause, in a few sentences
+
+  std::vector<Shift> phases;         // of the average rank, in the order of model::phase_names
+  std::optional<Shift> gc;           // within those
+  std::vector<RankShift> ranks;      // those on both sides, the largest change first
+  std::vector<int> named_ranks;      // those that explain the change, if only some do
+  std::vector<Shift> kernels;        // of the average GPU, the largest change first; at most 50
+  bool are_kernels_per_step = true;  // or else they are totals, for want of steps
+
+  std::vector<Finding> new_findings;
+  std::vector<Finding> gone_findings;
+  std::vector<std::string> notes;  // what makes the two hard to compare
+
+  // --fail-slower, as a fraction, and whether AFTER is surely slower by more.
+  std::optional<double> limit;
+  bool is_over_limit = false;
+};
+
+}  // namespace trainprof::analysis
