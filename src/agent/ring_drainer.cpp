@@ -196,7 +196,8 @@ class RingDrainer::Decoder {
     std::memcpy(&step, record, sizeof step);
     const auto is_duration = [](std::int64_t ns) { return is_time(static_cast<Word>(ns)); };
     if (step.number == 0 || !is_duration(step.begin_ns) || !is_duration(step.end_ns) ||
-        step.begin_ns > step.end_ns || !std::ranges::all_of(step.phase_ns, is_duration)) {
+        step.begin_ns > step.end_ns || !std::ranges::all_of(step.phase_ns, is_duration) ||
+        !is_duration(step.gc_ns)) {
       return false;
     }
     const model::StepPart part{static_cast<model::StepSource>(source),
@@ -206,7 +207,8 @@ class RingDrainer::Decoder {
                                step.end_ns,
                                step.tokens,
                                step.phase_ns,
-                               step.is_on_device};
+                               step.is_on_device,
+                               step.gc_ns};
     target_.telemetry.add_step(part);
     if (part.is_on_device) return added(target_.telemetry, 0);
     target_.process.step_source = part.source;

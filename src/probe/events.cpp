@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "probe/garbage.hpp"
 #include "probe/gate.hpp"
 #include "probe/names.hpp"
 #include "probe/thread_ring.hpp"
@@ -44,6 +45,7 @@ void record_cuda_timer(const char* text, std::int64_t begin_ns, std::int64_t dur
 }
 
 void record_reading(int gauge, double value) {
+  if (gauge == collection_gauge) return record_collection(value);
   if (!connected()) return;
   write_telemetry<3>({first_word(Kind::reading, static_cast<wire::NameId>(gauge)),
                       static_cast<Word>(now_ns()), std::bit_cast<Word>(value)});

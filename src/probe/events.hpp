@@ -20,6 +20,8 @@ void record_mark(const char* text, const char* domain);
 std::int64_t record_timer(const char* text, std::int64_t begin_ns);
 void record_counter(const char* text, double value);
 void record_cuda_timer(const char* text, std::int64_t begin_ns, std::int64_t duration_ns);
+// Under this number, a reading is the seconds of a garbage collection that has just ended.
+inline constexpr int collection_gauge = -1;
 void record_reading(int gauge, double value);
 void record_fact(const char* key, const char* value);
 // `kind` is a model::CollectiveKind, and `group` may be null. Only stored during a capture.

@@ -4,6 +4,7 @@
 
 #include "probe/cuda_timers.hpp"
 #include "probe/device_clock.hpp"
+#include "probe/garbage.hpp"
 #include "probe/gate.hpp"
 #include "probe/gpu_identity.hpp"
 #include "probe/step_ring.hpp"
@@ -22,6 +23,7 @@ struct Sequence {
   std::uint64_t number;
   std::int64_t next_begin_ns;  // 0 before the first step
   std::uint64_t input_tokens;  // the running total at the last step
+  std::int64_t collected_ns;   // likewise
 };
 
 // One thread at a time writes steps; `busy` guards all of this.
@@ -61,13 +63,16 @@ void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64
   const std::uint64_t total_tokens = input_tokens.load();
   if (tokens == 0) tokens = total_tokens - sequence.input_tokens;
   sequence.input_tokens = total_tokens;
+  const std::int64_t total_gc_ns = collected_ns();
+  const std::int64_t gc_ns = total_gc_ns - std::exchange(sequence.collected_ns, total_gc_ns);
 
   wire::Step step{.source = source,
                   .has_phases = has_phases.load(),
                   .number = sequence.number,
                   .begin_ns = sequence.next_begin_ns,
                   .end_ns = now_ns,
-                  .tokens = tokens};
+                  .tokens = tokens,
+                  .gc_ns = std::min(gc_ns, now_ns - sequence.next_begin_ns)};
   const PhaseTotals& totals = phase_clock.totals(now_ns);
   for (std::size_t phase = 0; phase < wire::phase_count; ++phase) {
     step.phase_ns[phase] =
@@ -110,6 +115,7 @@ void note_phase(Phase phase, std::int64_t now_ns) {
   exclusively([&] {
     for (std::size_t index = 0; index < source_count; ++index) {
       if (steps.sequences[index].next_begin_ns != 0) continue;
+      steps.sequences[index].collected_ns = collected_ns();
       totals_at_last_step[index] = phase_clock.totals(now_ns);
     }
   });
@@ -122,6 +128,7 @@ void begin_step_range(std::int64_t now_ns) {
     constexpr auto index = static_cast<std::size_t>(StepSource::range);
     if (steps.sequences[index].next_begin_ns != 0) return;
     steps.sequences[index].next_begin_ns = now_ns;
+    steps.sequences[index].collected_ns = collected_ns();
     totals_at_last_step[index] = phase_clock.totals(now_ns);
   });
 }
@@ -155,6 +162,7 @@ void forget_steps() {
   first_work_ns.store(0);
   has_phases.store(false);
   input_tokens.store(0);
+  forget_collections();
   totals_at_last_step = {};
   phase_clock = {};
 }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "gc_watch.hpp"
 #include "gpu_watch.hpp"
 #include "sigterm.hpp"
 
@@ -142,6 +143,9 @@ bool after_step(const trainprof_api& api) {
   return !is_between_phases() || (tell_if_step_ended(api) && ask(api));
 }
 
-bool add_step_watch(PyObject* module) { return PyModule_AddFunctions(module, methods) == 0; }
+bool add_step_watch(PyObject* module) {
+  watch_collections();
+  return PyModule_AddFunctions(module, methods) == 0;
+}
 
 }  // namespace trainprof::python

@@ -19,7 +19,7 @@ bool is_outside_phases();
 bool before_step(const trainprof_api& api);
 bool after_step(const trainprof_api& api);
 
-// Adds the functions that _native.pyi lists for the torch backend.
+// Adds the functions that _native.pyi lists for the torch backend, and times garbage collection.
 bool add_step_watch(PyObject* module);
 
 }  // namespace trainprof::python

@@ -28,8 +28,8 @@ class PayloadBuilder {
   std::uint64_t event_count() const { return event_count_; }
   std::size_t size() const {
     return names_.size() + thread_names_.size() + steps_[0].bytes.size() + steps_[1].bytes.size() +
-           counters_.size() + gpu_.size() + span_sections_.size() + span_names_.size() +
-           span_gaps_.size() + span_durations_.size();
+           step_gc_.size() + counters_.size() + gpu_.size() + span_sections_.size() +
+           span_names_.size() + span_gaps_.size() + span_durations_.size();
   }
 
   // Returns the payload and starts a new one.
@@ -47,6 +47,8 @@ class PayloadBuilder {
     std::int64_t last_end_ns = 0;
   };
   std::array<Steps, 2> steps_;  // the host's, then the device's
+  std::string step_gc_;         // a number for each of the host's steps
+  bool has_gc_ = false;
   GpuSections gpu_;
   std::string counters_;
   std::int64_t last_counter_ns_ = 0;

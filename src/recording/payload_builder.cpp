@@ -28,6 +28,10 @@ void PayloadBuilder::add_step(const model::StepPart& part) {
   if (part.has_phases) {
     for (const std::int64_t ns : part.phase_ns) put_number(out, static_cast<std::uint64_t>(ns));
   }
+  if (!part.is_on_device) {
+    put_number(step_gc_, static_cast<std::uint64_t>(part.gc_ns));
+    has_gc_ = has_gc_ || part.gc_ns != 0;
+  }
   last_end_ns = part.end_ns;
   ++event_count_;
 }
@@ -112,6 +116,7 @@ std::string PayloadBuilder::finish(const model::Process& process, model::StreamI
   put_section(payload, Section::stream, heading);
   put_section(payload, Section::names, names_);
   put_section(payload, Section::thread_names, thread_names_);
+  if (has_gc_) put_section(payload, Section::step_gc, step_gc_);
   put_section(payload, Section::steps, steps_[0].bytes);
   put_section(payload, Section::device_steps, steps_[1].bytes);
   put_section(payload, Section::counters, counters_);

@@ -35,7 +35,7 @@ void read_thread_name(ByteReader& in, model::EventSink& sink) {
   if (!in.has_failed()) sink.on_thread_name(thread, name);
 }
 
-void read_steps(ByteReader& in, bool is_on_device, model::EventSink& sink) {
+void read_steps(ByteReader& in, bool is_on_device, ByteReader& gc, model::EventSink& sink) {
   for (std::int64_t last_end_ns = 0; in.has_more();) {
     const std::uint64_t flags = in.number(5);
     model::StepPart part{static_cast<model::StepSource>(flags >> 1), (flags & 1) != 0, in.number()};
@@ -46,6 +46,8 @@ void read_steps(ByteReader& in, bool is_on_device, model::EventSink& sink) {
     if (part.has_phases) {
       for (std::int64_t& ns : part.phase_ns) ns = in.nanoseconds();
     }
+    if (!is_on_device && gc.has_more()) part.gc_ns = gc.nanoseconds();
+    if (gc.has_failed()) in.fail();
     if (!in.has_failed()) sink.on_step(part);
   }
 }
@@ -104,13 +106,15 @@ std::optional<PayloadHeading> read_heading(std::string_view payload) {
 }
 
 bool read_events(std::string_view payload, model::EventSink& sink) {
+  ByteReader gc("");
   return for_each_section(payload, [&](Section tag, ByteReader& body) {
+    if (tag == Section::step_gc) gc = body;
     while (tag == Section::names && body.has_more()) read_name(body, sink);
     while (tag == Section::thread_names && body.has_more()) read_thread_name(body, sink);
     if (tag == Section::stream)
       sink.on_stream(static_cast<model::StreamId>(body.number(UINT32_MAX)));
     if (tag == Section::steps || tag == Section::device_steps)
-      read_steps(body, tag == Section::device_steps, sink);
+      read_steps(body, tag == Section::device_steps, gc, sink);
     if (tag == Section::counters) read_counters(body, sink);
     if (tag == Section::spans) read_spans(body, sink);
     read_gpu_section(tag, body, sink);

@@ -20,9 +20,10 @@ enum class Section : std::uint8_t {
   readings,
   gpu_events,
   launches,
-  collectives
+  collectives,
+  step_gc
 };
-inline constexpr Section last_section = Section::collectives;
+inline constexpr Section last_section = Section::step_gc;
 
 inline void put_section(std::string& out, Section tag, std::string_view body) {
   if (body.empty()) return;

@@ -98,9 +98,10 @@ struct Step {
   std::int64_t end_ns;
   std::uint64_t tokens;  // 0 if unknown
   std::array<std::int64_t, phase_count> phase_ns;
+  std::int64_t gc_ns;  // within the phases; 0 on the device
 };
 
-inline constexpr std::size_t step_words = 10;
+inline constexpr std::size_t step_words = 11;
 static_assert(sizeof(Step) == step_words * sizeof(Word));
 
 }  // namespace trainprof::wire

@@ -43,7 +43,9 @@ void add_events(std::mt19937_64& random, PayloadBuilder& builder, test::Collecte
                                  begin_ns,
                                  begin_ns + time(),
                                  random(),
-                                 {time(), time(), time(), time(), time()}};
+                                 {time(), time(), time(), time(), time()},
+                                 false,
+                                 random() % 2 == 0 ? 0 : time()};
       builder.add_step(part);
       expected.on_step(part);
     } else if (choice == 1) {
