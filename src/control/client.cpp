@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
 #include <thread>
 
@@ -14,15 +13,14 @@
 namespace trainprof::control {
 namespace {
 
-bool is_live(const std::string& session) {
-  const std::vector<std::string> live = live_sessions();
-  return std::ranges::find(live, session) != live.end();
-}
-
 // A session takes its name a moment before it listens.
 base::Fd connect(const std::string& session) {
-  for (int tries = 0; tries < 500 && is_live(session); ++tries) {
-    if (base::Fd socket = base::connect_to(control_socket(session))) return socket;
+  for (int tries = 0; tries < 500; ++tries) {
+    const std::vector<std::filesystem::path> paths = live_control_sockets(session);
+    if (paths.empty()) break;
+    for (const std::filesystem::path& path : paths) {
+      if (base::Fd socket = base::connect_to(path)) return socket;
+    }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   return {};

@@ -51,14 +51,57 @@ void remove_endpoints(const fs::path& folder) {
   }
 }
 
+// A member's is .NAME+MEMBER, as no session's name starts with a dot. A long member is hashed,
+// since a socket's path is short.
+std::string folder_name(const std::string& session, const std::string& member) {
+  if (member.empty()) return session;
+  if (member.size() <= 8) return fmt::format(".{}+{}", session, member);
+  return fmt::format(".{}+{:08x}", session, std::hash<std::string>{}(member) % (1ULL << 32));
+}
+
+struct Tenant {
+  std::string session;
+  std::string member;
+
+  auto operator<=>(const Tenant&) const = default;
+};
+
+Tenant tenant_of(const std::string& folder) {
+  const std::size_t plus = folder.rfind('+');
+  if (!folder.starts_with('.') || plus == std::string::npos) return {folder, ""};
+  return {folder.substr(1, plus - 1), folder.substr(plus + 1)};
+}
+
+// Sorted.
+std::vector<Tenant> live_tenants() {
+  const fs::path registry = registry_path();
+  if (!check_private(registry)) return {};
+  std::vector<Tenant> live;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(registry, ignored)) {
+    if (!entry.is_directory(ignored)) continue;
+    const Tenant tenant = tenant_of(entry.path().filename());
+    if (base::is_locked(entry.path() / "lock")) {
+      live.push_back(tenant);
+    } else if (fs::is_socket(entry.path() / "control", ignored)) {
+      // Giving it up removes what a killed one left.
+      SessionClaim::take(tenant.session, tenant.member);
+    }
+  }
+  std::ranges::sort(live);
+  return live;
+}
+
 }  // namespace
 
 fs::path control_socket(const std::string& session) {
   return registry_path() / session / "control";
 }
 
-std::optional<SessionClaim> SessionClaim::take(const std::string& name) {
-  const fs::path folder = registry_path() / name;
+fs::path node_socket(const std::string& session) { return registry_path() / session / "nodes"; }
+
+std::optional<SessionClaim> SessionClaim::take(const std::string& name, const std::string& member) {
+  const fs::path folder = registry_path() / folder_name(name, member);
   make_folder(folder.parent_path());
   check_private(folder.parent_path());
   // The last owner may remove the folder between any two of these calls.
@@ -84,25 +127,27 @@ void SessionClaim::release() {
   lock_ = {};
 }
 
+fs::path SessionClaim::control_socket() const { return folder_ / "control"; }
+
 fs::path SessionClaim::rank_socket() const { return folder_ / std::to_string(::getpid()); }
 
 fs::path SessionClaim::board() const { return rank_socket().replace_extension(".board"); }
 
 std::vector<std::string> live_sessions() {
-  const fs::path registry = registry_path();
-  if (!check_private(registry)) return {};
-  std::vector<std::string> live;
-  std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(registry, ignored)) {
-    if (!entry.is_directory(ignored)) continue;
-    if (base::is_locked(entry.path() / "lock")) {
-      live.push_back(entry.path().filename());
-    } else if (fs::is_socket(entry.path() / "control", ignored)) {
-      SessionClaim::take(entry.path().filename());  // giving it up removes what a killed one left
-    }
+  std::vector<std::string> names;
+  for (const Tenant& tenant : live_tenants()) {
+    if (names.empty() || names.back() != tenant.session) names.push_back(tenant.session);
   }
-  std::ranges::sort(live);
-  return live;
+  return names;
+}
+
+std::vector<fs::path> live_control_sockets(const std::string& session) {
+  std::vector<fs::path> sockets;
+  for (const Tenant& tenant : live_tenants()) {
+    if (tenant.session != session) continue;
+    sockets.push_back(registry_path() / folder_name(session, tenant.member) / "control");
+  }
+  return sockets;
 }
 
 std::string choose_session(const std::optional<std::string>& name) {

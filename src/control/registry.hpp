@@ -1,5 +1,7 @@
 // Where a user's live sessions on this host are found: a private folder, with one folder for each.
 // A session is alive exactly while its lock is held, so the name of one that was killed is free.
+// Where several trainprofs of one job share a host, each but the leader is a member, with a folder
+// of its own.
 #pragma once
 
 #include <filesystem>
@@ -12,12 +14,15 @@
 namespace trainprof::control {
 
 std::filesystem::path control_socket(const std::string& session);
+// Where the leader of a job on one host listens for its other trainprofs.
+std::filesystem::path node_socket(const std::string& session);
 
 // Ownership of a session's name and folder.
 class SessionClaim {
  public:
   // Nothing if a live session has the name. Throws Error if the folder cannot be made.
-  static std::optional<SessionClaim> take(const std::string& name);
+  // `member` is a node's name, or empty for a session's only or leading trainprof.
+  static std::optional<SessionClaim> take(const std::string& name, const std::string& member = {});
 
   SessionClaim(SessionClaim&&) = default;
   SessionClaim& operator=(SessionClaim&&) = default;
@@ -25,6 +30,7 @@ class SessionClaim {
 
   void release();
 
+  std::filesystem::path control_socket() const;
   // Unique to this process, so that a dead namesake's ranks cannot join the session.
   std::filesystem::path rank_socket() const;
   std::filesystem::path board() const;
@@ -39,6 +45,9 @@ class SessionClaim {
 
 // Sorted.
 std::vector<std::string> live_sessions();
+
+// Of the session's live trainprofs on this host; the leader's comes first.
+std::vector<std::filesystem::path> live_control_sockets(const std::string& session);
 
 // The named session, or the only one. Throws an Error that lists the live ones.
 std::string choose_session(const std::optional<std::string>& name);

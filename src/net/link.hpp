@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "model/node.hpp"
 
@@ -17,6 +19,16 @@ inline constexpr std::size_t max_message_bytes = 16 << 20;
 struct Credentials {
   std::string secret;
   std::string job;  // no secret; it keeps apart two jobs that share one
+};
+
+// Time for which this process itself did not run counts against no peer.
+struct Timeouts {
+  std::chrono::milliseconds proof{5'000};     // to connect, and to prove the secret
+  std::chrono::milliseconds silence{10'000};  // in which a peer sends nothing, or reads nothing
+  std::chrono::milliseconds frame{60'000};    // from a message's first byte to its last
+  std::chrono::milliseconds ping{2'000};
+
+  std::chrono::milliseconds tick() const { return ping / 4; }
 };
 
 using PeerId = std::uint64_t;  // from 1, and new for each connection
@@ -30,7 +42,7 @@ struct Handlers {
 
 class Listener {
  public:
-  Listener(Credentials credentials, Handlers handlers);
+  Listener(Credentials credentials, Handlers handlers, Timeouts timeouts = {});
   ~Listener();  // no handler runs after it
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
@@ -40,6 +52,7 @@ class Listener {
 
   // A peer that lets too much queue up is closed.
   void send(PeerId peer, std::string message);
+  // What was sent before still arrives.
   void close(PeerId peer);
   // Until all that was sent has left, or the time is over.
   void drain(std::chrono::milliseconds patience);
@@ -65,13 +78,14 @@ struct Destination {
 class Dialer {
  public:
   // `find` is called before each try, and may read files.
-  Dialer(std::function<Destination()> find, Handlers handlers);
+  Dialer(std::function<Destination()> find, Handlers handlers, Timeouts timeouts = {});
   ~Dialer();  // quick, even during a name's lookup; no handler runs after it
   Dialer(const Dialer&) = delete;
   Dialer& operator=(const Dialer&) = delete;
 
   // Dropped unless `peer` is the present connection.
   void send(PeerId peer, std::string message);
+  void drain(std::chrono::milliseconds patience);
   void hurry();  // tries again now, and often from now on
 
   // At most 64: the best of each stretch of time. There are some by the time of `on_open`.

@@ -1,0 +1,143 @@
+#include "net/connector.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace trainprof::net {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds shortest_pause{50};
+constexpr milliseconds longest_pause{2'000};
+constexpr milliseconds longest_hurried_pause{100};
+constexpr milliseconds head_start{50};  // of each endpoint over the next
+
+std::string place_of(const Endpoint& endpoint) {
+  const std::string& host = endpoint.host;
+  if (endpoint.port == 0) return host;
+  const bool needs_brackets = host.find(':') != std::string::npos && !host.starts_with('[');
+  return fmt::format("{}:{}", needs_brackets ? '[' + host + ']' : host, endpoint.port);
+}
+
+// Up to a quarter less, so that nodes that lost the leader together do not return together.
+milliseconds jittered(milliseconds pause) { return pause - pause * random_key().front() / 1024; }
+
+}  // namespace
+
+Connector::Connector(EventLoop& loop, std::function<Destination()> find, Timeouts timeouts,
+                     Events events)
+    : loop_(loop), find_(std::move(find)), timeouts_(timeouts), events_(std::move(events)) {}
+
+void Connector::start() {
+  is_trying_ = true;
+  pause_ = {};
+  try_all();
+}
+
+void Connector::resume() {
+  is_trying_ = true;
+  try_later();
+}
+
+void Connector::hurry() {
+  if (std::exchange(is_hurried_, true)) return;
+  // The kernel's own pauses between tries are seconds long.
+  std::erase_if(attempts_, [](const auto& entry) { return !entry.second->has_connected(); });
+  if (is_trying_) start();
+}
+
+void Connector::tick() {
+  // A tick may remove its own attempt.
+  for (auto next = attempts_.begin(); next != attempts_.end();) (next++)->second->tick();
+}
+
+void Connector::try_later() {
+  pause_ =
+      std::clamp(2 * pause_, shortest_pause, is_hurried_ ? longest_hurried_pause : longest_pause);
+  loop_.after(jittered(pause_), [this, round = ++round_] {
+    if (is_trying_ && round == round_) try_all();
+  });
+}
+
+void Connector::try_all() {
+  try_later();
+  Destination destination;
+  try {
+    destination = find_();
+  } catch (const std::exception& error) {
+    return report(error.what(), true);
+  }
+  if (destination.credentials.secret.empty()) return;
+  credentials_ = std::move(destination.credentials);
+  milliseconds delay{};
+  for (const Endpoint& endpoint : destination.endpoints) {
+    if (!preparing_.insert(place_of(endpoint)).second) continue;
+    loop_.after(delay, [this, endpoint] { try_endpoint(endpoint); });
+    delay += head_start;
+  }
+}
+
+void Connector::try_endpoint(const Endpoint& endpoint) {
+  const std::string place = place_of(endpoint);
+  preparing_.erase(place);
+  if (!is_trying_) return;
+  const std::optional<Address> address = endpoint.port == 0
+                                             ? unix_address(endpoint.host)
+                                             : numeric_address(endpoint.host, endpoint.port);
+  if (address) return connect(*address, place);
+  if (endpoint.port == 0) return fail(system_failure(ENAMETOOLONG), place);
+
+  const auto found = std::make_shared<Lookup>();
+  loop_.in_background([found, endpoint] { *found = look_up(endpoint.host, endpoint.port); },
+                      [this, found, place] {
+                        preparing_.erase(place);
+                        if (found->addresses.empty()) {
+                          fail({fmt::format("no address ({})", found->failure)}, place);
+                        }
+                        for (const Address& one : found->addresses) connect(one, place);
+                      });
+  preparing_.insert(place);
+}
+
+void Connector::connect(const Address& address, const std::string& place) {
+  const std::string key = address.bytes();
+  if (!is_trying_ || attempts_.contains(key)) return;
+  base::Fd socket = open_stream(address);
+  if (!socket ||
+      (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS)) {
+    return fail(system_failure(errno), place);
+  }
+  const auto attempt = std::make_shared<Connection>(
+      loop_, std::move(socket), Handshake::Side::dialer, credentials_, timeouts_);
+  attempts_[key] = attempt;
+  attempt->start({.on_progress = [this, key, place] { on_progress(key, place); },
+                  .on_end =
+                      [this, key, place](const Failure& failure) {
+                        attempts_.erase(key);
+                        fail(failure, place);
+                      }});
+}
+
+// One that comes second is dropped only now, so that the listener does not count it as refused.
+void Connector::on_progress(const std::string& key, const std::string& place) {
+  if (!attempts_.at(key)->is_proved()) return;
+  std::shared_ptr<Connection> proved = std::move(attempts_.extract(key).mapped());
+  if (!std::exchange(is_trying_, false)) return;
+  refusal_stands_until_round_ = 0;
+  events_.on_proved(std::move(proved), place);
+}
+
+void Connector::fail(const Failure& failure, const std::string& place) {
+  report(fmt::format("{} at {}", failure.reason, place), failure.is_refusal);
+}
+
+// A wrong secret at one address says more than a closed port at another.
+void Connector::report(std::string text, bool is_refusal) {
+  if (!is_trying_ || (!is_refusal && round_ < refusal_stands_until_round_)) return;
+  if (is_refusal) refusal_stands_until_round_ = round_ + 8;
+  events_.on_failure(std::move(text));
+}
+
+}  // namespace trainprof::net

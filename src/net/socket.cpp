@@ -1,0 +1,90 @@
+#include "net/socket.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/processes.hpp"
+#include "net/address.hpp"
+
+namespace trainprof::net {
+namespace {
+
+// Returns errno, or 0.
+int listen_on(base::Fd& listener, const std::string& wildcard, int port) {
+  const std::optional<Address> address = numeric_address(wildcard, port);
+  if (!address) return EAFNOSUPPORT;
+  listener = open_stream(*address);
+  if (!listener) return errno;
+  const int yes = 1;
+  const int no = 0;
+  ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  const bool listens =
+      (address->family() != AF_INET6 ||
+       ::setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no) == 0) &&
+      ::bind(listener.get(), address->get(), address->size) == 0 &&
+      ::listen(listener.get(), SOMAXCONN) == 0;
+  return listens ? 0 : errno;
+}
+
+bool is_loopback(const std::string& address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+bool is_link_local(const std::string& address) {
+  return address.starts_with("169.254.") || address.starts_with("fe80:");
+}
+
+}  // namespace
+
+base::Fd listen_tcp(int port) {
+  if (port < 0 || port > 65535) throw base::Error("{} is not a port; use 1 to 65535", port);
+  base::Fd listener;
+  int failure = listen_on(listener, "::", port);
+  if (failure != 0 && failure != EADDRINUSE) failure = listen_on(listener, "0.0.0.0", port);
+  if (failure == 0) return listener;
+  throw base::Error("cannot listen on port {}: {}", port, base::describe_errno(failure));
+}
+
+int port_of(int socket) {
+  sockaddr_in6 address{};  // which has its port where sockaddr_in has
+  socklen_t size = sizeof address;
+  if (::getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0) return 0;
+  const bool is_tcp = address.sin6_family == AF_INET || address.sin6_family == AF_INET6;
+  return is_tcp ? ntohs(address.sin6_port) : 0;
+}
+
+std::vector<std::string> own_addresses() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  std::vector<std::string> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) continue;
+    const std::string text = numeric_host(*entry->ifa_addr);
+    if (text.empty() || is_link_local(text)) continue;
+    if (std::ranges::find(addresses, text) == addresses.end()) addresses.push_back(text);
+  }
+  std::ranges::stable_sort(addresses, {}, [](const std::string& address) {
+    return std::pair(is_loopback(address), address.find(':') != std::string::npos);
+  });
+  return addresses;
+}
+
+bool is_own_host(const std::string& host) {
+  const std::string own_name = base::host_name();
+  if (host == "localhost" || host == own_name || host == own_name.substr(0, own_name.find('.'))) {
+    return true;
+  }
+  const std::vector<std::string> own = own_addresses();
+  return std::ranges::any_of(look_up(host, 0).addresses, [&](const Address& address) {
+    const std::string text = numeric_host(*address.get());
+    return is_loopback(text) || std::ranges::find(own, text) != own.end();
+  });
+}
+
+}  // namespace trainprof::net
