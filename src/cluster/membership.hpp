@@ -22,6 +22,9 @@ struct Membership {
   std::optional<int> nodes;  // how many trainprofs there are
   std::optional<int> world_size;
   std::optional<std::string> default_session;  // the same on all of them
+  // Its launcher may start it again without counting that in `launch`. What an ended namesake with
+  // the same key has left in the run then means the next launch, and is no reason to refuse.
+  bool may_return = false;
 
   bool is_on_one_host = false;             // they then meet at a unix socket
   std::optional<std::string> leader_host;  // if unknown, it is read from the run
@@ -31,9 +34,11 @@ struct Membership {
 };
 
 // Throws Error for flags that contradict each other.
-inline Membership find_membership(const config::Settings& /*settings*/,
-                                  const model::Variables& /*environment*/) {
-  return {};
-}
+Membership find_membership(const config::Settings& settings, const model::Variables& environment);
+
+// As far as the settings or torchrun's own flags say. The number of a launcher's tasks does not,
+// since each may start several ranks.
+std::optional<int> stated_world_size(const config::Settings& settings,
+                                     const model::Variables& environment);
 
 }  // namespace trainprof::cluster

@@ -2,11 +2,9 @@
 
 #include <netinet/in.h>
 
-#include <algorithm>
-
-#include "base/text.hpp"
+#include "cluster/launcher_task.hpp"
+#include "cluster/membership.hpp"
 #include "config/topology_variable.hpp"
-#include "model/identity.hpp"
 #include "nsys/variables.hpp"
 #include "session/torch_options.hpp"
 #include "wire/hello.hpp"
@@ -30,21 +28,6 @@ int free_port() {
   return ntohs(address.sin_port);
 }
 
-// The value of torchrun's `flag`, which it also takes with underscores.
-std::optional<std::string> torchrun_flag(const std::vector<std::string>& command,
-                                         const std::string& flag) {
-  auto argument = std::ranges::find_if(command, [](const std::string& word) {
-    return fs::path(word).filename() == "torchrun" || word == "torch.distributed.run";
-  });
-  for (; argument != command.end() && !argument->ends_with(".py"); ++argument) {
-    std::string word = *argument;
-    std::ranges::replace(word, '_', '-');
-    if (word.starts_with(flag + '=')) return word.substr(flag.size() + 1);
-    if (word == flag && argument + 1 != command.end()) return argument[1];
-  }
-  return std::nullopt;
-}
-
 // Another tool's variable is left as it is; the probe then says why there are no kernels.
 void inject_cuda_tool(launch::Environment& environment, const config::Settings& settings) {
   if (settings.capture_range == config::CaptureRange::cuda_profiler_api &&
@@ -66,6 +49,7 @@ fs::path library_folder() {
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
                                 const Reservation& reservation) {
   environment["TRAINPROF_PROGRAM"] = fs::read_symlink("/proc/self/exe");
+  environment[cluster::outer_launches_variable] = cluster::launches_of(environment);
   environment.erase(config::topology_variable);
   if (const auto layout = config::topology_text(settings))
     environment[config::topology_variable] = *layout;
@@ -129,16 +113,7 @@ std::vector<launch::Command> job_commands(const launch::Command& command,
 }
 
 std::optional<int> expected_world_size(const config::Settings& settings) {
-  if (settings.nproc_per_node) return *settings.nproc_per_node * settings.nnodes.value_or(1);
-  const auto per_node =
-      base::parse_whole_number(torchrun_flag(settings.command, "--nproc-per-node").value_or(""));
-  const auto nodes =
-      base::parse_whole_number(torchrun_flag(settings.command, "--nnodes").value_or("1"));
-  if (!per_node || !nodes || *per_node == 0 || *nodes == 0 ||
-      *per_node > model::max_world_size / *nodes) {
-    return std::nullopt;
-  }
-  return static_cast<int>(*per_node * *nodes);
+  return cluster::stated_world_size(settings, launch::current_environment());
 }
 
 }  // namespace trainprof::session
