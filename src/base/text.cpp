@@ -13,6 +13,7 @@
 #include <numeric>
 
 #include "base/fd.hpp"
+#include "base/lines.hpp"
 
 namespace trainprof::base {
 namespace {
@@ -38,29 +39,23 @@ struct Character {
   bool is_printable = false;
 };
 
+// These would turn the rest of a line around, or break it.
+bool steers_layout(wchar_t code) {
+  return code == 0x061C || code == 0x200E || code == 0x200F || (code >= 0x2028 && code <= 0x202E) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
 // Of text that is not empty, within an InUtf8.
 Character first_character(std::string_view text) {
+  if (text[0] >= ' ' && text[0] <= '~') return {1, 1, true};
   wchar_t code = 0;
   std::mbstate_t state{};
   const std::size_t size = std::mbrtowc(&code, text.data(), text.size(), &state);
   if (size > text.size() || code < 0x20 || (code >= 0x7F && code < 0xA0) || code > 0x10FFFF)
     return {};
+  if (steers_layout(code)) return {};
   const int columns = ::wcwidth(code);
   return {size, columns < 0 ? 1 : static_cast<std::size_t>(columns), true};
-}
-
-// How many bytes of `text` fit. Accents take no column, so their number needs a limit too.
-std::size_t bytes_within(std::string_view text, std::size_t width) {
-  constexpr std::size_t max_bytes_per_column = 16;
-  const InUtf8 locale;
-  std::size_t end = 0;
-  for (std::size_t columns = 0; end < text.size();) {
-    const Character next = first_character(text.substr(end));
-    columns += next.columns;
-    if (columns > width || end / max_bytes_per_column > width) break;
-    end += next.bytes;
-  }
-  return end;
 }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -106,27 +101,32 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+// Accents take no column, so their number needs a limit too.
+std::string_view start_within(std::string_view text, std::size_t columns) {
+  constexpr std::size_t max_bytes_per_column = 16;
+  const InUtf8 locale;
+  std::size_t end = 0;
+  for (std::size_t used = 0; end < text.size();) {
+    const Character next = first_character(text.substr(end));
+    used += next.columns;
+    if (used > columns || end / max_bytes_per_column > columns) break;
+    end += next.bytes;
+  }
+  return text.substr(0, end);
+}
+
 std::string shortened(std::string_view text, std::size_t width) {
   std::string result = printable(text);
-  if (bytes_within(result, width) == result.size()) return result;
-  return result.substr(0, bytes_within(result, width - 3)) + "...";
+  if (start_within(result, width).size() == result.size()) return result;
+  const std::size_t dots = std::min<std::size_t>(width, 3);
+  return std::string(start_within(result, width - dots)) + std::string(dots, '.');
 }
 
 std::string wrapped(std::string_view paragraph) {
   std::string result;
-  std::size_t column = 0;
-  while (!paragraph.empty()) {
-    const std::string_view word = paragraph.substr(0, paragraph.find(' '));
-    paragraph.remove_prefix(std::min(paragraph.size(), word.size() + 1));
-    if (column > 0) {
-      const bool fits = column + 1 + column_count(word) <= 80;
-      result += fits ? ' ' : '\n';
-      column = fits ? column + 1 : 0;
-    }
-    result += word;
-    column += column_count(word);
-  }
-  return result + '\n';
+  for (const std::string& line : wrapped_lines(paragraph, screen_columns, true))
+    result += line + '\n';
+  return result;
 }
 
 std::string format_count(std::uint64_t count) {
@@ -223,7 +223,9 @@ std::optional<std::string> nearest_word(std::string_view word,
 }
 
 void say(std::string_view message) {
-  write_all(STDERR_FILENO, fmt::format("trainprof: {}\n", printable(message)));
+  const std::string line = "trainprof: " + printable(message);
+  // In a log it stays one line, to be searched for.
+  write_all(STDERR_FILENO, ::isatty(STDERR_FILENO) == 1 ? wrapped(line) : line + '\n');
 }
 
 }  // namespace trainprof::base

@@ -8,7 +8,7 @@
 namespace trainprof::control {
 
 // After the rest, so `document["ranks"]` is there.
-inline void put_figures(nlohmann::ordered_json& /*document*/, const Status& /*status*/) {}
-inline void get_figures(const nlohmann::ordered_json& /*document*/, Status& /*status*/) {}
+void put_figures(nlohmann::ordered_json& document, const Status& status);
+void get_figures(const nlohmann::ordered_json& document, Status& status);
 
 }  // namespace trainprof::control
