@@ -141,6 +141,8 @@ void declare(CLI::App& app, Invocation& call, Flags& given) {
   CLI::App* stop = verb(Verb::stop, "stop", "End the capture on every rank, and wait for the disk");
   session_option(stop);
   stop->add_flag("--kill", call.kill, "End the job too");
+  for (CLI::App* command : {status, stop})
+    command->add_flag("--full", call.full, "List every rank and node, not one screen");
 
   CLI::App* sessions = verb(Verb::sessions, "sessions", "List your live sessions on this host");
   sessions->add_subcommand("list", "The same")->fallthrough();
@@ -155,6 +157,7 @@ void declare(CLI::App& app, Invocation& call, Flags& given) {
   json_flag(report);
   report->add_option("--csv", call.csv, "Also write the table of ranks")->type_name("FILE");
   report->add_option("--html", call.html, "Also write the report as one page")->type_name("FILE");
+  report->add_flag("--full", call.full, "Print every finding, rank and table, not one screen");
   report->add_flag("--samples", call.samples, "Print a run's timers and readings value by value");
   report->add_option("--select", call.select, "Narrow the cross-rank tree, as timers.forward.mean")
       ->type_name("KEYS")

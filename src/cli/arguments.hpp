@@ -52,6 +52,7 @@ struct Invocation {
   std::optional<int> rank;
   bool samples = false;
   bool stacks = false;
+  bool full = false;
   bool kill = false;
   bool json = false;
 };
