@@ -30,6 +30,11 @@ struct Membership {
   std::optional<std::string> leader_host;  // if unknown, it is read from the run
   int port = 0;                            // 0 for any, which is read from the run
   bool is_port_fixed = false;              // otherwise a leader that finds it taken takes any
+
+  // From the trainprof outside the launcher, for hosts that do not see its run.
+  std::vector<std::string> leader_addresses;
+  std::optional<std::string> secret;
+
   std::vector<std::string> notes;
 };
 
