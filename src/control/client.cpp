@@ -8,7 +8,9 @@
 #include "base/error.hpp"
 #include "base/processes.hpp"
 #include "base/socket.hpp"
+#include "control/mail_client.hpp"
 #include "control/registry.hpp"
+#include "control/run_finder.hpp"
 
 namespace trainprof::control {
 namespace {
@@ -26,11 +28,7 @@ base::Fd connect(const std::string& session) {
   return {};
 }
 
-}  // namespace
-
-Status ask(const std::string& session, const Request& request) {
-  // A stop waits for the disk, and a kill for the job and its report.
-  const int timeout_s = request.verb == "status" || request.verb == "flush" ? 10 : 300;
+Status ask_on_this_host(const std::string& session, const Request& request, int timeout_s) {
   const base::Fd socket = connect(session);
   const pid_t pid = base::peer_pid(socket.get());
   if (base::stat_process(pid).value_or(base::ProcessStat{}).is_stopped) {
@@ -52,13 +50,22 @@ Status ask(const std::string& session, const Request& request) {
       if (size > 0) reply.append(chunk.data(), static_cast<std::size_t>(size));
     }
   }
-  if (auto status = decode_status(reply)) {
-    if (status->error) throw base::Error("{}", *status->error);
-    return *status;
-  }
+  if (auto status = decode_status(reply)) return *status;
   throw base::Error(
       "session \"{}\" gave no answer: it has just ended, or is of another trainprof version",
       session);
+}
+
+}  // namespace
+
+Status ask(const std::string& session, const Request& request) {
+  // A stop waits for the disk, and a kill for the job and its report.
+  const int timeout_s = request.verb == "status" || request.verb == "flush" ? 10 : 300;
+  const auto run = live_control_sockets(session).empty() ? find_run(session) : std::nullopt;
+  Status status = run ? ask_by_mail(*run, request, {.answer = std::chrono::seconds(timeout_s)})
+                      : ask_on_this_host(session, request, timeout_s);
+  if (status.error) throw base::Error("{}", *status.error);
+  return status;
 }
 
 }  // namespace trainprof::control

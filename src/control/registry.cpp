@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "control/run_finder.hpp"
 
 namespace trainprof::control {
 namespace {
@@ -154,10 +155,18 @@ std::string choose_session(const std::optional<std::string>& name) {
   const std::vector<std::string> live = live_sessions();
   if (name && std::ranges::find(live, *name) != live.end()) return *name;
   if (!name && live.size() == 1) return live.front();
+  if (const auto run = name ? find_run(*name) : std::nullopt) return *run;
   const std::string others = live.empty() ? "you have no live session on this host"
                                           : fmt::format("live sessions: {}", fmt::join(live, ", "));
-  if (name) throw base::Error("no live session is named \"{}\"; {}", *name, others);
-  if (live.empty()) throw base::Error("{}; start one with: trainprof run -- COMMAND", others);
+  if (name)
+    throw base::Error(
+        "no live session is named \"{}\"; {}. For one on other hosts, give --session the path of "
+        "its run",
+        *name, others);
+  if (live.empty())
+    throw base::Error(
+        "{}; start one with: trainprof run -- COMMAND, or name one on other hosts with --session",
+        others);
   throw base::Error("name a session with --session; {}", others);
 }
 

@@ -1,0 +1,44 @@
+#include "control/signpost.hpp"
+
+#include <cstdlib>
+
+namespace trainprof::control {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path path_from(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? "" : text;
+}
+
+// Empty if there is no home.
+fs::path link_of(const std::string& session) {
+  fs::path state = path_from("XDG_STATE_HOME");
+  if (!state.is_absolute()) state = path_from("HOME") / ".local/state";
+  return state.is_absolute() ? state / "trainprof/sessions" / session : fs::path();
+}
+
+}  // namespace
+
+Signpost::Signpost(const std::string& session, const fs::path& run) : link_(link_of(session)) {
+  std::error_code failure;
+  run_ = fs::absolute(run, failure);
+  if (link_.empty() || failure) return;
+  fs::create_directories(link_.parent_path(), failure);
+  if (fs::is_symlink(link_, failure)) fs::remove(link_, failure);
+  fs::create_directory_symlink(run_, link_, failure);
+}
+
+Signpost::~Signpost() {
+  std::error_code failure;
+  if (fs::read_symlink(link_, failure) == run_ && !failure) fs::remove(link_, failure);
+}
+
+std::optional<fs::path> Signpost::follow(const std::string& session) {
+  std::error_code failure;
+  fs::path run = fs::read_symlink(link_of(session), failure);
+  return failure ? std::nullopt : std::optional(std::move(run));
+}
+
+}  // namespace trainprof::control

@@ -1,0 +1,27 @@
+// A pointer from a session's name to its run, in the user's home, which a login node shares:
+// ${XDG_STATE_HOME:-~/.local/state}/trainprof/sessions/NAME, a symbolic link.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace trainprof::control {
+
+class Signpost {
+ public:
+  // Fails silently: the run can be named by its path.
+  Signpost(const std::string& session, const std::filesystem::path& run);
+  ~Signpost();  // leaves one that a namesake has put in its place
+  Signpost(const Signpost&) = delete;
+  Signpost& operator=(const Signpost&) = delete;
+
+  // A killed session's stays, so the run may be over, or gone.
+  static std::optional<std::filesystem::path> follow(const std::string& session);
+
+ private:
+  std::filesystem::path link_;
+  std::filesystem::path run_;
+};
+
+}  // namespace trainprof::control
