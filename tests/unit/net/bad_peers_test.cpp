@@ -1,0 +1,225 @@
+#include <sys/resource.h>
+
+#include <list>
+#include <random>
+
+#include "net/connection.hpp"
+#include "net/peers.hpp"
+
+namespace trainprof::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Side = net::Handshake::Side;
+
+constexpr net::Timeouts endless{.proof = 1h, .silence = 1h, .frame = 1h, .ping = 40ms};
+
+net::Timeouts with_short(std::chrono::milliseconds net::Timeouts::*limit) {
+  net::Timeouts timeouts = endless;
+  timeouts.*limit = 200ms;
+  return timeouts;
+}
+
+TEST_CASE("garbage is dropped without a word, and a real peer is still let in") {
+  const Port port;
+  const Leader leader(port, endless);
+  std::mt19937 random(3);
+  std::string noise(5000, '\0');
+  std::ranges::generate(noise, [&] { return static_cast<char>(random()); });
+  for (const std::string& garbage : {noise, std::string("GET / HTTP/1.1\r\n\r\n")}) {
+    RawPeer stranger = RawPeer::calling(port);
+    stranger.write(garbage);
+    stranger.read_to_end();
+    CHECK(stranger.heard == "");
+  }
+  CHECK(Follower({port.endpoint}).journal.gets("open 1"));
+  CHECK(leader.listener.refused() == 2);
+}
+
+TEST_CASE("a handshake with any one bit changed proves nothing") {
+  const auto succeeds = [](std::size_t damaged_byte) {
+    net::Handshake dialer(Side::dialer, ours);
+    net::Handshake listener(Side::listener, ours);
+    std::string in_flight = dialer.opening();
+    std::size_t position = 0;
+    for (net::Handshake* end : {&listener, &dialer, &listener}) {
+      for (char& byte : in_flight) {
+        if (position++ == damaged_byte) byte = static_cast<char>(byte ^ (1 << (position % 8)));
+      }
+      std::string reply;
+      while (!in_flight.empty()) {
+        const std::size_t wanted = end->wanted();
+        const net::Handshake::Step step = end->take(in_flight.substr(0, wanted));
+        if (!step.failure.empty()) return false;
+        in_flight.erase(0, wanted);
+        reply += step.reply;
+      }
+      in_flight = reply;
+    }
+    return dialer.wanted() == 0 && listener.wanted() == 0;
+  };
+  constexpr std::size_t handshake_bytes = 106 + 74 + 32;
+  CHECK(succeeds(handshake_bytes));
+  for (std::size_t byte = 0; byte < handshake_bytes; ++byte) CHECK_FALSE(succeeds(byte));
+}
+
+TEST_CASE("a recorded connection holds no secret and no text, and cannot be replayed") {
+  const Port port;
+  Leader leader(port, endless);
+  RawPeer real = RawPeer::calling(port);
+  real.join();
+  real.write(real.seal("stop the capture"));
+  REQUIRE(leader.journal.gets("1: stop the capture"));
+  leader.listener.send(1, "the capture is stopped");
+  while (real.read_frame().kind != net::Frame::Kind::message) {
+  }
+  for (const std::string& hidden : {ours.secret, ours.job, std::string("capture")}) {
+    CHECK_FALSE(contains(real.said + real.heard, hidden));
+  }
+
+  RawPeer replay = RawPeer::calling(port);
+  replay.write(real.said);
+  replay.read_to_end();
+  CHECK(eventually([&] { return leader.listener.refused() == 1; }));
+  CHECK(leader.journal.lines() == Lines{"open 1", "1: stop the capture"});
+
+  const Port other;
+  other.listen();
+  const Follower follower({other.endpoint}, endless);
+  RawPeer false_leader = RawPeer::answering(other);
+  false_leader.write(real.heard);
+  CHECK(follower.fails_with("secret differs"));
+  CHECK(follower.journal.lines().empty());
+}
+
+TEST_CASE("a dialer knows its own words, and another version's, when it hears them") {
+  const Port port;
+  port.listen();
+  const Follower follower({port.endpoint}, endless);
+  RawPeer mirror = RawPeer::answering(port);
+  std::string opening = mirror.read(106);
+  mirror.write(opening);
+  CHECK(follower.fails_with("something other than trainprof"));
+  opening[8] = net::link_version + 1;
+  RawPeer newer = RawPeer::answering(port);
+  newer.write(opening);
+  CHECK(follower.fails_with("another version"));
+}
+
+TEST_CASE("a bad frame closes its connection and is not passed on") {
+  const Port port;
+  const Leader leader(port, endless);
+  RawPeer peer = RawPeer::calling(port);
+  peer.join();
+  const std::string first = peer.seal("first");
+  std::string second = peer.seal("second");
+  SUBCASE("changed") { second[7] ^= 1; }
+  SUBCASE("cut short") { second[0] -= 1; }
+  SUBCASE("repeated") { second = first; }
+  SUBCASE("out of order") { second = peer.seal("third"); }
+  SUBCASE("too large, by its header alone") { second = std::string("\x01\x00\x00\x01", 4); }
+  peer.write(first + second);
+  REQUIRE(leader.journal.gets("close 1"));
+  CHECK(leader.journal.lines() == Lines{"open 1", "1: first", "close 1"});
+}
+
+TEST_CASE("a stranger that says nothing, or half a greeting, is closed") {
+  const Port port;
+  const Leader leader(port, with_short(&net::Timeouts::proof));
+  RawPeer mute = RawPeer::calling(port);
+  RawPeer slow = RawPeer::calling(port);
+  slow.write(net::Handshake(Side::dialer, ours).opening().substr(0, 50));
+  mute.read_to_end();
+  slow.read_to_end();
+  CHECK(eventually([&] { return leader.listener.refused() == 2; }));
+}
+
+TEST_CASE("idle connections displace each other, and keep no real peer out") {
+  const Port port;
+  const Leader leader(port, endless);
+  std::list<RawPeer> idle;
+  for (int count = 0; count < 200; ++count) idle.push_back(RawPeer::calling(port));
+  CHECK(Follower({port.endpoint}).journal.gets("open 1"));
+  CHECK(leader.listener.refused() == 200 + 1 - 128);
+}
+
+TEST_CASE("a listener without descriptors takes its callers once it has some") {
+  const Port port;
+  port.listen();
+  RawPeer peer = RawPeer::calling(port);
+  Journal journal;
+  net::Listener listener(ours, journal.handlers(), endless);
+  const int door = ::dup(port.socket.get());
+  rlimit usual{};
+  ::getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit none{0, usual.rlim_max};
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
+  listener.accept_from(door);
+  for (int turn = 0; turn < 5; ++turn) listener.drain(60s);  // each is a turn of its loop
+  ::setrlimit(RLIMIT_NOFILE, &usual);
+  peer.join();
+  CHECK(journal.gets("open 1"));
+}
+
+TEST_CASE("a peer that falls silent is closed, while pings keep an idle one") {
+  const Port port;
+  net::Timeouts timeouts = endless;
+  timeouts.silence = 500ms;
+  const Leader leader(port, timeouts);
+  const Follower idle({port.endpoint}, endless);
+  REQUIRE(leader.journal.gets("open 1"));
+  RawPeer silent = RawPeer::calling(port);
+  silent.join();
+  REQUIRE(leader.journal.gets("close 2"));
+  CHECK(leader.journal.lines() == Lines{"open 1", "open 2", "close 2"});
+}
+
+TEST_CASE("a dialer leaves a leader that falls silent") {
+  const Port port;
+  port.listen();
+  const Follower follower({port.endpoint}, with_short(&net::Timeouts::silence));
+  RawPeer leader = RawPeer::answering(port);
+  leader.prove(Side::listener);
+  CHECK(follower.fails_with("fell silent"));
+}
+
+TEST_CASE("time in which the listener itself did not run counts against no peer") {
+  const Port port;
+  port.listen();
+  RawPeer peer = RawPeer::calling(port);
+  Journal journal;
+  net::Handlers handlers = journal.handlers();
+  handlers.on_open = [](net::PeerId) { std::this_thread::sleep_for(600ms); };
+  net::Timeouts timeouts = endless;
+  timeouts.silence = 500ms;
+  net::Listener listener(ours, handlers, timeouts);
+  listener.accept_from(::dup(port.socket.get()));
+  peer.join();
+  CHECK(peer.read_frame().kind == net::Frame::Kind::alive);
+}
+
+TEST_CASE("a frame that trickles in times out") {
+  const Port port;
+  const Leader leader(port, with_short(&net::Timeouts::frame));
+  RawPeer peer = RawPeer::calling(port);
+  peer.join();
+  const std::string frame = peer.seal(std::string(1 << 20, 'x'));
+  std::size_t sent = 0;
+  CHECK(eventually([&] { return !peer.write(frame.substr(sent++, 1)); }));
+  CHECK(leader.journal.gets("close 1"));
+}
+
+TEST_CASE("a peer that does not read is closed, not queued for") {
+  const Port port;
+  Leader leader(port, endless);
+  RawPeer peer = RawPeer::calling(port);
+  peer.join();
+  REQUIRE(leader.journal.gets("open 1"));
+  for (std::size_t sent = 0; sent <= net::max_queued_bytes; sent += net::max_message_bytes) {
+    leader.listener.send(1, std::string(net::max_message_bytes, 'x'));
+  }
+  CHECK(leader.journal.gets("close 1"));
+}
+
+}  // namespace
+}  // namespace trainprof::test

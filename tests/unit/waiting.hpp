@@ -1,0 +1,20 @@
+// For tests of things that happen on other threads.
+#pragma once
+
+#include <chrono>
+#include <thread>
+
+namespace trainprof::test {
+
+// False if it does not come true in a time that no machine needs.
+template <typename Condition>
+bool eventually(Condition holds) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  while (!holds()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
+}
+
+}  // namespace trainprof::test
