@@ -1,12 +1,17 @@
 // The verbs that talk to a live session.
+#include <unistd.h>
+
 #include <algorithm>
 #include <iostream>
 
 #include "base/error.hpp"
+#include "base/lines.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/live_words.hpp"
 #include "cli/stacks.hpp"
+#include "cli/status_text.hpp"
 #include "config/values.hpp"
 #include "control/client.hpp"
 #include "control/registry.hpp"
@@ -19,29 +24,7 @@ using control::Status;
 
 void print_line(std::string_view text) { std::cout << base::wrapped(base::printable(text)); }
 
-std::string count_or_dash(std::optional<std::uint64_t> count) {
-  return count ? base::format_count(*count) : "-";
-}
-
-std::string describe_stopped(const RankStatus& rank) {
-  if (!rank.chosen) return fmt::format("rank {}: not chosen for this capture", rank.rank);
-  if (!rank.pid) return fmt::format("rank {}: missing, it has not connected", rank.rank);
-  if (!rank.events) return fmt::format("rank {}: incomplete, nothing of it was saved", rank.rank);
-  std::string text =
-      fmt::format("rank {}: {} on disk", rank.rank, base::counted(*rank.events, "event"));
-  if (rank.step) text += fmt::format(", now at step {}", *rank.step);
-  if (rank.state != "running") text += fmt::format(", {}", rank.state);
-  if (rank.complete) return text + ", complete";
-  if (rank.dropped == 0) return text + ", incomplete";
-  return text + fmt::format(", incomplete: {} dropped",
-                            rank.dropped ? base::format_count(*rank.dropped) : "some");
-}
-
-std::string connected_ranks(const Status& status) {
-  const auto connected = std::ranges::count_if(
-      status.ranks, [](const RankStatus& rank) { return rank.pid.has_value(); });
-  return status.world_size ? fmt::format("{} of {}", connected, *status.world_size) : "0";
-}
+base::View view_of(const Invocation& call) { return {base::Colours(STDOUT_FILENO), call.full}; }
 
 }  // namespace
 
@@ -67,60 +50,18 @@ int start(const Invocation& call) {
 int stop(const Invocation& call) {
   const Status status =
       control::ask(control::choose_session(call.session), {call.kill ? "kill" : "stop"});
-  if (!status.capture) {
-    print_line("No capture has begun.");
-  } else if (status.ranks.empty()) {
-    print_line("No rank has connected.");
-  } else {
-    for (const RankStatus& rank : status.ranks) print_line(describe_stopped(rank));
-  }
-  std::ranges::for_each(status.notes, print_line);
-  if (status.exit_code) {
-    print_line(fmt::format("The job has ended with status {}.", *status.exit_code));
-  } else {
-    const std::string capture =
-        !status.capture
-            ? ""
-            : fmt::format("Capture {} {}. ", *status.capture,
-                          status.capturing ? "closes when the ranks end their step" : "is stopped");
-    print_line(capture +
-               "The job is still running, and its steps are still recorded; --kill ends it.");
-  }
-  std::cout << "Run: " << base::printable(status.output) << '\n';
-  return std::ranges::all_of(status.ranks,
-                             [](const RankStatus& rank) { return rank.complete || !rank.chosen; })
-             ? 0
-             : 1;
+  std::cout << stop_text(status, view_of(call));
+  return is_all_saved(status) ? 0 : 1;
 }
 
 int status(const Invocation& call) {
   const Status status =
       control::ask(control::choose_session(call.session),
-                   {.verb = "status", .wants_activity = call.stacks, .wants_figures = call.json});
-  if (call.json) {
-    std::cout << control::to_json(status);
-    return 0;
-  }
-  if (status.suspended) {
-    print_line(fmt::format("Session {} is suspended; resume it with fg or: kill -CONT {}",
-                           status.session, status.pid));
-    return 0;
-  }
-  print_line(fmt::format("Session {} has run for {}. Ranks connected: {}. {}.", status.session,
-                         base::format_seconds(status.elapsed), connected_ranks(status),
-                         status.capturing
-                             ? fmt::format("Capture {} is open", status.capture.value_or(0))
-                             : "No capture is open"));
-  std::vector<base::Row> rows{{"rank", "pid", "state", "step", "events", "dropped"}};
-  for (const RankStatus& rank : status.ranks) {
-    rows.push_back({std::to_string(rank.rank), rank.pid ? std::to_string(*rank.pid) : "-",
-                    rank.state, count_or_dash(rank.step), count_or_dash(rank.events),
-                    count_or_dash(rank.dropped)});
-  }
-  if (!status.ranks.empty()) std::cout << '\n' << base::format_table(rows, ">><>>>") << '\n';
-  if (call.stacks) std::cout << stack_lines(status) << '\n';
-  std::ranges::for_each(status.notes, print_line);
-  std::cout << "Run: " << base::printable(status.output) << '\n';
+                   {.verb = "status", .wants_activity = call.stacks, .wants_figures = true});
+  std::cout << (call.json ? control::to_json(status)
+                          : status_text(status,
+                                        call.stacks && !status.suspended ? stack_lines(status) : "",
+                                        view_of(call)));
   return 0;
 }
 
@@ -139,8 +80,13 @@ int sessions(const Invocation& call) {
     for (const std::string& word : status.command) command += word + ' ';
     rows.push_back({status.session, std::to_string(status.pid), connected_ranks(status),
                     base::format_seconds(status.elapsed), status.capturing ? "open" : "closed",
-                    base::shortened(command, 28)});
+                    command});
   }
+  // A name is for typing, so only the command is cut to fit.
+  std::size_t longest_name = 0;
+  for (const base::Row& row : rows) longest_name = std::max(longest_name, row.front().size());
+  const std::size_t room = base::screen_columns - std::min<std::size_t>(longest_name + 42, 68);
+  for (base::Row& row : rows) row.back() = base::shortened(row.back(), room);
   std::cout << (call.json         ? control::to_json(answers)
                 : answers.empty() ? "You have no live session on this host.\n"
                                   : base::format_table(rows, "<>>><<", 64));

@@ -7,18 +7,16 @@
 #include "analysis/gpu_detail.hpp"
 #include "analysis/gpu_sweep.hpp"
 #include "base/clock.hpp"
+#include "base/lines.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "report/gpu_figures.hpp"
-#include "report/terminal_tables.hpp"
+#include "report/terminal_ranks.hpp"
 
 namespace trainprof::report {
 namespace {
 
 using namespace analysis;
-
-constexpr std::size_t max_rank_rows = 4;
-constexpr std::size_t max_rows = 3;
 
 // A smaller share of the time is not worth a sentence.
 constexpr double notable_share = 0.05;
@@ -37,7 +35,7 @@ std::string percent(std::int64_t part_ns, std::int64_t whole_ns, bool is_measure
 std::string duration(std::int64_t ns) { return base::format_seconds(base::to_seconds(ns)); }
 
 template <typename Key, typename Sum>
-std::vector<std::pair<Key, Sum>> longest_of(const std::map<Key, Sum>& sums) {
+std::vector<std::pair<Key, Sum>> longest_of(const std::map<Key, Sum>& sums, std::size_t max_rows) {
   std::vector<std::pair<Key, Sum>> longest(sums.begin(), sums.end());
   std::ranges::stable_sort(longest, std::greater{},
                            [](const auto& entry) { return entry.second.total_ns; });
@@ -82,6 +80,23 @@ std::string describe_span(std::int64_t span_ns, int ranks, bool has_several_capt
                                             : "");
 }
 
+std::vector<base::Row> share_rows(const Ranks& ranks) {
+  std::vector<base::Row> rows{
+      {"rank", "GPU span", "compute", "exposed comm", "memory", "idle", "(for host)", "overlap"}};
+  for (const RankResult* rank : ranks) {
+    const GpuTimes& times = *rank->gpu.times;
+    const std::int64_t span_ns = times.span_ns();
+    rows.push_back({std::to_string(rank->rank), duration(span_ns),
+                    percent(times.compute_ns, span_ns, times.compute_ns > 0),
+                    percent(times.exposed_comm_ns, span_ns, times.comm_ns > 0),
+                    percent(times.exposed_memory_ns, span_ns, times.memory_ns > 0),
+                    percent(times.idle_ns, span_ns),
+                    percent(times.host_wait_ns, span_ns, host_wait_of(times).has_value()),
+                    percent(times.comm_ns - times.exposed_comm_ns, times.comm_ns)});
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::string gpu_verdict(const Result& result) {
@@ -115,27 +130,15 @@ std::string gpu_verdict(const Result& result) {
   return base::wrapped(text);
 }
 
-std::string gpu_table(const AttemptResult& attempt) {
-  const ShownRanks shown = telling_ranks(
-      attempt, max_rank_rows, [](const RankResult& rank) { return rank.gpu.times.has_value(); });
-  if (shown.ranks.empty()) return "";
-  std::vector<base::Row> rows{
-      {"rank", "GPU span", "compute", "exposed comm", "memory", "idle", "(for host)", "overlap"}};
-  for (const RankResult* rank : shown.ranks) {
-    const GpuTimes& times = *rank->gpu.times;
-    const std::int64_t span_ns = times.span_ns();
-    rows.push_back({std::to_string(rank->rank), duration(span_ns),
-                    percent(times.compute_ns, span_ns, times.compute_ns > 0),
-                    percent(times.exposed_comm_ns, span_ns, times.comm_ns > 0),
-                    percent(times.exposed_memory_ns, span_ns, times.memory_ns > 0),
-                    percent(times.idle_ns, span_ns),
-                    percent(times.host_wait_ns, span_ns, host_wait_of(times).has_value()),
-                    percent(times.comm_ns - times.exposed_comm_ns, times.comm_ns)});
-  }
-  return base::format_table(rows, ">>>>>>>>") + shown.rest;
+base::Screen::Part gpu_part(const AttemptResult& attempt, base::Colours colours) {
+  return rank_part(attempt, colours,
+                   {.topic = "GPU shares",
+                    .has_data = [](const RankResult& rank) { return rank.gpu.times.has_value(); },
+                    .rows = share_rows,
+                    .sizes = {{few_gpu_ranks, 2}, {more_ranks, 4}}});
 }
 
-std::string longest_kernels(const AttemptResult& attempt) {
+std::string longest_kernels(const AttemptResult& attempt, std::size_t max_rows) {
   std::map<std::string_view, KernelTotal> sums;
   for (const RankResult& rank : attempt.ranks) {
     for (const KernelTotal& kernel : rank.gpu.kernels) {
@@ -147,15 +150,15 @@ std::string longest_kernels(const AttemptResult& attempt) {
   }
   if (sums.empty()) return "";
   std::vector<base::Row> rows{{"compute kernel, all ranks", "count", "mean", "total"}};
-  for (const auto& [name, sum] : longest_of(sums)) {
+  for (const auto& [name, sum] : longest_of(sums, max_rows)) {
     rows.push_back(
         {std::string(name.substr(name.starts_with("void ") ? 5 : 0)), base::format_count(sum.count),
          duration(sum.total_ns / static_cast<std::int64_t>(sum.count)), duration(sum.total_ns)});
   }
-  return base::format_table(rows, "<>>>", 46);
+  return base::format_table(rows, "<>>>", 46, base::screen_columns);
 }
 
-std::string longest_collectives(const AttemptResult& attempt) {
+std::string longest_collectives(const AttemptResult& attempt, std::size_t max_rows) {
   std::map<std::string, CollectiveRow> sums;
   const auto row_of = [&](const CollectiveTotal& total) -> CollectiveRow& {
     const GroupLabel& group = total.group;
@@ -181,11 +184,11 @@ std::string longest_collectives(const AttemptResult& attempt) {
   std::erase_if(sums, [](const auto& entry) { return entry.second.total_ns == 0; });
   if (sums.empty()) return "";
   std::vector<base::Row> rows{{"collective, all ranks", "count", "total", "waiting", "bus GB/s"}};
-  for (const auto& [name, sum] : longest_of(sums)) {
+  for (const auto& [name, sum] : longest_of(sums, max_rows)) {
     rows.push_back({name, base::format_count(sum.count), duration(sum.total_ns),
                     percent(sum.wait_ns, sum.matched_ns), sum.bandwidth()});
   }
-  return base::format_table(rows, "<>>>>", 38);
+  return base::format_table(rows, "<>>>>", 38, base::screen_columns);
 }
 
 }  // namespace trainprof::report

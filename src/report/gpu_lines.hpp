@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/result.hpp"
+#include "base/screen.hpp"
 
 namespace trainprof::report {
 
@@ -9,9 +10,9 @@ namespace trainprof::report {
 std::string gpu_verdict(const analysis::Result& result);
 
 // The same for a few ranks, as shares that add up to the whole.
-std::string gpu_table(const analysis::AttemptResult& attempt);
+base::Screen::Part gpu_part(const analysis::AttemptResult& attempt, base::Colours colours);
 
-std::string longest_kernels(const analysis::AttemptResult& attempt);
-std::string longest_collectives(const analysis::AttemptResult& attempt);
+std::string longest_kernels(const analysis::AttemptResult& attempt, std::size_t max_rows);
+std::string longest_collectives(const analysis::AttemptResult& attempt, std::size_t max_rows);
 
 }  // namespace trainprof::report

@@ -1,13 +1,14 @@
 #include "report/telemetry_summary.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
+#include "base/lines.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "report/reading_lines.hpp"
+#include "report/terminal_order.hpp"
 #include "report/terminal_tables.hpp"
 
 namespace trainprof::report {
@@ -15,8 +16,6 @@ namespace {
 
 using analysis::RankResult;
 
-constexpr std::size_t max_timer_rows = 10;
-constexpr std::size_t max_notes = 10;
 // Smaller gaps between ranks are left to the table.
 constexpr double notable_ratio = 1.2;
 constexpr double notable_share = 0.05;
@@ -51,7 +50,7 @@ std::vector<TimerRow> timer_rows(const std::vector<RankResult>& ranks) {
 }
 
 // Statistics do not tell work from waiting, so this names no straggler.
-std::string widest_gap(const std::vector<TimerRow>& rows) {
+std::string widest_gap_in(const std::vector<TimerRow>& rows) {
   std::string text;
   double widest = rows.empty() ? 0 : notable_share * rows.front().total;
   for (const TimerRow& row : rows) {
@@ -73,10 +72,10 @@ std::string widest_gap(const std::vector<TimerRow>& rows) {
   return text.empty() ? "" : base::wrapped(text);
 }
 
-std::string timer_table(const std::vector<TimerRow>& rows) {
+std::string timer_table(const std::vector<TimerRow>& rows, std::size_t max_rows) {
   if (rows.empty()) return "";
   std::vector<base::Row> cells{{"timer", "calls", "mean", "fastest", "rank", "slowest", "rank"}};
-  for (const TimerRow& row : std::span(rows).first(std::min(rows.size(), max_timer_rows))) {
+  for (const TimerRow& row : std::span(rows).first(std::min(rows.size(), max_rows))) {
     const auto [means, fastest, slowest] = *analysis::across(row.means);
     cells.push_back({row.name, base::format_count(static_cast<std::uint64_t>(row.calls)),
                      base::format_seconds(means.mean), base::format_seconds(means.min),
@@ -84,11 +83,11 @@ std::string timer_table(const std::vector<TimerRow>& rows) {
                      std::to_string(slowest)});
   }
   const std::size_t hidden = rows.size() + 1 - cells.size();
-  return base::format_table(cells, "<>>>>>>", 28) +
+  return base::format_table(cells, "<>>>>>>", 28, base::screen_columns) +
          (hidden == 0 ? "" : fmt::format("and {}\n", base::counted(hidden, "more timer")));
 }
 
-std::string closing_lines(const analysis::Result& result) {
+std::string last_line(const analysis::Result& result) {
   std::vector<int> read;
   std::vector<int> missing;
   std::uint64_t dropped = 0;
@@ -100,28 +99,35 @@ std::string closing_lines(const analysis::Result& result) {
       fmt::format("Telemetry of rank{} {}.", read.size() == 1 ? "" : "s", base::format_ranks(read));
   if (!missing.empty()) last += fmt::format(" Missing: {}.", base::format_ranks(missing));
   if (dropped > 0) last += fmt::format(" The run dropped {}.", base::counted(dropped, "event"));
-  return note_lines(result) + base::wrapped(last);
+  return base::wrapped(last);
 }
 
 }  // namespace
 
-std::string note_lines(const analysis::Result& result) {
-  std::string text;
-  for (std::size_t i = 0; i < std::min(result.notes.size(), max_notes); ++i)
-    text += base::wrapped(base::printable(result.notes[i]));
-  if (result.notes.size() > max_notes) {
-    text += fmt::format("The JSON report has {}.\n",
-                        base::counted(result.notes.size() - max_notes, "more note"));
-  }
-  return text;
+std::string widest_gap(const analysis::Result& result) {
+  return widest_gap_in(timer_rows(result.main.ranks));
 }
 
-std::string telemetry_summary(const analysis::Result& result) {
+std::string note_lines(const analysis::Result& result) {
+  const base::Screen::Part notes = note_part(result.notes);
+  return notes.forms.empty() ? "" : notes.forms.back().text;
+}
+
+std::string telemetry_summary(const analysis::Result& result, base::View view) {
   const std::vector<TimerRow> rows = timer_rows(result.main.ranks);
-  std::vector<std::string> paragraphs{widest_gap(rows), step_table(result.main), timer_table(rows),
-                                      reading_lines(result.main), closing_lines(result)};
-  std::erase(paragraphs, "");
-  return fmt::format("{}", fmt::join(paragraphs, "\n"));
+  base::Screen screen(view, full_report_command);
+  screen.add_essential(view.colours.paint(base::Ink::strong, widest_gap_in(rows)));
+  screen.add_paragraph(step_part(result.main, view.colours));
+  screen.add_paragraph({"timers",
+                        {{headlines, timer_table(rows, 3)},
+                         {conditions, timer_table(rows, 6)},
+                         {top_entries, timer_table(rows, 10)}},
+                        timer_table(rows, rows.size())});
+  screen.add_paragraph({"GPU health", {{context, reading_lines(result.main)}}});
+  screen.add_paragraph(note_part(result.notes));
+  screen.add_hint();
+  screen.add_essential(last_line(result));
+  return screen.text();
 }
 
 }  // namespace trainprof::report

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "analysis/result.hpp"
+#include "report/terminal_answers.hpp"
 
 namespace trainprof::report {
 
 // `location` is the file that has the rest, if one was written.
 std::string terminal_summary(const analysis::Result& result,
-                             const std::optional<std::string>& location);
+                             const std::optional<std::string>& location, base::View view = {});
+
+// Such as "4 of 4 ranks recorded, no events dropped."; empty if there is nothing to say.
+std::string coverage_line(const analysis::Result& result);
 
 }  // namespace trainprof::report

@@ -6,68 +6,16 @@
 
 #include "analysis/gpu_detail.hpp"
 #include "base/clock.hpp"
+#include "base/lines.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
+#include "report/terminal_ranks.hpp"
 
 namespace trainprof::report {
 namespace {
 
 using analysis::RankResult;
 using analysis::Stats;
-
-constexpr std::size_t max_rank_rows = 8;
-constexpr std::size_t max_stage_rows = 16;
-constexpr std::size_t max_range_rows = 4;
-constexpr std::size_t max_capture_lines = 3;
-
-using Ranks = std::vector<const RankResult*>;
-
-double mean_work(const Ranks& ranks) {
-  double seconds = 0;
-  for (const RankResult* rank : ranks) {
-    seconds += rank->steps.value_or(Stats{}).median -
-               rank->phases[model::comm_wait].value_or(Stats{}).median;
-  }
-  return seconds / static_cast<double>(ranks.size());
-}
-
-// The stage that works longest comes first. Without a layout, all ranks are one stage.
-std::vector<Ranks> split_by_stage(const Ranks& ranks, const model::FoundLayout& layout) {
-  std::map<std::optional<model::Stage>, Ranks> by_stage;
-  for (const RankResult* rank : ranks) by_stage[layout.stage(rank->rank)].push_back(rank);
-  std::vector<Ranks> stages;
-  stages.reserve(by_stage.size());
-  for (auto& [stage, members] : by_stage) stages.push_back(std::move(members));
-  std::ranges::stable_sort(stages, std::greater{}, mean_work);
-  return stages;
-}
-
-void keep_telling_ranks(Ranks& ranks, const analysis::AttemptResult& attempt,
-                        std::size_t max_rows) {
-  if (ranks.size() <= max_rows) return;
-  std::set<int> at_fault;
-  for (const analysis::Finding& finding : attempt.findings) {
-    for (const int rank : finding.ranks) {
-      if (finding.kind != "missing_rank" && at_fault.size() < max_rows - 2) at_fault.insert(rank);
-    }
-  }
-  Ranks kept;
-  Ranks others;
-  for (const RankResult* rank : ranks)
-    (at_fault.contains(rank->rank) ? kept : others).push_back(rank);
-
-  // Stages take turns, and the table grows to give each a row.
-  const std::vector<Ranks> stages = split_by_stage(others, attempt.layout);
-  const std::size_t rows =
-      std::max(max_rows, kept.size() + std::min(stages.size(), max_stage_rows));
-  for (std::size_t turn = 0; kept.size() < rows; ++turn) {
-    for (const Ranks& stage : stages) {
-      if (turn < stage.size() && kept.size() < rows) kept.push_back(stage[turn]);
-    }
-  }
-  std::ranges::sort(kept, {}, &RankResult::rank);
-  ranks = std::move(kept);
-}
 
 std::string describe_capture(const analysis::CaptureResult& result) {
   std::vector<int> ranks;
@@ -99,41 +47,23 @@ std::string describe_capture(const analysis::CaptureResult& result) {
   return base::wrapped(text + '.');
 }
 
-}  // namespace
-
-ShownRanks telling_ranks(const analysis::AttemptResult& attempt, std::size_t max_rows,
-                         bool (*has_data)(const RankResult&)) {
-  ShownRanks shown;
-  for (const RankResult& rank : attempt.ranks) {
-    if (has_data(rank)) shown.ranks.push_back(&rank);
+// The first entry, the first three, or the first five, with a count of the others.
+base::Screen::Part listed(const std::vector<std::string>& entries, std::string_view noun,
+                          std::array<Order, 3> orders) {
+  base::Screen::Part part{.topic = fmt::format("{}s", noun)};
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    part.whole += entries[index];
+    const std::size_t rest = entries.size() - index - 1;
+    if (index >= 5 || (index % 2 == 1 && rest > 0)) continue;
+    part.forms.push_back({orders.at((index + 1) / 2), part.whole});
+    if (rest > 0)
+      part.forms.back().text +=
+          fmt::format("And {}.\n", base::counted(rest, fmt::format("more {}", noun)));
   }
-  const std::size_t all_ranks = shown.ranks.size();
-  keep_telling_ranks(shown.ranks, attempt, max_rows);
-  if (const std::size_t hidden = all_ranks - shown.ranks.size())
-    shown.rest = fmt::format("and {}\n", base::counted(hidden, "more rank"));
-  return shown;
+  return part;
 }
 
-std::string capture_lines(const std::vector<analysis::CaptureResult>& captures) {
-  std::string text;
-  for (std::size_t i = 0; i < std::min(captures.size(), max_capture_lines); ++i) {
-    const model::Capture& capture = captures[i].capture;
-    const bool is_whole_job =
-        capture.opened_by == "launch" && (!capture.end_ns || capture.closed_by == "exit");
-    if (!is_whole_job || !capture.is_native() || capture.ranks)
-      text += describe_capture(captures[i]);
-  }
-  if (captures.size() > max_capture_lines)
-    text += fmt::format("And {}.\n",
-                        base::counted(captures.size() - max_capture_lines, "more capture"));
-  return text;
-}
-
-std::string step_table(const analysis::AttemptResult& attempt) {
-  const auto [ranks, rest] = telling_ranks(
-      attempt, max_rank_rows, [](const RankResult& rank) { return rank.steps.has_value(); });
-  if (ranks.empty()) return "";
-
+std::vector<base::Row> step_rows(const Ranks& ranks) {
   // One unit for the whole table, so that columns can be compared at a glance.
   double longest = 0;
   for (const RankResult* rank : ranks)
@@ -163,10 +93,39 @@ std::string step_table(const analysis::AttemptResult& attempt) {
     std::ranges::transform(std::span(rank->phases).subspan(first_phase),
                            std::back_inserter(rows.back()), cell);
   }
-  return base::format_table(rows, ">>>>>>>>>") + rest;
+  return rows;
 }
 
-std::string longest_ranges(const analysis::AttemptResult& attempt) {
+}  // namespace
+
+base::Screen::Part step_part(const analysis::AttemptResult& attempt, base::Colours colours) {
+  return rank_part(attempt, colours,
+                   {.topic = "ranks",
+                    .has_data = [](const RankResult& rank) { return rank.steps.has_value(); },
+                    .rows = step_rows,
+                    .sizes = {{few_ranks, 2}, {few_ranks, 4}, {more_ranks, 6}, {details, 8}}});
+}
+
+base::Screen::Part capture_part(const std::vector<analysis::CaptureResult>& captures) {
+  std::vector<std::string> lines;
+  for (const analysis::CaptureResult& result : captures) {
+    const model::Capture& capture = result.capture;
+    const bool is_whole_job =
+        capture.opened_by == "launch" && (!capture.end_ns || capture.closed_by == "exit");
+    if (!is_whole_job || !capture.is_native() || capture.ranks)
+      lines.push_back(describe_capture(result));
+  }
+  return listed(lines, "capture", {context, conditions, details});
+}
+
+base::Screen::Part note_part(const std::vector<std::string>& notes) {
+  std::vector<std::string> lines;
+  lines.reserve(notes.size());
+  for (const std::string& note : notes) lines.push_back(base::wrapped(base::printable(note)));
+  return listed(lines, "note", {caveats, context, conditions});
+}
+
+std::string longest_ranges(const analysis::AttemptResult& attempt, std::size_t max_rows) {
   std::map<std::string_view, Stats> sums;
   for (const RankResult& rank : attempt.ranks) {
     for (const analysis::NamedStats* named : {&rank.ranges, &rank.timers}) {
@@ -185,7 +144,7 @@ std::string longest_ranges(const analysis::AttemptResult& attempt) {
   std::vector<std::pair<std::string_view, Stats>> longest(sums.begin(), sums.end());
   std::ranges::stable_sort(longest, std::greater{},
                            [](const auto& entry) { return entry.second.total; });
-  longest.resize(std::min(longest.size(), max_range_rows));
+  longest.resize(std::min(longest.size(), max_rows));
 
   std::vector<base::Row> rows{{"range or timer, all ranks", "count", "mean", "total"}};
   if (!gpu_ns.empty()) rows[0].emplace_back("GPU work");
@@ -197,7 +156,7 @@ std::string longest_ranges(const analysis::AttemptResult& attempt) {
     rows.back().push_back(
         gpu_ns.contains(name) ? base::format_seconds(base::to_seconds(gpu_ns[name])) : "-");
   }
-  return base::format_table(rows, "<>>>>");
+  return base::format_table(rows, "<>>>>", 36, base::screen_columns);
 }
 
 }  // namespace trainprof::report

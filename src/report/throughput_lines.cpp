@@ -2,9 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include "analysis/throughput.hpp"
+#include "base/lines.hpp"
 #include "base/text.hpp"
 #include "report/mfu_output.hpp"
+#include "report/terminal_order.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -33,10 +37,15 @@ std::string steps_counted(const analysis::Throughput& throughput) {
 
 }  // namespace
 
-std::string throughput_lines(const analysis::Result& result) {
-  const analysis::Throughput& throughput = result.main.throughput;
-  return layout_line(result.main.layout) +
-         mfu_lines(analysis::without_unasked_hints(throughput.figures), steps_counted(throughput));
+void add_throughput(base::Screen& screen, const analysis::AttemptResult& attempt) {
+  analysis::Mfu figures = analysis::without_unasked_hints(attempt.throughput.figures);
+  std::string notes;
+  for (const std::string& note : std::exchange(figures.notes, {}))
+    notes += base::wrapped(base::printable(note));
+  const std::string lines = mfu_lines(figures, steps_counted(attempt.throughput));
+  screen.add_paragraph({"layout", {{conditions, layout_line(attempt.layout)}}});
+  screen.add({"MFU", {{headlines, base::first_lines(lines, 1)}, {more_ranks, lines}}});
+  screen.add({"MFU", {{context, notes}}});
 }
 
 }  // namespace trainprof::report

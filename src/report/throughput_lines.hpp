@@ -1,13 +1,11 @@
 // What the terminal summary says of the layout, throughput and MFU.
 #pragma once
 
-#include <string>
-
 #include "analysis/result.hpp"
+#include "base/screen.hpp"
 
 namespace trainprof::report {
 
-// Empty if nothing is known of any.
-std::string throughput_lines(const analysis::Result& result);
+void add_throughput(base::Screen& screen, const analysis::AttemptResult& attempt);
 
 }  // namespace trainprof::report

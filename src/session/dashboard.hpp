@@ -1,5 +1,8 @@
-// The running job's figures, for `status`, `top` and Prometheus.
+// The running job's figures, for `status`, `top` and Prometheus. They are worked out only when
+// wanted, and seldom enough to take a small share of one core at any number of ranks.
 #pragma once
+
+#include <memory>
 
 #include "config/settings.hpp"
 #include "session/whole_job.hpp"
@@ -9,15 +12,22 @@ namespace trainprof::session {
 class Dashboard {
  public:
   // Only the leader's writes the Prometheus file.
-  Dashboard(WholeJob& /*job*/, const config::Settings& /*settings*/, bool /*is_leader*/) {}
+  Dashboard(WholeJob& job, const config::Settings& settings, bool is_leader);
+  ~Dashboard();
+  Dashboard(const Dashboard&) = delete;
+  Dashboard& operator=(const Dashboard&) = delete;
 
   // Any thread may call.
-  control::Figures figures() { return {}; }
+  control::Figures figures();
 
   // Several times a second while the node's command runs, on a thread of its own.
-  void tick() {}
+  void tick();
   // After the last tick, once every node has ended.
-  void finish() {}
+  void finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace trainprof::session

@@ -1,0 +1,17 @@
+// What `status` and `stop` print: every rank of a few, and one screen of many.
+#pragma once
+
+#include "base/screen.hpp"
+#include "control/messages.hpp"
+
+namespace trainprof::cli {
+
+// `stacks` are shown whole, since they were asked for.
+std::string status_text(const control::Status& status, const std::string& stacks, base::View view);
+
+std::string stop_text(const control::Status& status, base::View view);
+
+// Whether every node was reached, and every chosen rank's capture is complete.
+bool is_all_saved(const control::Status& status);
+
+}  // namespace trainprof::cli

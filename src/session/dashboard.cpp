@@ -1,0 +1,131 @@
+#include "session/dashboard.hpp"
+
+#include <fmt/format.h>
+
+#include <ctime>
+#include <mutex>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "session/live_figures.hpp"
+#include "session/prometheus_file.hpp"
+#include "session/prometheus_text.hpp"
+
+namespace trainprof::session {
+namespace {
+
+std::int64_t thread_cpu_ns() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * base::ns_per_second + time.tv_nsec;
+}
+
+// Work that is repeated about once a second, or less often if it would take over 2.5% of a core.
+class Rationed {
+ public:
+  void run_if_due(const auto& work) {
+    constexpr std::int64_t min_rest_ns =
+        900 * base::ns_per_ms;  // so each ask of `top` finds it due
+    constexpr std::int64_t rest_per_work = 40;
+    const std::int64_t begin_ns = base::monotonic_ns();
+    if (begin_ns < due_ns_) return;
+    const std::int64_t cpu_ns = thread_cpu_ns();
+    work();
+    due_ns_ = begin_ns + std::max(min_rest_ns, rest_per_work * (thread_cpu_ns() - cpu_ns));
+  }
+
+ private:
+  std::int64_t due_ns_ = 0;
+};
+
+}  // namespace
+
+struct Dashboard::State {
+  WholeJob& job;
+
+  std::mutex mutex;  // for the next three
+  Rationed analysing;
+  control::Figures analysed;
+  bool has_said_failure = false;
+
+  Rationed writing;
+  std::optional<PrometheusFile> file;
+
+  void say(std::string_view message) {
+    job.print(fmt::format("trainprof: {}\n", base::printable(message)));
+  }
+
+  void analyse() {
+    try {
+      analysed = analyse_figures(job.recent());
+    } catch (const std::exception& error) {
+      analysed = {};
+      if (!std::exchange(has_said_failure, true))
+        say(fmt::format("there are no live figures: {}", error.what()));
+    }
+  }
+
+  void refresh() {
+    const std::lock_guard lock(mutex);
+    analysing.run_if_due([this] { analyse(); });
+  }
+
+  control::Figures figures() {
+    std::unique_lock lock(mutex);
+    control::Figures latest = analysed;
+    lock.unlock();
+    // Never from the cache, so a stall shows at once however costly the analysis is.
+    const std::vector<RankPace> pace = job.pace();
+    apply_pace(pace, base::monotonic_ns(), latest);
+    return latest;
+  }
+
+  void write(bool is_running) {
+    try {
+      control::Status status = job.ask({"status"});
+      if (status.error) return;
+      status.figures = figures();
+      file->offer(prometheus_text(status, is_running, base::wall_ns()));
+    } catch (const std::exception&) {
+      return;  // The file's timestamp shows that it is old.
+    }
+  }
+
+  void say_file_failure() {
+    if (const auto failure = file->take_first_failure()) say(*failure);
+  }
+};
+
+Dashboard::Dashboard(WholeJob& job, const config::Settings& settings, bool is_leader)
+    : state_(new State{job}) {
+  if (is_leader && settings.prometheus_file)
+    base::say_if_fails([&] { state_->file.emplace(*settings.prometheus_file); });
+}
+
+Dashboard::~Dashboard() = default;
+
+control::Figures Dashboard::figures() {
+  state_->refresh();
+  return state_->figures();
+}
+
+void Dashboard::tick() {
+  if (!state_->file) return;
+  state_->refresh();
+  state_->writing.run_if_due([this] { state_->write(true); });
+  state_->say_file_failure();
+}
+
+void Dashboard::finish() {
+  if (!state_->file) return;
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->analyse();
+  }
+  state_->write(false);
+  state_->file->drain(std::chrono::seconds(2));
+  state_->say_file_failure();
+}
+
+}  // namespace trainprof::session

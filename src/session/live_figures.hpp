@@ -1,0 +1,18 @@
+// The figures of a running job: what the report's analysis makes of its latest steps, and what the
+// time since then adds.
+#pragma once
+
+#include <span>
+
+#include "session/whole_job.hpp"
+
+namespace trainprof::session {
+
+// Of WholeJob::recent.
+control::Figures analyse_figures(const model::RecordedJob& recent);
+
+// Adds the step and the time since it, and takes away what no longer holds: the rates of a job that
+// has stopped stepping, and the figures of ranks that cannot be reached.
+void apply_pace(std::span<const RankPace> pace, std::int64_t now_ns, control::Figures& figures);
+
+}  // namespace trainprof::session

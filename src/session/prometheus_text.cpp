@@ -1,0 +1,152 @@
+#include "session/prometheus_text.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <set>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::session {
+namespace {
+
+using control::Figures;
+using control::RankStatus;
+using control::Status;
+
+// A value must be UTF-8, which `printable` sees to, as it does to newlines.
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = fmt::format(",{}=\"", name);
+  for (const char byte : base::printable(value)) {
+    if (byte == '\\' || byte == '"') text += '\\';
+    text += byte;
+  }
+  return text + '"';
+}
+
+class Metrics {
+ public:
+  explicit Metrics(std::string_view session) : session_(label("session", session).substr(1)) {}
+
+  // The samples that follow are of this metric.
+  void begin(std::string_view name, std::string_view help) {
+    name_ = name;
+    heading_ = fmt::format("# HELP trainprof_{0} {1}\n# TYPE trainprof_{0} {2}\n", name, help,
+                           name.ends_with("_total") ? "counter" : "gauge");
+  }
+  void sample(std::optional<double> value, std::string_view labels = "") {
+    if (!value || !std::isfinite(*value)) return;
+    fmt::format_to(std::back_inserter(text), "{}trainprof_{}{{{}{}}} {}\n", heading_, name_,
+                   session_, labels, *value);
+    heading_.clear();
+  }
+  void one(std::string_view name, std::optional<double> value, std::string_view help) {
+    begin(name, help);
+    sample(value);
+  }
+
+  std::string text{prometheus_heading};
+
+ private:
+  std::string session_;
+  std::string_view name_;
+  std::string heading_;
+};
+
+void add_job(Metrics& out, const Status& status, const Figures& figures) {
+  out.one("exit_code", status.exit_code, "The job's exit status, once it has ended.");
+  out.one("step", figures.step, "The highest step that a rank has ended.");
+  out.one("step_seconds", figures.step_time, "The median time of the latest steps.");
+  out.one("since_last_step_seconds", figures.since_last_step, "Time since any rank ended a step.");
+  out.one("stalled", figures.stalled, "Whether the next step is long overdue.");
+  out.one("steps_per_second", figures.steps_per_second, "Steps a second; 0 while stalled.");
+  out.one("tokens_per_second", figures.tokens_per_second, "Tokens a second; 0 while stalled.");
+  out.one("flops_per_second", figures.flops_per_second, "Model FLOPs a second, of all devices.");
+  out.one("mfu_ratio", figures.mfu, "Model FLOPs utilisation.");
+  out.one("hfu_ratio", figures.hfu, "Hardware FLOPs utilisation.");
+  out.one("capturing", status.capturing, "Whether a capture is open.");
+  out.one("capture", status.capture, "The number of the open capture, or else of the latest.");
+  out.one("dropped_events_total", total_dropped(status), "Events that could not be recorded.");
+}
+
+// Every state has a sample, so that an alert on one needs no default.
+void add_states(Metrics& out, const auto& members, std::initializer_list<const char*> states) {
+  if (members.empty()) return;
+  std::map<std::string, double> counts;
+  for (const char* state : states) counts[state] = 0;
+  for (const auto& member : members) ++counts[member.state];
+  for (const auto& [state, count] : counts) out.sample(count, label("state", state));
+}
+
+void add_findings(Metrics& out, const Figures& figures) {
+  std::map<std::string, std::optional<double>> lost;
+  std::set<std::pair<int, std::string>> at_fault;
+  for (const control::Finding& finding : figures.findings) {
+    const std::string kind = label("kind", finding.kind);
+    std::optional<double>& share =
+        lost[kind + (finding.cause ? label("cause", *finding.cause) : "")];
+    share = std::max(share, finding.lost_share);
+    for (const int rank : finding.ranks) at_fault.emplace(rank, kind);
+  }
+  out.one("findings", static_cast<double>(figures.findings.size()), "Findings that hold now.");
+  out.begin("finding", "1 for each kind and cause of finding that holds now.");
+  for (const auto& [labels, share] : lost) out.sample(1, labels);
+  out.begin("finding_lost_ratio", "The share of the job's time that a finding costs.");
+  for (const auto& [labels, share] : lost) out.sample(share, labels);
+  out.begin("rank_at_fault", "1 for each rank that a finding names.");
+  for (const auto& [rank, kind] : at_fault)
+    out.sample(1, label("rank", std::to_string(rank)) + kind);
+}
+
+void add_ranks(Metrics& out, const Status& status, const Figures& figures) {
+  std::vector<std::pair<const RankStatus*, std::string>> ranks;
+  ranks.reserve(status.ranks.size());
+  for (const RankStatus& rank : status.ranks) {
+    ranks.emplace_back(&rank, label("rank", std::to_string(rank.rank)) +
+                                  (rank.hostname ? label("hostname", *rank.hostname) : ""));
+  }
+  out.begin("rank_step", "The last step that the rank has ended.");
+  for (const auto& [rank, labels] : ranks) out.sample(rank->step, labels);
+  out.begin("rank_step_seconds", "The median time of the rank's latest steps.");
+  for (const auto& [rank, labels] : ranks) out.sample(figures.of(rank->rank).step_time, labels);
+  out.begin("rank_since_last_step_seconds", "Time since the rank ended a step.");
+  for (const auto& [rank, labels] : ranks)
+    out.sample(figures.of(rank->rank).since_last_step, labels);
+  out.begin("rank_phase_seconds", "The median time of a phase in the rank's latest steps.");
+  for (std::size_t phase = 0; phase < model::phase_names.size(); ++phase) {
+    const std::string name = label("phase", model::phase_names[phase]);
+    for (const auto& [rank, labels] : ranks)
+      out.sample(figures.of(rank->rank).phases[phase], labels + name);
+  }
+  out.begin("rank_dropped_events_total", "Events of the rank that could not be recorded.");
+  for (const auto& [rank, labels] : ranks) out.sample(rank->dropped, labels);
+}
+
+// The file stays as it is from now on, so it must hold nothing that would have gone on changing.
+void settle(Figures& figures) {
+  figures.zero_rates();
+  figures.stalled = false;
+  figures.since_last_step.reset();
+  for (auto& [rank, own] : figures.ranks) own.since_last_step.reset();
+}
+
+}  // namespace
+
+std::string prometheus_text(const Status& status, bool is_running, std::int64_t wall_ns) {
+  Figures figures = status.figures.value_or(Figures{});
+  if (!is_running) settle(figures);
+  Metrics out(status.session);
+  out.one("updated_timestamp_seconds", base::to_seconds(wall_ns), "When this was written.");
+  out.one("running", is_running, "1 while the job runs, and 0 once it has ended.");
+  add_job(out, status, figures);
+  out.begin("ranks", "Ranks in each state.");
+  add_states(out, status.ranks, {"running", "exited", "failed", "killed", "missing", "unknown"});
+  out.begin("nodes", "Nodes in each state.");
+  add_states(out, status.nodes, {"reached", "ended", "unreachable", "absent"});
+  add_findings(out, figures);
+  add_ranks(out, status, figures);
+  return std::move(out.text);
+}
+
+}  // namespace trainprof::session
