@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -47,6 +48,10 @@ bool is_run(const fs::path& folder) {
   return fs::is_directory(folder / "recording", ignored);
 }
 
+bool is_requeue(const fs::path& folder) {
+  return folder.filename().native().starts_with("requeue-");
+}
+
 void add_if_served(std::vector<fs::path>& mailboxes, const fs::path& recording) {
   const fs::path mailbox = recording / Mailbox::folder_name;
   const auto mail = MailFolder::open(mailbox);
@@ -89,6 +94,7 @@ std::vector<fs::path> nearby_folders() {
     const std::vector<fs::path> below = subfolders(folders[index], max_searched_per_folder);
     folders.insert(folders.end(), below.begin(), below.end());
   }
+  if (is_run(".")) std::erase_if(folders, is_requeue);
   folders.emplace_back(".");
   return folders;
 }
@@ -117,6 +123,7 @@ std::optional<std::int64_t> last_sign_of_life_ns(const fs::path& run) {
 Mailboxes find_mailboxes(const fs::path& run) {
   Mailboxes mailboxes;
   std::vector<fs::path> launches = subfolders(run, max_entries_of_run);
+  std::erase_if(launches, std::not_fn(is_requeue));  // another run may lie inside this one
   launches.push_back(run);
   for (const fs::path& launch : launches) {
     add_if_served(mailboxes.leaders, launch / "recording");

@@ -190,7 +190,8 @@ TEST_CASE("without a leader the other nodes are asked, and their answers merged"
   const test::LoginNode login;
   leave_dead_box("run/recording", base::read_file("/proc/sys/kernel/random/boot_id", 64).value());
   const Mailbox one = node("run/recording/node-1", 1);
-  const Mailbox two = node("run/launch-1/recording/node-2", 2);
+  const Mailbox unrelated = node("run/eval/recording");
+  const Mailbox two = node("run/requeue-1/recording/node-2", 2);
   const MailPatience endless{.pickup = 1h};  // a leader that died on this host is not waited for
   const Status all = ask_by_mail("run", {"stop"}, endless);
   CHECK(all.ranks.size() == 2);
@@ -206,7 +207,7 @@ TEST_CASE("without a leader the other nodes are asked, and their answers merged"
 TEST_CASE("a requeued job's leader answers, though an earlier one's mailbox is still there") {
   const test::LoginNode login;
   leave_dead_box("run/recording");
-  const Mailbox leader = node("run/launch-1/recording", 7);
+  const Mailbox leader = node("run/requeue-1/recording", 7);
   CHECK(ask_by_mail("run", {"status"}, {.pickup = 1h}).ranks.at(0).rank == 7);
   CHECK(files_in("run/recording/.mail") == 1);
 }
