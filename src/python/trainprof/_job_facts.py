@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from trainprof import _backward, _mesh_watch, _process
+from trainprof import _backward, _mesh_watch, _pipelining, _process
 from trainprof._dynamo import call_uncompiled, never_compiled
 from trainprof._model_facts import Model, tell_models
 from trainprof._probe import native
@@ -130,3 +130,4 @@ def hook_job_facts(torch: Any) -> None:
     _backward.call_before_backward(before_backward)
     if torch.distributed.is_available():
         _mesh_watch.hook_meshes_when_imported()
+        _pipelining.hook_stages_when_imported()

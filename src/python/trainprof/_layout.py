@@ -9,7 +9,7 @@ import sys
 import time
 from typing import Any
 
-from trainprof import _megatron, _mesh, _process
+from trainprof import _megatron, _mesh, _pipelining, _process
 from trainprof._probe import native
 from trainprof._program import ask, report
 from trainprof._rank_layout import Chunk, RankLayout, from_groups
@@ -95,14 +95,15 @@ def live_layout(model: Any = None) -> RankLayout | None:
         return None
     chunks = model if isinstance(model, (list, tuple)) else [model]
     modules = [chunk for chunk in chunks if hasattr(chunk, "named_modules")]
-    return _megatron.model_layout(model) or _megatron.global_layout() or _mesh.mesh_layout(modules)
+    found = _megatron.model_layout(model) or _megatron.global_layout()
+    return found or _pipelining.with_pipeline(_mesh.mesh_layout(modules), *identity())
 
 
 def layout(model: Any = None) -> RankLayout:
     """This rank's coordinates, groups and roles. `model` may be wrapped, or a list of chunks.
 
     They come from the model's process groups, else the run's layout options, Megatron's global
-    state, a DeviceMesh or Megatron's flags. With none of those, all ranks are data parallel.
+    state, a DeviceMesh, pipeline stages or Megatron's flags. With none, all are data parallel.
     """
     rank, world_size = identity()
     topology = os.environ.get("TRAINPROF_TOPOLOGY")
