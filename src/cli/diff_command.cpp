@@ -1,8 +1,62 @@
+#include <unistd.h>
+
+#include <iostream>
+
+#include "analysis/analyse.hpp"
+#include "analysis/diff_jobs.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/inputs.hpp"
+#include "cli/job_options.hpp"
+#include "report/diff_output.hpp"
 
 namespace trainprof::cli {
+namespace {
 
-int diff(const Invocation& /*call*/) { throw base::Error("diff is not built yet"); }
+struct Side {
+  analysis::StepLog steps;
+  analysis::Result result;
+};
+
+// One side's events are let go before the other's are read.
+Side read_side(const Invocation& call, const std::string& path) {
+  Inputs inputs = open_inputs({path}, importers::Detail::analysis);
+  apply_job_options(call, inputs.run);
+  Side side;
+  side.result =
+      analysis::analyse(inputs.run, std::bind_front(&analysis::StepLog::add, &side.steps));
+  return side;
+}
+
+void check_paths(const std::vector<std::string>& paths) {
+  if (paths.size() != 2) {
+    throw base::Error("diff takes two paths, BEFORE and AFTER, and was given {}{}", paths.size(),
+                      paths.size() > 2 ? "; name a folder for the traces of several ranks" : "");
+  }
+}
+
+}  // namespace
+
+int diff(const Invocation& call) {
+  check_paths(call.paths);
+  Side before = read_side(call, call.paths[0]);
+  Side after = read_side(call, call.paths[1]);
+  const analysis::Diff found = analysis::diff_jobs(
+      {call.paths[0], before.result, before.steps}, {call.paths[1], after.result, after.steps},
+      call.fail_slower ? std::optional(*call.fail_slower / 100) : std::nullopt);
+  if (found.limit && !found.change) {
+    throw base::Error(
+        "--fail-slower needs steps, and {} has none. They come from an optimizer, "
+        "trainprof.step() or --step-range, and in a trace from ProfilerStep ranges",
+        base::printable(call.paths[found.before.mean.value_or(0) > 0 ? 1 : 0]));
+  }
+  if (call.json) {
+    report::write_json(std::cout, found);
+  } else {
+    std::cout << report::diff_summary(found, base::Colours(STDOUT_FILENO));
+  }
+  return found.is_over_limit ? 1 : 0;
+}
 
 }  // namespace trainprof::cli

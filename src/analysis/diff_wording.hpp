@@ -1,0 +1,19 @@
+// What is said of a diff.
+#pragma once
+
+#include "analysis/diff.hpp"
+
+namespace trainprof::analysis {
+
+std::string format_change(double share);                        // +4.2%, -31%
+std::string format_interval(const Change::Interval& interval);  // +3.0% to +5.4%
+
+bool has_gpu_activity(const Result& result);
+
+std::string describe_change(const Diff& diff);
+
+// What else differs between the two, and what was left out of each.
+std::vector<std::string> describe_mismatches(const Diff& diff, const Result& before,
+                                             const Result& after);
+
+}  // namespace trainprof::analysis
