@@ -53,11 +53,15 @@ def run_case(parent: subprocess.Popen[str], run: Path, job: Job, fault: Fault | 
     run.with_suffix(".json").write_text(json.dumps({**case, "seconds": seconds}))
 
 
-def run_seeds(seeds: range, faults: int, folder: Path) -> None:
-    # The ranks' parent takes only the probe and the hooks from this session.
+def start_parent() -> subprocess.Popen[str]:
+    """The process that forks the ranks. It takes only the probe and the hooks from a session."""
     with tempfile.TemporaryDirectory() as scratch, session(Path(scratch) / "run") as environment:
         command = [sys.executable, HERE / "accuracy_job.py"]
-    with subprocess.Popen(command, env={**environment, "OMP_NUM_THREADS": "1"}, **PIPES) as parent:
+    return subprocess.Popen(command, env={**environment, "OMP_NUM_THREADS": "1"}, **PIPES)
+
+
+def run_seeds(seeds: range, faults: int, folder: Path) -> None:
+    with start_parent() as parent:
         for job in map(draw_job, seeds):
             run_case(parent, folder / f"{job.seed:04}-clean", job, None)
             for number in range(1, faults + 1):
