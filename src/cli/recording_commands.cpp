@@ -3,13 +3,13 @@
 
 #include <iostream>
 
-#include "analysis/analyse.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "config/resolve.hpp"
 #include "config/yaml.hpp"
 #include "importers/import.hpp"
+#include "page/page.hpp"
 #include "report/json.hpp"
 #include "report/terminal.hpp"
 #include "session/job_commands.hpp"
@@ -26,6 +26,16 @@ std::optional<std::string> if_present(const fs::path& file) {
   return fs::exists(file, ignored) ? std::optional(file.string()) : std::nullopt;
 }
 
+// A requeued job is reported again, so one that exists may be ours. Any other is the job's own.
+fs::path summary_of(const recording::RunPaths& paths) {
+  constexpr std::string_view ours = "{\n  \"schema_version\": 1,\n  \"job\": {\n    \"session\": ";
+  std::error_code ignored;
+  const bool is_ours = fs::is_regular_file(paths.summary(), ignored) &&
+                       base::read_file(paths.summary(), ours.size()) == ours;
+  return is_ours || !if_present(paths.summary()) ? paths.summary()
+                                                 : paths.root / "trainprof-summary.json";
+}
+
 void write_rank_files(const recording::RunPaths& paths, const analysis::Result& result) {
   ::mkdir(paths.telemetry().c_str(), 0777);
   for (const analysis::RankResult& rank : result.main.ranks) {
@@ -39,15 +49,20 @@ session::Reporter reporting_to(int fd) {
   return [fd](const recording::RunPaths& paths, model::RecordedJob job) {
     base::say_if_fails(
         [&] { importers::add_backend_captures(paths.root, importers::Detail::analysis, job); });
-    const analysis::Result result = analysis::analyse(job);
-    // One that exists by now is the job's own.
-    const fs::path summary =
-        if_present(paths.summary()) ? paths.root / "trainprof-summary.json" : paths.summary();
+    const page::Subject subject = page::analyse(job, {paths.root});
+    const analysis::Result& result = subject.result;
+    const fs::path summary = summary_of(paths);
     base::say_if_fails([&] {
       base::replace_file(summary, [&](std::ostream& out) { report::write_json(out, result); });
       write_rank_files(paths, result);
     });
-    base::write_all(fd, '\n' + report::terminal_summary(result, if_present(summary)));
+    std::optional<std::string> location = if_present(summary);
+    base::say_if_fails([&] {
+      const fs::path file = page::page_of_run(paths.root);
+      page::write_page(file, subject);
+      location = file;
+    });
+    base::write_all(fd, '\n' + report::terminal_summary(result, location, {base::Colours(fd)}));
   };
 }
 

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <iostream>
 
@@ -9,10 +11,12 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/job_options.hpp"
+#include "cli/page_output.hpp"
 #include "config/options.hpp"
 #include "control/client.hpp"
 #include "exporters/formats.hpp"
 #include "model/stored_settings.hpp"
+#include "page/page.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_folder.hpp"
 #include "report/csv.hpp"
@@ -50,11 +54,13 @@ void write_csv(const std::string& file, const analysis::Result& result) {
                         base::counted(left_out, "more timer")));
 }
 
-void write(const Invocation& call, const analysis::Result& result,
+void write(const Invocation& call, const page::Subject& subject,
            const std::function<std::string()>& summary,
            std::map<int, std::string> stored_entries = {}) {
+  const analysis::Result& result = subject.result;
   const report::Selection selection =
       report::resolve_selection(result.main.ranks, report::parse_selection(call.select));
+  if (call.html) page::write_page(*call.html, subject);
   if (call.csv) write_csv(*call.csv, result);
   if (call.csv == standard_output) return;
   if (call.json) {
@@ -67,6 +73,8 @@ void write(const Invocation& call, const analysis::Result& result,
   }
 }
 
+base::View view_of(const Invocation& call) { return {base::Colours(STDOUT_FILENO), call.full}; }
+
 void report_telemetry(const Invocation& call, const telemetry::Files& files) {
   if (call.samples) throw base::Error("--samples needs a run; these are telemetry files");
   telemetry::Aggregate all = telemetry::aggregate(files);
@@ -74,9 +82,12 @@ void report_telemetry(const Invocation& call, const telemetry::Files& files) {
     all.result.notes.emplace_back(
         "The model and layout options are not applied: they need a run or traces.");
   }
-  write(
-      call, all.result, [&] { return report::telemetry_summary(all.result); },
-      std::move(all.stored_entries));
+  const page::Subject subject{std::move(all.result), call.paths};
+  const auto summary = [&] {
+    return report::telemetry_summary(subject.result, view_of(call)) +
+           (call.html ? fmt::format("Report: {}\n", base::printable(*call.html)) : "");
+  };
+  write(call, subject, summary, std::move(all.stored_entries));
 }
 
 // So that the report has all that happened before it was asked for.
@@ -109,6 +120,13 @@ void mention_telemetry(const std::vector<std::string>& paths, model::Job& job) {
   }
 }
 
+// The page beside the run's summary; older runs have none.
+std::optional<std::string> stored_report(const Inputs& inputs) {
+  if (!inputs.summary_file) return std::nullopt;
+  const auto file = page::page_of_run(std::filesystem::path(*inputs.summary_file).parent_path());
+  return page::is_page(file) ? file.string() : inputs.summary_file;
+}
+
 bool are_alike(base::NamedValues first, base::NamedValues second) {
   for (base::NamedValues* settings : {&first, &second})
     std::erase_if(*settings, [](const auto& each) { return each.second == base::Value{}; });
@@ -130,10 +148,11 @@ bool carry_active_params(const base::NamedValues& stored, base::NamedValues& set
 }  // namespace
 
 int report(const Invocation& call) {
-  if (call.samples && (call.csv || !call.select.empty()))
+  if (call.samples && (call.csv || call.html || !call.select.empty()))
     throw base::Error(
-        "--samples prints values in place of the report; leave out --csv and --select");
+        "--samples prints values in place of the report; leave out --csv, --html and --select");
   check_csv(call);
+  check_html(call);
   if (const std::optional<telemetry::Files> files = telemetry::find_files(call.paths)) {
     report_telemetry(call, *files);
     return 0;
@@ -150,12 +169,14 @@ int report(const Invocation& call) {
   const bool is_carried = carry_active_params(stored, inputs.run.job.settings);
   // The run's file has the figures of its own options.
   if (!are_alike(stored, inputs.run.job.settings)) inputs.summary_file.reset();
-  analysis::Result result = analysis::analyse(inputs.run);
+  page::Subject subject = call.html ? page::analyse(inputs.run, call.paths)
+                                    : page::Subject{analysis::analyse(inputs.run)};
   if (!is_carried) {
-    result.main.throughput.figures.notes.emplace_back(
+    subject.result.main.throughput.figures.notes.emplace_back(
         "--params is far below the run's, so the run's --active-params is not used; give both.");
   }
-  write(call, result, [&] { return report::terminal_summary(result, inputs.summary_file); });
+  const std::optional<std::string> location = call.html ? call.html : stored_report(inputs);
+  write(call, subject, [&] { return report::terminal_summary(subject.result, location, view_of(call)); });
   return 0;
 }
 

@@ -255,4 +255,4 @@ def test_the_runs_file_is_named_only_while_it_has_the_same_figures(trainprof):
         ("--tp 2", False),
     ):
         text = trainprof("report", trainprof.out, *options.split()).stdout
-        assert ("summary.json" in text) == is_named, options
+        assert ("report.html" in text) == is_named, options

@@ -114,7 +114,8 @@ def test_another_programs_summary_is_never_overwritten(trainprof):
 
 def test_a_summary_that_the_job_writes_is_kept(trainprof):
     for script in ("echo mine > run/summary.json", "true"):
-        assert "trainprof-summary.json" in trainprof.run("-f", "sh", "-c", script).stderr
+        trainprof.run("-f", "sh", "-c", script)
+        assert json.loads((trainprof.out / "trainprof-summary.json").read_text())["job"]
         assert (trainprof.out / "summary.json").read_text() == "mine\n"
 
 

@@ -1,0 +1,96 @@
+// Numbers as people read them. What is unknown is a dash.
+
+const DASH = '–';
+const isKnown = Number.isFinite;
+const WHOLE = new Intl.NumberFormat('en-US', {maximumFractionDigits: 0});
+
+function formatCount(count) {
+  return isKnown(count) ? WHOLE.format(count) : DASH;
+}
+
+function formatNumber(value, digits = 3) {
+  if (!isKnown(value)) return DASH;
+  const size = Math.abs(value);
+  if (size >= 1e12 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 1);
+  return size >= 1000 ? formatCount(value) : String(Number(value.toPrecision(digits)));
+}
+
+// `units` are [size, name], the largest first.
+function formatIn(units, value, digits, like = value) {
+  if (!isKnown(value)) return DASH;
+  if (value === 0) return '0';
+  const [size, name] = units.find(unit => Math.abs(like) >= unit[0] * 0.9995) ?? units.at(-1);
+  return `${formatNumber(value / size, digits)} ${name}`;
+}
+
+const TIME_UNITS = [[1, 's'], [1e-3, 'ms'], [1e-6, 'µs'], [1e-9, 'ns']];
+const BYTE_UNITS = [[2 ** 40, 'TiB'], [2 ** 30, 'GiB'], [2 ** 20, 'MiB'], [1024, 'KiB'], [1, 'B']];
+
+// The unit is the one that suits `like`, so that the labels of an axis share it.
+function formatSeconds(seconds, digits = 3, like = seconds) {
+  return formatIn(TIME_UNITS, seconds, digits, like);
+}
+
+function formatBytes(bytes, digits = 3, like = bytes) {
+  return formatIn(BYTE_UNITS, bytes, digits, like);
+}
+
+function formatDuration(seconds) {
+  if (!(seconds >= 120)) return formatSeconds(seconds);
+  const minutes = Math.round(seconds / 60);
+  return minutes < 120 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+function formatShare(share, digits = 3) {
+  if (!isKnown(share)) return DASH;
+  return share > 0 && share < 0.001 ? '<0.1%' : `${(100 * share).toFixed(Math.max(digits - 2, 0))}%`;
+}
+
+function inUnit(unit) {
+  return (value, digits = 3) => isKnown(value) ? `${formatNumber(value, digits)} ${unit}` : DASH;
+}
+
+function signed(format) {
+  return (value, digits = 3) =>
+             (value > 0 ? '+' : value < 0 ? '−' : '') + format(Math.abs(value), digits);
+}
+
+// Hovering gives this many digits.
+const EXACT = 5;
+
+function counted(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+// [first, last] of each run of consecutive numbers.
+function runsOf(sorted) {
+  const runs = [];
+  for (const number of sorted) {
+    if (runs.at(-1)?.[1] >= number - 1) {
+      runs.at(-1)[1] = number;
+    } else {
+      runs.push([number, number]);
+    }
+  }
+  return runs;
+}
+
+function formatSpan([first, last]) {
+  return first === last ? `${first}` : `${first}-${last}`;
+}
+
+// "rank 2", "ranks 0, 4-7"
+function listed(noun, numbers) {
+  const runs = runsOf(numbers).map(formatSpan);
+  const text = runs.length > 6 ? `${runs.slice(0, 5).join(', ')}, … (${numbers.length} in all)` :
+                                 runs.join(', ');
+  return `${noun}${numbers.length === 1 ? '' : 's'} ${text}`;
+}
+
+function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+function inWords(key) {
+  return key.replaceAll('_', ' ');
+}

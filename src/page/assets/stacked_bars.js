@@ -1,0 +1,121 @@
+// One stacked bar for each rank. Where several ranks share a bar, it is the worst of them.
+//
+// Options:
+//   label, ranks, blamed (ranks' numbers), max, axis (title), marks (frame)
+//   parts     each [key, label, colour's name]
+//   valueOf   (key, place); describe (value, place); badness (place)
+function stackedBars({label, ranks, blamed, max, axis, marks, parts, valueOf, describe, badness}) {
+  const poolsOf = frame => pools(frame.y[0], frame.y[1], ranks.count, frame.height, MIN_CELL_PIXELS);
+  const edgesOf = (frame, pool) => pool.map(place => Math.round(frame.py(place)));
+
+  const drawBar = (pen, frame, pool) => {
+    const place = worstIn(pool, badness);
+    if (place < 0) return;
+    const [top, bottom] = edgesOf(frame, pool);
+    const gap = bottom - top > 20 ? 6 : bottom - top > 9 ? 2 : bottom - top > 4 ? 1 : 0;
+    let total = 0;
+    for (const [key, , name] of parts) {
+      const value = valueOf(key, place) || 0;
+      const [left, right] = [total, total + value].map(each => Math.round(frame.px(each)));
+      total += value;
+      drawBox(pen, name, left, top + gap / 2, right - left, bottom - top - gap);
+      if (bottom - top < 13) continue;
+      const text = describe(value, place, 3);
+      if (pen.measureText(text).width + 10 < right - left)
+        drawText(pen, text, left + 5, (top + bottom + 1) / 2, 'left', inkOn(colour(name)));
+    }
+  };
+
+  return new Plot({
+    label,
+    height: rowsHeight(ranks.count),
+    margins: {left: rankAxisWidth(ranks.numbers), top: 4},
+    x: [0, max],
+    y: [0, ranks.count],
+    minSpan: {y: 32},
+    draw(pen, frame) {
+      frame.clipped(() => poolsOf(frame).forEach(pool => drawBar(pen, frame, pool)));
+      drawRankAxis(pen, frame, place => ranks.numbers[place], ranks.count, ranks.placesOf(blamed));
+      drawAxisBelow(pen, frame, axis, marks(frame));
+    },
+    probe(frame, _, y) {
+      const pool = poolAt(poolsOf(frame), y);
+      const place = pool ? worstIn(pool, badness) : -1;
+      if (place < 0) return null;
+      const [top, bottom] = edgesOf(frame, pool);
+      return {
+        box: [frame.left, top, frame.right, bottom],
+        title: ranks.title(ranks.numbers[place]),
+        rows: parts.map(([key, text, name]) => [text, describe(valueOf(key, place), place, EXACT), name]),
+        note: pool[1] - pool[0] > 1 && `The worst of ${pool[1] - pool[0]} ranks.`,
+      };
+    },
+    stride: frame => [0, poolsOf(frame)[0][1] - poolsOf(frame)[0][0]],
+  });
+}
+
+function partsLegend(parts) {
+  return legend(parts.map(([, label, name]) => [label, name]));
+}
+
+// Those that the most costly finding which names only some of the ranks names.
+function blamedRanks(report) {
+  const namesSome = ({ranks}) => {
+    const {length} = report.ranks.placesOf(ranks);
+    return length > 0 && length < report.ranks.count;
+  };
+  return report.findings.find(namesSome)?.ranks ?? [];
+}
+
+function phasesOf(...reports) {
+  return PHASES.filter(([key]) => reports.some(({ranks}) => largest(ranks.values(`${key}.mean`)) > 0));
+}
+
+// Draws the reports' phases on one scale. `arrange` is given their plots and the controls.
+function phaseBars(reports, arrange) {
+  const parts = phasesOf(...reports);
+  const holder = h('div');
+  const show = ({key: statistic}) => {
+    const totalOf = (ranks, place, some) =>
+        sum(some.map(([key]) => ranks.value(`${key}.${statistic}`, place)));
+    const max = largest(reports.flatMap(
+        ({ranks}) => indexes(ranks.count).map(place => totalOf(ranks, place, parts))));
+    const working = parts.filter(([key]) => key !== 'comm_wait');
+    fill(holder, arrange(reports.map(report => stackedBars({
+      label: 'Phases of each rank',
+      ranks: report.ranks,
+      blamed: blamedRanks(report),
+      max: max || 1,
+      axis: 'a step',
+      marks: timeMarks,
+      parts,
+      valueOf: (key, place) => report.ranks.value(`${key}.${statistic}`, place),
+      describe: (value, _, digits) => formatSeconds(value, digits),
+      badness: place => totalOf(report.ranks, place, working),
+    }))));
+  };
+  const statistics = [{label: 'Median', key: 'median'}, {label: 'Mean', key: 'mean'}];
+  show(statistics[0]);
+  return h('div.chart', h('div.bar', chooser('Of the steps', statistics, show), partsLegend(parts)), holder);
+}
+
+function gpuBars(report) {
+  const {ranks} = report;
+  const parts = GPU_PARTS.filter(([key]) => largest(ranks.values(`gpu.${key}`)) > 0);
+  const shareOf = (key, place) => ranks.value(`gpu.${key}`, place) / ranks.value('gpu.span', place);
+  const plot = stackedBars({
+    label: 'Each GPU’s time',
+    ranks,
+    blamed: blamedRanks(report),
+    max: 1,
+    axis: 'share',
+    marks: frame => ticks(0, 1, frame.width / 80).map(share => [share, formatShare(share, 2)]),
+    parts,
+    valueOf: shareOf,
+    describe: (share, place, digits) => digits < EXACT ?
+        formatShare(share, 2) :
+        `${formatShare(share, 4)}, ${formatSeconds(share * ranks.value('gpu.span', place), EXACT)}`,
+    badness: place => 1 - shareOf('comm', place),
+  });
+  return plot.withBar(partsLegend(parts));
+}

@@ -1,0 +1,103 @@
+// Step time over the run. A job that was restarted has its attempts end to end.
+
+function stepPieces(report) {
+  const pieces = [];
+  report.attempts?.forEach((series, index) => {
+    if (!series.bins) return;
+    const before = pieces.at(-1);
+    const offset = before ? before.offset + before.series.bins.last + 2 - series.bins.first : 0;
+    const attempt = report.attempts.length > 1 ? ` of attempt ${index + 1}` : '';
+    const title = step => `Step ${formatCount(step)}${attempt}`;
+    pieces.push({series, offset, unit: 1, attempt: index + 1, title});
+  });
+  return pieces;
+}
+
+// The first step warms up, and may be so long that the rest would be flat: it is cut off.
+function stepCeiling(report) {
+  const tops = stepPieces(report).map(({series: {bins, max, max_offset: offsets}}) => {
+    const isWarmUp = bins.first === 1 && bins.count > 2 && offsets[0] === 0;
+    const rest = largest(max.subarray(isWarmUp ? 1 : 0));
+    return max[0] < 1.5 * rest || !isKnown(rest) ? largest(max) : rest;
+  });
+  return 1.08 * largest(tops) || 1;
+}
+
+// Each {steps: [first, last], label, isEnd}, from the findings that point at single steps.
+function stepEvents(report) {
+  return report.findings.flatMap(({kind, steps, marked_steps: marked}) => {
+    const label = kindLabel(kind).toLowerCase();
+    if (FATAL_KINDS.includes(kind)) return steps ? [{step: steps[0], label, isLine: true}] : [];
+    const isStall = /stall|pause/.test(kind);
+    return isStall ? marked.map(step => ({step, label, isLine: false})) : [];
+  });
+}
+
+function stepChart(report, ceiling = stepCeiling(report), label = 'Step time') {
+  const pieces = stepPieces(report);
+  const main = pieces.find(piece => piece.series.is_main);
+  const events = main ? stepEvents(report) : [];
+  const capturesOf = piece =>
+      report.captures.filter(capture => capture.steps && capture.attempt === piece.attempt);
+  for (const piece of pieces) {
+    piece.note = (first, last) => [
+      first < last && `The slowest of steps ${formatSpan([first, last])}.`,
+      ...capturesOf(piece)
+          .filter(({steps}) => steps[0] <= last && first <= steps[1])
+          .map(capture => `In capture ${capture.id}.`),
+      ...new Set(events.filter(({step}) => piece === main && first <= step && step <= last)
+                     .map(event => `${capitalised(event.label)}.`)),
+    ].filter(Boolean).join(' ');
+  }
+
+  const decorate = (pen, frame) => {
+    const isInView = x => frame.left <= x && x <= frame.right;
+    const rule = (x, text, name) => {
+      if (!isInView(x)) return;
+      for (let y = frame.top; y < frame.bottom; y += 6) drawBox(pen, name, Math.round(x), y, 1, 3);
+      const isNearEnd = x > frame.right - 70;
+      drawText(pen, text, x + (isNearEnd ? -5 : 5), frame.bottom - 9, isNearEnd ? 'right' : 'left',
+               colour(name));
+    };
+    for (const piece of pieces) {
+      const {bins, max} = piece.series;
+      const at = step => frame.px(piece.offset + step);
+      for (const {steps: [first, last]} of capturesOf(piece)) {
+        const [left, right] = [first, last + 1].map(of => clamp(at(of), frame.left, frame.right));
+        if (left < right) drawBox(pen, 'capture', left, frame.bottom - 3, Math.max(right - left, 3), 4);
+      }
+      if (piece.attempt > 1) rule(at(bins.first - (piece.offset ? 0.5 : 0)), 'restart', 'ink');
+      if (max[0] > ceiling && isInView(at(bins.first + 0.5)))
+        drawText(pen, `↑ ${formatSeconds(max[0])}`, at(bins.first + 0.5) - 3, frame.top - 6);
+    }
+    for (const {step, label: text, isLine} of events) {
+      const x = frame.px(main.offset + step + 0.5);
+      if (isLine) rule(x, text, 'fault');
+      if (!isLine && isInView(x)) drawPointer(pen, x, frame.top - 1, true);
+    }
+  };
+
+  const last = pieces.at(-1);
+  const plot = lineChart({
+    label,
+    height: 150,
+    margins: {top: 14},
+    format: formatSeconds,
+    y: [0, ceiling],
+    axis: 'step',
+    pieces,
+    end: largest([
+      last.offset + last.series.bins.last, ...events.map(event => main.offset + event.step)
+    ]) + 1,
+    isZoomable: true,
+    marks: frame => pieces.flatMap(
+        ({series: {bins}, offset}) => stepMarks(frame, bins.first, bins.last, offset)),
+    decorate,
+  });
+  return plot.withBar(legend([
+    ['mean', 'line'],
+    ['fastest to slowest', 'band'],
+    pieces.some(piece => capturesOf(piece).length) && ['captured', 'capture'],
+    events.some(event => !event.isLine) && ['stall or pause', 'fault'],
+  ].filter(Boolean)));
+}

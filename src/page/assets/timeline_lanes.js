@@ -1,0 +1,96 @@
+// Lays a window's slices out in lanes, in which none overlaps the next.
+
+// In the order of page::Track. `depth` is how many lanes it gets among other ranks.
+const TRACKS = [
+  {label: 'step', colour: 'step', depth: 1},
+  {label: 'phases', colour: 'other', depth: 2},
+  {label: 'thread', colour: 'range', depth: 2},
+  {label: 'CUDA timers', colour: 'range', depth: 1},
+  {label: 'GPU compute', colour: 'compute', depth: 1, isGpu: true},
+  {label: 'GPU comm', colour: 'wait', depth: 1, isGpu: true},
+  {label: 'GPU copies', colour: 'memory', depth: 1, isGpu: true},
+];
+const MAX_DEPTH = 12;
+const MANY_RANKS = 8;
+
+// Each {begin, end, name, colour}, by beginning, the longer first.
+function slicesOf(track, names, shift) {
+  const kind = TRACKS[track.kind];
+  return Array.from(track.begins, (begin, index) => {
+    const name = visible(names[track.names[index]]);
+    const phase = kind.label === 'phases' && PHASES.find(([key]) => key === name);
+    const length = track.lengths[index];
+    return {begin: begin - shift, end: begin - shift + length, length, name, colour: phase ? phase[2] : kind.colour};
+  });
+}
+
+// What is nested too deep is hidden. The GPU's streams instead share the last lane.
+function pack(slices, depth, isGpu, tolerance) {
+  const lanes = [[]];
+  const ends = [-Infinity];
+  let hidden = 0;
+  for (const slice of slices) {
+    let lane = ends.findIndex(end => end <= slice.begin + tolerance);
+    if (lane < 0) lane = isGpu ? Math.min(ends.length, depth - 1) : ends.length;
+    if (lane >= depth) {
+      ++hidden;
+      continue;
+    }
+    (lanes[lane] ??= []).push(slice);
+    ends[lane] = Math.max(ends[lane] ?? -Infinity, slice.end);
+  }
+  return {lanes, hidden};
+}
+
+// Gives {lanes, bands, height, end, hidden}: a band for each rank, and its lanes from top to bottom.
+function layOutTimeline(stretch, excerpts, names, isAligned) {
+  const isCrowded = excerpts.length > MANY_RANKS;
+  const hasGpu = excerpts.some(({tracks}) => tracks.some(track => TRACKS[track.kind].isGpu));
+  const hasPhases = excerpts.some(({tracks}) => tracks.some(track => track.kind === 1));
+  const layout = {lanes: [], bands: [], height: 0, end: 0, hidden: 0, isCrowded};
+  for (const excerpt of excerpts) {
+    const shift = isAligned ? excerpt.steps[0]?.begin ?? 0 : 0;
+    const band = {rank: excerpt.rank, lanes: [], top: 0, bottom: 0};
+    const addLanes = (kind, label, slices, shade = null) => {
+      const depth = excerpts.length === 1 ? MAX_DEPTH : isCrowded ? 1 : kind.depth;
+      const {lanes, hidden} = pack(slices, depth, kind.isGpu, 3e-7 * stretch.length);
+      layout.hidden += hidden;
+      band.lanes.push(...lanes.map((each, index) => ({
+        rank: excerpt.rank, kind, label, shift, slices: each, isFirst: index === 0, shade: index ? null : shade
+      })));
+    };
+    const steps = excerpt.steps.map(({step, begin, length}) => ({
+      begin: begin - shift, end: begin - shift + length, length, name: `step ${step}`, colour: 'step'
+    }));
+    if (steps.length && !isCrowded) addLanes(TRACKS[0], 'step', steps);
+    for (const track of excerpt.tracks) {
+      const kind = TRACKS[track.kind];
+      const slices = slicesOf(track, names, shift);
+      const isKey = hasGpu ? kind.isGpu : !hasPhases || track.kind === 1;
+      if (isCrowded && !isKey) {
+        layout.hidden += slices.length;
+        continue;
+      }
+      const label = track.name || (track.thread ? `thread ${track.thread}` : kind.label);
+      addLanes(kind, visible(label), slices, track.shade);
+      // The GPU may still be at the step's work when the host has left it.
+      const reach = kind.isGpu && !isAligned ? largest(slices.map(slice => slice.end)) : 0;
+      layout.end = largest([layout.end, Math.min(reach, 2 * stretch.length)]);
+    }
+    layout.end = largest([layout.end, isAligned ? steps.at(-1)?.end : stretch.length]);
+    layout.bands.push(band);
+    layout.lanes.push(...band.lanes);
+  }
+
+  const laneHeight = isCrowded ? clamp(Math.floor(480 / layout.lanes.length), 4, 14) : 17;
+  for (const band of layout.bands) {
+    band.top = layout.height;
+    for (const lane of band.lanes) {
+      lane.top = layout.height;
+      lane.bottom = layout.height += laneHeight;
+    }
+    band.bottom = layout.height = Math.max(layout.height, band.top + (isCrowded ? 6 : laneHeight));
+    layout.height += isCrowded ? 2 : 9;
+  }
+  return layout;
+}

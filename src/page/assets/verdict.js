@@ -1,0 +1,86 @@
+// The first screen: what is wrong, what it costs, and the job's headline figures.
+
+const FATAL_KINDS = ['crash', 'hang'];
+
+// A kind that is not here is shown by its name.
+const KIND_LABELS = new Map([
+  ['exposed_comm', 'Exposed communication'],
+  ['gc_pause', 'Garbage collection pause'],
+  ['missing_rank', 'Missing ranks'],
+]);
+
+function kindLabel(kind) {
+  return KIND_LABELS.get(kind) ?? capitalised(inWords(kind));
+}
+
+// [first sentence, the rest]
+function splitSentences(text) {
+  const end = text.search(/(?<=[.!?])\s+(?=[A-Z0-9])/);
+  return end < 0 ? [text.trim(), ''] : [text.slice(0, end), text.slice(end).trim()];
+}
+
+// Traces are often kept for a few ranks, so those absent are no fault.
+function shownFindings({findings, job}) {
+  return findings.filter(finding => !(job.is_imported && finding.kind === 'missing_rank'));
+}
+
+function hasEvidenceOnMap(report, {ranks, steps, marked_steps: marked, kind}) {
+  const hasPlace = report.ranks.placesOf(ranks).length > 0 || steps || marked.length > 0;
+  return Boolean(report.heat_map) && kind !== 'missing_rank' && Boolean(hasPlace);
+}
+
+function formatValue(value) {
+  return typeof value === 'number' ? formatNumber(value, EXACT) : String(value);
+}
+
+function costOf({lost_share: share}) {
+  if (!isKnown(share)) return h('div.cost');
+  return h('div.cost', h('b', share < 0.005 ? '<1%' : formatShare(share, 2)), 'of the time lost');
+}
+
+// `choose` highlights a finding; `buttons` gets those that call it.
+function findingView(report, finding, isFirst, choose, buttons) {
+  const [headline, rest] = splitSentences(finding.message);
+  const button = hasEvidenceOnMap(report, finding) &&
+      h('button.show', {onclick: () => choose(finding, true), 'aria-pressed': false}, 'Show on the map');
+  if (button) buttons.set(finding, button);
+  const evidence = factList(finding.evidence.map(({name, value}) => [inWords(name), formatValue(value)]));
+  return h(
+      isFirst ? 'div.finding.first' : 'div.finding', {'data-kind': finding.kind},
+      h('div.words', isFirst ? [h('p.kind', kindLabel(finding.kind)), h('h1', headline)] : null,
+        h('p', !isFirst && [h('b', `${kindLabel(finding.kind)}. `), headline, ' '], rest, ' ',
+          h('span.advice', finding.advice)),
+        h('div.actions', button, folded('Figures', evidence))),
+      costOf(finding));
+}
+
+function quietVerdict(report) {
+  const {remarks, job} = report;
+  const hasFailed = job.exit_code > 0 && !job.was_interrupted;
+  const [headline, rest] = splitSentences(remarks[0] ?? 'Nothing stands out.');
+  const words = h(
+      'div.words', h('p.kind', hasFailed ? 'Failed' : 'No finding'), h('h1', headline),
+      h('p', [rest, ...remarks.slice(1)].join(' ')));
+  return h(hasFailed ? 'div.verdict.bad' : 'div.verdict', h('div.finding.first', words));
+}
+
+const FIRST_FINDINGS = 3;
+
+// `highlight` is given the finding whose evidence is wanted, or null, and whether someone asked.
+function verdictView(report, highlight) {
+  const findings = shownFindings(report);
+  if (findings.length === 0) return quietVerdict(report);
+  const buttons = new Map();
+  let chosen = null;
+  const choose = (finding, isAsked) => {
+    chosen = finding === chosen ? null : finding;
+    buttons.forEach((button, each) => button.setAttribute('aria-pressed', each === chosen));
+    highlight(chosen, isAsked);
+  };
+  const views = findings.map((each, index) => findingView(report, each, index === 0, choose, buttons));
+  if (buttons.size > 0) choose(buttons.keys().next().value, false);
+  return h(
+      'div.verdict.bad', views.slice(0, FIRST_FINDINGS),
+      folded(counted(views.length - FIRST_FINDINGS, 'more finding'), views.slice(FIRST_FINDINGS)),
+      report.remarks.length > 0 && h('p.remarks', report.remarks.join(' ')));
+}

@@ -1,0 +1,206 @@
+#include "page/course.hpp"
+
+#include "base/clock.hpp"
+#include "page/rank_figures.hpp"
+
+namespace trainprof::page {
+namespace {
+
+auto key_of(const model::Process& process) {
+  return std::tuple(process.host, process.node, process.number, process.start_ns);
+}
+
+std::uint64_t first_step_of(const model::Job& job) {
+  std::optional<std::uint64_t> first;
+  for (const model::Capture& capture : job.captures) {
+    if (job.is_imported && capture.first_step)
+      first = std::min(first.value_or(UINT64_MAX), *capture.first_step);
+  }
+  return first.value_or(1);
+}
+
+std::uint64_t last_step_of(const model::Attempt& attempt) {
+  std::uint64_t last = 0;
+  for (const auto& [rank, process] : attempt.ranks) last = std::max(last, process->last_step);
+  return last;
+}
+
+std::vector<int> ranks_of(const model::Attempt& attempt) {
+  std::vector<int> ranks;
+  ranks.reserve(attempt.ranks.size());
+  for (const auto& [rank, process] : attempt.ranks) ranks.push_back(rank);
+  return ranks;
+}
+
+std::vector<std::pair<std::int64_t, std::int64_t>> periods_of(const model::Job& job) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> all;
+  all.reserve(job.captures.size());
+  for (const model::Capture& capture : job.captures)
+    all.emplace_back(capture.begin_ns, capture.end_ns.value_or(INT64_MAX));
+  std::ranges::sort(all);
+  std::vector<std::pair<std::int64_t, std::int64_t>> merged;
+  for (const auto& period : all) {
+    if (merged.empty() || merged.back().second < period.first) merged.push_back(period);
+    merged.back().second = std::max(merged.back().second, period.second);
+  }
+  return merged;
+}
+
+}  // namespace
+
+// Passes every event on to analysis, and looks at those that change over time.
+class Course::Tap final : public model::EventSink {
+ public:
+  Tap(Course& course, const model::Process& process, Seat seat, model::EventSink& next)
+      : course_(course), process_(process), seat_(seat), next_(next) {}
+
+  void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
+    next_.on_name(id, text, domain);
+    if (is_main()) names_[id] = text;
+  }
+  void on_step(const model::StepPart& part) override {
+    next_.on_step(part);
+    if (is_main() || part.is_on_device || part.source != process_.step_source) return;
+    if (open_ && open_->number != part.number) close_step();
+    if (!open_) open_ = part;
+    open_->end_ns = std::max(open_->end_ns, part.end_ns);
+  }
+  void on_counter(const model::CounterSample& sample) override {
+    next_.on_counter(sample);
+    const auto name = names_.find(sample.name);
+    if (name == names_.end()) return;
+    auto series = course_.counters_.find(name->second);
+    if (series == course_.counters_.end()) {
+      if (course_.counters_.size() == max_counters) return;
+      series = course_.counters_.emplace(name->second, course_.new_time_series()).first;
+    }
+    series->second.add(course_.elapsed_ms(process_, sample.time_ns), seat_.rank, sample.value);
+  }
+  void on_reading(const model::Reading& reading) override {
+    next_.on_reading(reading);
+    if (!is_main()) return;
+    auto series = course_.gauges_.find(reading.gauge);
+    if (series == course_.gauges_.end())
+      series = course_.gauges_.emplace(reading.gauge, course_.new_time_series()).first;
+    series->second.add(course_.elapsed_ms(process_, reading.time_ns), seat_.rank, reading.value);
+  }
+
+  void on_thread_name(std::uint32_t thread, std::string_view name) override {
+    next_.on_thread_name(thread, name);
+  }
+  void on_spans(std::uint32_t thread, std::span<const model::Span> spans) override {
+    next_.on_spans(thread, spans);
+  }
+  void on_stream(model::StreamId stream) override { next_.on_stream(stream); }
+  void on_gpu_events(std::span<const model::GpuEvent> events) override {
+    next_.on_gpu_events(events);
+  }
+  void on_launches(std::span<const model::Launch> launches) override {
+    next_.on_launches(launches);
+  }
+  void on_collective(const model::Collective& call) override { next_.on_collective(call); }
+
+  // Analysis tells of the main attempt's steps alone; those of the others are timed here.
+  void close_step() {
+    if (!open_) return;
+    course_.step_times_[seat_.attempt].add(open_->number, seat_.rank,
+                                           base::to_seconds(open_->end_ns - open_->begin_ns));
+    open_.reset();
+  }
+
+ private:
+  bool is_main() const { return seat_.attempt == course_.main_; }
+
+  Course& course_;
+  const model::Process& process_;
+  Seat seat_;
+  model::EventSink& next_;
+  std::unordered_map<model::NameId, std::string> names_;
+  std::optional<model::StepPart> open_;
+};
+
+std::int64_t wall_time(const model::Process& process, std::int64_t time_ns) {
+  // So that sums and differences of two such times fit.
+  constexpr std::int64_t limit = INT64_MAX / 4;
+  return std::clamp(
+      std::clamp(time_ns, -limit, limit) + std::clamp(process.wall_offset_ns, -limit, limit),
+      -limit, limit);
+}
+
+Course::Course(const model::RecordedJob& run)
+    : run_(run),
+      roster_(model::make_roster(run.processes, run.job.expected_world_size)),
+      main_(static_cast<std::size_t>(&main_attempt() - roster_.attempts.data())),
+      captured_(periods_of(run.job)),
+      heat_map_(ranks_of(main_attempt()), first_step_of(run.job), last_step_of(main_attempt())) {
+  const std::size_t points = std::max<std::size_t>(max_step_points / roster_.attempts.size(), 8);
+  for (const model::Attempt& attempt : roster_.attempts) {
+    for (const auto& [rank, process] : attempt.ranks)
+      unread_.emplace(key_of(*process), Seat{step_times_.size(), rank});
+    step_times_.emplace_back(Bins(first_step_of(run.job), last_step_of(attempt), points));
+  }
+  for (const auto& [rank, process] : main_attempt().ranks) {
+    const std::int64_t last_ns =
+        std::max(process->last_event_ns, process->end_ns.value_or(process->updated_ns));
+    begin_ns_ = std::min(begin_ns_, wall_time(*process, process->start_ns));
+    end_ns_ = std::max(end_ns_, wall_time(*process, last_ns));
+  }
+}
+
+void Course::replay(const model::Process& process, model::EventSink& sink) {
+  const auto seat = unread_.extract(key_of(process));
+  if (!seat) return run_.replay(process, sink);
+  Tap tap(*this, process, seat.mapped(), sink);
+  run_.replay(process, tap);
+  tap.close_step();
+}
+
+void Course::add(int rank, const model::StepPart& span, const analysis::StepTimes& times) {
+  heat_map_.add(rank, span.number, times);
+  const double seconds = times.total();
+  step_times_[main_].add(span.number, rank, seconds);
+  note_extent(rank, span, seconds);
+}
+
+void Course::note_extent(int rank, const model::StepPart& span, double seconds) {
+  const auto period = std::ranges::lower_bound(captured_, span.begin_ns, {},
+                                               &std::pair<std::int64_t, std::int64_t>::second);
+  if (period == captured_.end() || span.end_ns < period->first) return;
+  const model::Process& process = *main_attempt().ranks.at(rank);
+  const bool is_notable = seconds > longest_captured_ || span.number == process.last_step;
+  if (span.number > 1) longest_captured_ = std::max(longest_captured_, seconds);
+  if (extents_.size() >= max_extents && !is_notable && !extents_.contains(span.number)) return;
+  StepExtent& extent = extents_[span.number];
+  extent.begin_ns = std::min(extent.begin_ns, wall_time(process, span.begin_ns));
+  extent.first_end_ns = std::min(extent.first_end_ns, wall_time(process, span.end_ns));
+  extent.end_ns = std::max(extent.end_ns, wall_time(process, span.end_ns));
+  extent.seconds = std::max(extent.seconds, seconds);
+}
+
+Series Course::new_time_series() const {
+  const std::int64_t span_ns = std::max<std::int64_t>(end_ns_ - begin_ns_, 0);
+  return Series(Bins(0, static_cast<std::uint64_t>(span_ns / base::ns_per_ms), max_time_points));
+}
+
+std::uint64_t Course::elapsed_ms(const model::Process& process, std::int64_t time_ns) const {
+  const std::int64_t ns = std::min(wall_time(process, time_ns), end_ns_) - begin_ns_;
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(ns, 0) / base::ns_per_ms);
+}
+
+void Course::write(JsonWriter& json) const {
+  heat_map_.write(json.key("heat_map"));
+  write_records(json.key("attempts"), step_times_, [&](const Series& series) {
+    json.key("is_main").value(&series == &step_times_[main_]);
+    if (!series.is_empty()) series.write(json);
+  });
+  write_records(json.key("gauge_series"), gauges_, [&](const auto& gauge) {
+    json.key("gauge").value(gauge_key(gauge.first));
+    gauge.second.write(json);
+  });
+  write_records(json.key("counter_series"), counters_, [&](const auto& counter) {
+    write_text(json.key("name"), counter.first);
+    counter.second.write(json);
+  });
+}
+
+}  // namespace trainprof::page

@@ -1,0 +1,57 @@
+// How values go into a page's data. assets/data.js reads them back.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "report/json_writer.hpp"
+
+namespace trainprof::page {
+
+using report::JsonWriter;
+
+inline constexpr JsonWriter::Shape compact = JsonWriter::one_line;
+inline constexpr std::size_t max_sentence_columns = 2'000;
+
+std::string base64(std::span<const std::byte> bytes);
+
+// As {type, base64}. Whole numbers take the narrowest type that holds them all.
+void write_packed(JsonWriter& json, std::span<const float> values);
+void write_packed(JsonWriter& json, std::span<const std::uint32_t> values);
+
+// Seven digits; null if it is unknown or not finite.
+void write_number(JsonWriter& json, std::optional<double> number);
+
+// Users' text, with what cannot be shown spelled out as in the terminal.
+void write_text(JsonWriter& json, std::string_view text, std::size_t max_columns = 300);
+void write_sentences(JsonWriter& json, std::span<const std::string> sentences);
+
+// An object, and an array of objects, without line breaks.
+void write_record(JsonWriter& json, const auto& write_members) {
+  json.object(write_members, compact);
+}
+void write_records(JsonWriter& json, const auto& items, const auto& write_members) {
+  json.array(
+      items, [&](const auto& item) { write_record(json, [&] { write_members(item); }); }, compact);
+}
+
+template <typename Item>
+std::span<const Item> first_of(const std::vector<Item>& items, std::size_t count) {
+  return std::span(items).first(std::min(items.size(), count));
+}
+
+// One field of each item.
+template <typename Item, typename Field>
+std::vector<Field> column_of(const std::vector<Item>& items, Field Item::*field) {
+  std::vector<Field> column;
+  column.reserve(items.size());
+  for (const Item& item : items) column.push_back(item.*field);
+  return column;
+}
+
+// The words as a shell would need them typed.
+std::string shell_line(std::span<const std::string> words);
+
+}  // namespace trainprof::page
