@@ -5,15 +5,15 @@
 #include <algorithm>
 
 #include "analysis/crash.hpp"
+#include "analysis/diagnosis.hpp"
 #include "analysis/gpu_across.hpp"
-#include "analysis/gpu_findings.hpp"
 #include "analysis/hang_findings.hpp"
 #include "analysis/job_layout.hpp"
 #include "analysis/missing_rank.hpp"
 #include "analysis/model_facts.hpp"
 #include "analysis/node_summary.hpp"
 #include "analysis/rank_summary.hpp"
-#include "analysis/straggler.hpp"
+#include "analysis/stall_log.hpp"
 #include "analysis/throughput.hpp"
 #include "base/text.hpp"
 
@@ -51,16 +51,15 @@ void apply_layout(const model::Job& job, const model::Attempt& attempt, StepTabl
                                                               layout.source, *layout.misfit));
   }
   for (RankResult& rank : result.ranks) rank.coordinates = layout.coordinates(rank.rank);
-  std::map<std::optional<model::Stage>, int> groups;
-  for (RankSteps& rank : table.ranks)
-    rank.peer_group = groups.try_emplace(layout.stage(rank.rank), groups.size()).first->second;
+  place_ranks(table, layout, facts_by_rank(attempt));
   result.throughput =
       measure_throughput(table, result.ranks, layout, attempt.world_size,
                          model_inputs(job.settings, facts_by_rank(attempt), layout));
 }
 
 AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Roster& roster,
-                                std::size_t index, const StepObserver& observer) {
+                                std::size_t index, std::uint64_t earliest,
+                                const StepObserver& observer) {
   const model::Attempt& attempt = roster.attempts[index];
   std::uint64_t last_step = 0;
   for (const auto& [rank, process] : attempt.ranks)
@@ -68,11 +67,16 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
 
   AnalysedAttempt analysed{
       .result = {.number = static_cast<int>(index + 1), .restart = attempt.restart}};
-  StepTable table{StepSampling(last_step, earliest_step(run.job))};
+  StepTable table{StepSampling(last_step, earliest, attempt.ranks.size())};
+  const auto stalls = std::make_shared<StallLog>();
+  table.stalls = stalls;
   std::map<std::string, std::vector<int>> ranks_by_note;
   for (const auto& [rank, process] : attempt.ranks) {
     RankSummary summary = summarise_rank(run, *process, rank, table.sampling, observer);
-    if (summary.result.steps) table.ranks.push_back(std::move(summary.steps));
+    if (summary.result.steps) {
+      stalls->add(table.ranks.size(), summary.long_steps);
+      table.ranks.push_back(std::move(summary.steps));
+    }
     analysed.result.ranks.push_back(std::move(summary.result));
     analysed.captured_steps[rank] = std::move(summary.captured_steps);
     for (const std::string& note : summary.notes) ranks_by_note[note].push_back(rank);
@@ -90,12 +94,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
     findings.push_back(*crash);
   if (auto missing = find_missing_ranks(attempt, run.is_live, run.job.is_imported))
     findings.push_back(*missing);
-  if (!table.ranks.empty()) {
-    const StragglerSearch search = find_stragglers(table);
-    findings.insert(findings.end(), search.findings.begin(), search.findings.end());
-    analysed.result.no_straggler = search.none_found;
-  }
-  add_gpu_findings(analysed.result);
+  diagnose(table, analysed.result);
   return analysed;
 }
 
@@ -164,17 +163,17 @@ void describe_attempts(Result& result) {
   }
 }
 
-}  // namespace
-
-Result analyse(const model::RecordedJob& run, const StepObserver& observer) {
+Result analyse_from(const model::RecordedJob& run, std::uint64_t earliest,
+                    const StepObserver& observer) {
   Result result{.job = run.job, .is_live = run.is_live, .notes = run.job.notes};
   const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
   const model::Attempt& main = roster.main_attempt();
   std::vector<AnalysedAttempt> attempts;
   attempts.reserve(roster.attempts.size());
   for (std::size_t index = 0; index < roster.attempts.size(); ++index)
-    attempts.push_back(analyse_attempt(
-        run, roster, index, &roster.attempts[index] == &main ? observer : StepObserver{}));
+    attempts.push_back(
+        analyse_attempt(run, roster, index, earliest,
+                        &roster.attempts[index] == &main ? observer : StepObserver{}));
   for (std::size_t index = 0; index < run.job.captures.size(); ++index) {
     const std::size_t attempt = attempt_of(run.job.captures[index], roster);
     result.captures.push_back(
@@ -197,6 +196,16 @@ Result analyse(const model::RecordedJob& run, const StepObserver& observer) {
   describe_others(roster, result);
   describe_nodes(run, result);
   return result;
+}
+
+}  // namespace
+
+Result analyse(const model::RecordedJob& run, const StepObserver& observer) {
+  return analyse_from(run, earliest_step(run.job), observer);
+}
+
+Result analyse_recent(const model::RecordedJob& run, std::uint64_t earliest_step) {
+  return analyse_from(run, earliest_step, {});
 }
 
 }  // namespace trainprof::analysis

@@ -8,4 +8,7 @@ namespace trainprof::analysis {
 
 Result analyse(const model::RecordedJob& run, const StepObserver& observer = {});
 
+// Of a run that holds only its latest steps; none before `earliest_step` is compared.
+Result analyse_recent(const model::RecordedJob& run, std::uint64_t earliest_step);
+
 }  // namespace trainprof::analysis

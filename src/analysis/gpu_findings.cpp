@@ -132,7 +132,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt) {
 
 }  // namespace
 
-void add_gpu_findings(AttemptResult& attempt) {
+void add_gpu_findings(AttemptResult& attempt, WhatIf& /*what_if*/) {
   bool has_straggler = false;
   for (Finding& finding : attempt.findings) {
     if (finding.kind != "straggler") continue;

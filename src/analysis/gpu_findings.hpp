@@ -3,10 +3,11 @@
 #pragma once
 
 #include "analysis/result.hpp"
+#include "analysis/what_if.hpp"
 
 namespace trainprof::analysis {
 
 // After compare_gpus and the search for stragglers.
-void add_gpu_findings(AttemptResult& attempt);
+void add_gpu_findings(AttemptResult& attempt, WhatIf& what_if);
 
 }  // namespace trainprof::analysis

@@ -16,6 +16,7 @@ void for_each_step(GpuRecords& records, const auto& visit) {
       const model::StepPart& part = parts->part;
       step.end_ns = std::max(step.end_ns, part.end_ns);
       step.tokens += part.tokens;
+      step.gc_ns += part.gc_ns;
       for (std::size_t phase = 0; phase < step.phase_ns.size(); ++phase)
         step.phase_ns[phase] += part.phase_ns[phase];
     }
@@ -87,10 +88,11 @@ std::vector<model::StepPart> GpuSteps::corrected_steps() {
   return steps;
 }
 
-RankResult GpuSteps::summarise_again(StepSampling sampling, std::optional<double> total_time,
-                                     bool is_idle_waiting, RankSteps& rows) {
+RankResult GpuSteps::summarise_again(StepSampling sampling, bool is_idle_waiting,
+                                     RankSummary& rank) {
   CapturedStepFinder no_captures({});
   StepSummary summary(records_.steps.read()->part.source, sampling, no_captures);
+  if (!is_idle_waiting) summary.on_step = rank.on_corrected_step;
   for_each_step(records_, [&](model::StepPart step) {
     const GpuTimes* times = correct(step);
     // The summary cuts a wait that is too long for the step.
@@ -100,22 +102,24 @@ RankResult GpuSteps::summarise_again(StepSampling sampling, std::optional<double
     step.has_phases = true;
     summary.add(step);
   });
-  RankResult result{.total_time = total_time};
-  const bool has_phases = rows.has_phases;
-  summary.finish(result, rows);
-  rows.has_phases = has_phases;
+  RankResult result{.total_time = rank.result.total_time};
+  const bool has_phases = rank.steps.has_phases;
+  summary.finish(result, rank.steps);
+  rank.steps.has_phases = has_phases;
+  rank.long_steps = summary.take_long_steps();
   return result;
 }
 
-void GpuSteps::correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows) {
-  const RankResult corrected = summarise_again(sampling, result.total_time, false, rows);
-  const std::size_t first_known = rows.has_phases ? model::data : model::comm_wait;
+void GpuSteps::correct_phases(StepSampling sampling, RankSummary& summary) {
+  RankResult& result = summary.result;
+  const RankResult corrected = summarise_again(sampling, false, summary);
+  const std::size_t first_known = summary.steps.has_phases ? model::data : model::comm_wait;
   for (std::size_t phase = first_known; phase < result.phases.size(); ++phase)
     result.phases[phase] = corrected.phases[phase];
 
   // Without launches, an idle GPU may as well be waiting for other ranks as for its own host. That
   // is no ground for blame; if it makes the rank late, matched collectives will show it.
-  if (!result.gpu.detail->launch_delay) summarise_again(sampling, std::nullopt, true, rows);
+  if (!result.gpu.detail->launch_delay) summarise_again(sampling, true, summary);
 }
 
 // A host that is ahead has steps too short for all of the GPU's time, and compute comes first.

@@ -3,8 +3,7 @@
 
 #include "analysis/gpu_detail.hpp"
 #include "analysis/gpu_records.hpp"
-#include "analysis/result.hpp"
-#include "analysis/step_table.hpp"
+#include "analysis/rank_summary.hpp"
 
 namespace trainprof::analysis {
 
@@ -25,7 +24,7 @@ class GpuSteps {
   // The host runs ahead of the GPU and waits wherever it next needs a result, so its own times do
   // not tell work from waiting. This makes `comm_wait` the GPU's exposed communication instead.
   // There must be a step with GPU events.
-  void correct_phases(StepSampling sampling, RankResult& result, RankSteps& rows);
+  void correct_phases(StepSampling sampling, RankSummary& summary);
 
   // The steps that this changes, by their beginnings.
   std::vector<model::StepPart> corrected_steps();
@@ -39,8 +38,7 @@ class GpuSteps {
 
   // Sets the step's wait if it has GPU events, and gives their times; or else null.
   const GpuTimes* correct(model::StepPart& step);
-  RankResult summarise_again(StepSampling sampling, std::optional<double> total_time,
-                             bool is_idle_waiting, RankSteps& rows);
+  RankResult summarise_again(StepSampling sampling, bool is_idle_waiting, RankSummary& rank);
 
   GpuRecords& records_;
   std::vector<Entry> entries_;  // those during captures, by time

@@ -166,7 +166,7 @@ void summarise_gpu(GpuRecords& records, const model::Process& process, StepSampl
   result.detail = std::make_shared<GpuDetail>(GpuDetail{.world_size = process.identity.world_size});
   measure(records, steps, result);
   if (summary.result.steps_timed_on_gpu == 0 && waits_on_gpu(result))
-    steps.correct_phases(sampling, summary.result, summary.steps);
+    steps.correct_phases(sampling, summary);
 }
 
 std::vector<model::StepPart> steps_with_gpu_waits(const model::RecordedJob& run,

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
+#include "analysis/covering_spans.hpp"
+#include "analysis/gpu_detail.hpp"
 #include "analysis/gpu_summary.hpp"
 #include "analysis/named_summary.hpp"
 #include "analysis/step_summary.hpp"
@@ -12,6 +16,7 @@ namespace trainprof::analysis {
 namespace {
 
 constexpr std::size_t max_thread_names = 1000;
+constexpr std::uint64_t max_held_steps = 100'000;
 
 struct Sink final : model::EventSink {
   Sink(StepSummary step_summary, model::StepSource step_source)
@@ -19,6 +24,7 @@ struct Sink final : model::EventSink {
 
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
     named.define(id, text, domain);
+    covers.define(id, text);
     gpu.on_name(id, text, domain);
   }
   void on_thread_name(std::uint32_t /*thread*/, std::string_view name) override {
@@ -30,6 +36,7 @@ struct Sink final : model::EventSink {
   }
   void on_spans(std::uint32_t thread, std::span<const model::Span> spans) override {
     if (is_first_pass) gpu.on_spans(thread, spans);
+    if (is_first_pass) covers.add(spans);
     named.add(spans);
   }
   void on_counter(const model::CounterSample& sample) override { named.add(sample); }
@@ -51,6 +58,7 @@ struct Sink final : model::EventSink {
   StepSummary steps;
   GpuRecords gpu;
   NamedSummary named;
+  CoveringSpans covers;
   ReadingSummary readings;
   std::set<std::string> thread_names;
 };
@@ -71,6 +79,51 @@ void forget_profiled_steps(RankSummary& summary, std::span<const model::Capture>
     }
   }
 }
+
+// Starting another profiler and saving its trace are not the job's stalls.
+void forget_stalls_of_profilers(RankSummary& summary, std::span<const model::Capture> captures) {
+  for (std::size_t index = 0; index < captures.size(); ++index) {
+    const std::optional<StepSpan>& steps = summary.captured_steps[index].ended;
+    if (captures[index].is_native() || !steps) continue;
+    for (LongStep& each : summary.long_steps) {
+      const auto is_near = [&](std::uint64_t edge) {
+        return each.number + 2 >= edge && each.number <= edge + 2;
+      };
+      if (is_near(steps->first) || is_near(steps->last)) each.is_of_profiler = true;
+    }
+  }
+}
+
+// Where most steps were captured, the GPU's activity says what their times on the host mean.
+void note_gpu_activity(const RankResult& rank, RankSteps& steps) {
+  if (steps.is_on_gpu || !rank.steps || !rank.gpu.times || rank.gpu.times->span_ns() <= 0 ||
+      rank.gpu.detail->step_count * 2 < rank.steps->count)
+    return;
+  steps.is_on_gpu = true;
+  steps.gpu_idle_share =
+      std::clamp(1 - base::to_seconds(rank.gpu.times->busy_ns) /
+                         static_cast<double>(rank.gpu.detail->step_count) / rank.steps->mean,
+                 0.0, 1.0);
+}
+
+// Steps are held back from an observer, since the GPU's activity may yet correct their phases.
+class HeldSteps {
+ public:
+  void hold(const model::StepPart& span, const StepTimes& times) {
+    steps_.emplace_back(span, times);
+  }
+  void correct(const model::StepPart& span, const StepTimes& times) {
+    if (!std::exchange(is_corrected_, true)) steps_.clear();
+    hold(span, times);
+  }
+  void release(const StepObserver& observer, int rank) const {
+    for (const auto& [span, times] : steps_) observer(rank, span, times);
+  }
+
+ private:
+  std::vector<std::pair<model::StepPart, StepTimes>> steps_;
+  bool is_corrected_ = false;
+};
 
 bool lacks_gpu_times(const RankResult& rank) {
   constexpr std::uint64_t min_steps = 10;  // the first and the last few never have them
@@ -103,16 +156,28 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
 
   CapturedStepFinder captured(run.job.captures);
   Sink sink(StepSummary(process.step_source, sampling, captured), process.step_source);
-  if (observer) sink.steps.on_step = std::bind_front(observer, rank);
+  HeldSteps held;
+  if (observer && (run.job.is_imported || process.last_step <= max_held_steps)) {
+    sink.steps.on_step = std::bind_front(&HeldSteps::hold, &held);
+    summary.on_corrected_step = std::bind_front(&HeldSteps::correct, &held);
+  } else if (observer) {
+    sink.steps.on_step = std::bind_front(observer, rank);
+  }
   do {
     run.replay(process, sink);
     sink.is_first_pass = false;
   } while (sink.named.finish_pass(summary.result));
   sink.steps.finish(summary.result, summary.steps);
+  summary.long_steps = sink.steps.take_long_steps();
   if (sink.gpu.finish_pass()) run.replay(process, sink.gpu);
   summarise_gpu(sink.gpu, process, sampling, summary);
+  summary.on_corrected_step = nullptr;
+  held.release(observer, rank);
+  note_gpu_activity(summary.result, summary.steps);
+  sink.covers.name(summary.long_steps);
   summary.captured_steps = captured.finish(process);
   forget_profiled_steps(summary, run.job.captures, sampling);
+  if (!run.job.is_imported) forget_stalls_of_profilers(summary, run.job.captures);
   summary.result.facts = process.facts;
   summary.result.readings = sink.readings.finish();
   summary.result.thread_names = std::move(sink.thread_names);

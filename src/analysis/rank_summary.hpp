@@ -1,8 +1,8 @@
 // Streams one rank's events into its part of the result.
 #pragma once
 
+#include "analysis/long_steps.hpp"
 #include "analysis/result.hpp"
-#include "analysis/step_table.hpp"
 
 namespace trainprof::analysis {
 
@@ -11,6 +11,9 @@ struct RankSummary {
   RankSteps steps;
   std::vector<CapturedSteps> captured_steps;  // for each of the job's captures
   std::vector<std::string> notes;
+  std::vector<LongStep> long_steps;
+  // Is given every step once more, if the GPU's activity corrects their phases.
+  std::function<void(const model::StepPart& span, const StepTimes&)> on_corrected_step;
 };
 
 RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,

@@ -36,6 +36,8 @@ void StepSummary::add(const model::StepPart& part) {
   Step& step = waiting_.back();
   step.span.end_ns = std::max(step.span.end_ns, part.end_ns);
   step.span.tokens += part.tokens;
+  step.span.gc_ns +=
+      std::clamp<std::int64_t>(part.gc_ns, 0, part.end_ns - std::min(part.begin_ns, part.end_ns));
   step.host.add(part, step.span.end_ns - step.span.begin_ns);
 }
 
@@ -58,7 +60,8 @@ void StepSummary::count_oldest() {
   std::int64_t other_ns = timing.duration_ns;
   const double seconds = base::to_seconds(other_ns);
   steps_.add(seconds);
-  StepTimes times{.tokens = static_cast<double>(step.tokens)};
+  StepTimes times{.gc = static_cast<float>(std::min(base::to_seconds(step.gc_ns), seconds)),
+                  .tokens = static_cast<double>(step.tokens)};
   for (std::size_t phase = 0; phase < phases_.size(); ++phase) {
     const std::int64_t ns = phase == model::other ? other_ns : timing.phase_ns[phase];
     other_ns -= ns;
@@ -67,11 +70,12 @@ void StepSummary::count_oldest() {
   }
 
   if (step.number >= sampling_.first_step) {
-    const std::uint64_t index = step.number - sampling_.first_step;
-    if (index % sampling_.stride == 0 && index / sampling_.stride < rows_.size()) {
-      rows_[index / sampling_.stride] = times;
-      if (is_on_gpu) gpu_rows_.push_back(index / sampling_.stride);
+    if (const std::optional<std::size_t> row = sampling_.row_of(step.number)) {
+      rows_[*row] = times;
+      if (is_on_gpu) gpu_rows_.push_back(*row);
     }
+    (is_on_gpu ? long_on_gpu_ : long_on_host_)
+        .add({step.number, step.begin_ns, step.end_ns, times});
     tokens_ += static_cast<double>(step.tokens);
     token_seconds_ += seconds;
   }
@@ -83,7 +87,7 @@ void StepSummary::count_oldest() {
 // GPU.
 void StepSummary::keep_rows_of_one_clock() {
   if (gpu_rows_.empty()) return;
-  if (timed_on_gpu_ >= steps_.count() / 2) {
+  if (is_mostly_on_gpu()) {
     std::fill(rows_.begin() + static_cast<std::ptrdiff_t>(gpu_rows_.back()) + 1, rows_.end(),
               StepTimes{});
   } else {
@@ -104,7 +108,13 @@ void StepSummary::finish(RankResult& result, RankSteps& steps) {
   if (tokens_ > 0 && token_seconds_ > 0) result.tokens_per_second = tokens_ / token_seconds_;
   steps.has_waited = result.phases[model::comm_wait].value_or(Stats{}).total > 0;
   steps.has_phases = has_phases_;
+  steps.is_on_gpu = is_mostly_on_gpu();
+  steps.seconds = token_seconds_;
   steps.rows = std::move(rows_);
+}
+
+std::vector<LongStep> StepSummary::take_long_steps() {
+  return (is_mostly_on_gpu() ? long_on_gpu_ : long_on_host_).finish();
 }
 
 }  // namespace trainprof::analysis

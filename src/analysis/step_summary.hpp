@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "analysis/captured_steps.hpp"
-#include "analysis/step_table.hpp"
+#include "analysis/long_steps.hpp"
 
 namespace trainprof::analysis {
 
@@ -16,6 +16,8 @@ class StepSummary {
 
   void add(const model::StepPart& part);
   void finish(RankResult& result, RankSteps& steps);
+  // After finish.
+  std::vector<LongStep> take_long_steps();
 
   std::function<void(const model::StepPart& span, const StepTimes&)> on_step;
 
@@ -35,6 +37,7 @@ class StepSummary {
 
   void add_device_part(const model::StepPart& part);
   void count_oldest();
+  bool is_mostly_on_gpu() const { return timed_on_gpu_ > 0 && timed_on_gpu_ >= steps_.count() / 2; }
   void keep_rows_of_one_clock();
 
   model::StepSource source_;
@@ -50,6 +53,8 @@ class StepSummary {
   double token_seconds_ = 0;
   std::vector<StepTimes> rows_;
   std::vector<std::size_t> gpu_rows_;
+  LongStepFinder long_on_host_;
+  LongStepFinder long_on_gpu_;
 };
 
 }  // namespace trainprof::analysis

@@ -7,13 +7,18 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "model/events.hpp"
 
 namespace trainprof::analysis {
+
+inline constexpr std::array working_phases{model::data, model::forward, model::backward,
+                                           model::optimizer, model::other};
 
 struct StepTimes {
   std::array<float, model::phase_names.size()> phases{NAN};  // seconds
@@ -30,16 +35,25 @@ using StepObserver = std::function<void(int rank, const model::StepPart& span, c
 
 struct StepSampling {
   static constexpr std::uint64_t max_rows = 20'000;
+  static constexpr std::uint64_t max_cells = 12'000'000;  // rows of all ranks
 
   // A trace may begin long after step 1, which is left out: it holds the warm-up. The stride is
   // odd, so that it does not fall in with what a job does every second step.
-  explicit StepSampling(std::uint64_t last_step, std::uint64_t earliest = 1)
+  explicit StepSampling(std::uint64_t last_step, std::uint64_t earliest = 1, std::size_t ranks = 1)
       : earliest_step(std::max<std::uint64_t>(earliest, 1)),
         first_step(std::max<std::uint64_t>(earliest, 2)),
-        stride(((last_step - std::min(last_step, earliest_step - 1)) / max_rows + 1) | 1),
+        stride(((last_step - std::min(last_step, earliest_step - 1)) / row_limit(ranks) + 1) | 1),
         rows(last_step < first_step ? 0 : (last_step - first_step) / stride + 1) {}
 
   std::uint64_t step_at(std::size_t row) const { return first_step + row * stride; }
+  std::optional<std::size_t> row_of(std::uint64_t step) const {
+    if (step < first_step || (step - first_step) % stride != 0) return std::nullopt;
+    const std::size_t row = (step - first_step) / stride;
+    return row < rows ? std::optional(row) : std::nullopt;
+  }
+  static std::uint64_t row_limit(std::size_t ranks) {
+    return std::clamp<std::uint64_t>(max_cells / std::max<std::size_t>(ranks, 1), 200, max_rows);
+  }
 
   std::uint64_t earliest_step;  // that was recorded
   std::uint64_t first_step;     // that has a row
@@ -54,11 +68,21 @@ struct RankSteps {
   std::vector<StepTimes> rows;
   bool has_phases = true;
   int peer_group = 0;  // ranks of one group do the same work, as those of a pipeline stage do
+  int replica = 0;     // ranks of one replica make one pipeline
+  std::optional<int> stage;
+  bool is_on_gpu = false;                // whether its times are set by a GPU rather than its host
+  std::optional<double> gpu_idle_share;  // where the times are the host's, which runs ahead
+  double seconds = 0;                    // of every step from the first row's on, sampled or not
 };
+
+class StallLog;
 
 struct StepTable {
   StepSampling sampling;
   std::vector<RankSteps> ranks;
+  std::shared_ptr<const StallLog> stalls;  // from every step; if null, the rows are searched
+  int stages = 1;                          // of the pipeline, recorded or not
+  std::optional<double> micro_batches;     // that pass a stage in a step, times virtual stages
 };
 
 }  // namespace trainprof::analysis

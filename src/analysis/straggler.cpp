@@ -1,172 +1,109 @@
+// Sorts the slow ranks into findings, and works out what each costs.
 #include "analysis/straggler.hpp"
 
-#include <algorithm>
-
-#include "analysis/straggler_rule.hpp"
+#include "analysis/finding_parts.hpp"
+#include "analysis/step_findings.hpp"
 #include "analysis/straggler_wording.hpp"
 
 namespace trainprof::analysis {
 namespace {
 
-using model::Phase;
+// Beyond this many, ranks with the same cause are one finding whenever they were slow.
+constexpr std::size_t max_findings = 8;
 
-// Each row's recorded work, sorted, from which any rank's peers' median can be read.
-class WorkByRow {
- public:
-  WorkByRow(const Peers& peers, std::size_t rows) : rows_(rows) {
-    for (const RankSteps* rank : peers) {
-      for (std::size_t row = 0; row < rows_.size(); ++row) {
-        if (rank->rows[row].is_recorded())
-          rows_[row].push_back(static_cast<float>(rank->rows[row].work()));
-      }
-    }
-    for (auto& row : rows_) std::ranges::sort(row);
-  }
-
-  std::vector<Excess> excesses(const RankSteps& rank) const {
-    std::vector<Excess> found;
-    for (std::size_t row = 0; row < rows_.size(); ++row) {
-      const std::vector<float>& all = rows_[row];
-      if (!rank.rows[row].is_recorded() || all.size() < 2) continue;
-      const auto own = static_cast<float>(rank.rows[row].work());
-      const auto peer = [&](std::size_t index) {
-        return all[index] < own ? all[index] : all[index + 1];
-      };
-      const std::size_t peers = all.size() - 1;
-      found.push_back(
-          {row, own - (peer((peers - 1) / 2) + peer(peers / 2)) / 2, rank.rows[row].total()});
-    }
-    return found;
-  }
-
- private:
-  std::vector<std::vector<float>> rows_;
-};
-
-std::optional<double> phase_median(const RankSteps& rank, const Straggler& during, Phase phase) {
-  std::vector<double> values;
-  for (std::size_t row = during.first_row; row <= during.last_row; ++row) {
-    if (rank.rows[row].is_recorded()) values.push_back(rank.rows[row].phases[phase]);
-  }
-  return values.empty() ? std::nullopt : std::optional(median_of(std::move(values)));
+bool are_at_one_time(const SlowRank& one, const SlowRank& other) {
+  const auto [first, last] = std::pair(one.excesses.front().row, one.excesses.back().row);
+  const auto [begin, end] = std::pair(other.excesses.front().row, other.excesses.back().row);
+  const double common = static_cast<double>(std::min(last, end)) - std::max(first, begin) + 1;
+  return 2 * common >= std::max(last, end) - std::min(first, begin) + 1;
 }
 
-// The cause is the phase in which the rank is furthest behind the healthy ones.
-void find_cause(Straggler& straggler, const Peers& healthy) {
-  for (const Phase phase :
-       {Phase::data, Phase::forward, Phase::backward, Phase::optimizer, Phase::other}) {
-    std::vector<double> peers;
-    for (const RankSteps* rank : healthy) {
-      if (const auto seconds = phase_median(*rank, straggler, phase)) peers.push_back(*seconds);
-    }
-    const double own = phase_median(*straggler.steps, straggler, phase).value_or(0);
-    const double peer = peers.empty() ? 0 : median_of(peers);
-    if (own - peer <= straggler.own_seconds - straggler.peer_seconds) continue;
-    straggler.cause = phase;
-    straggler.own_seconds = own;
-    straggler.peer_seconds = peer;
-  }
+bool have_one_fault(const SlowRank& one, const SlowRank& other) {
+  return one.cause == other.cause && one.basis == other.basis &&
+         one.is_on_and_off == other.is_on_and_off;
 }
 
-// The one that delays that step most, and by how much: its excess over its own stage, but without
-// it the step would still last as long as the heaviest stage works.
-std::pair<const Straggler*, double> find_slowest(
-    const std::vector<const Straggler*>& slow, const std::map<int, std::vector<double>>& usual_work,
-    std::size_t row) {
-  if (slow.empty()) return {nullptr, 0};
-  std::map<int, double> medians;
-  double pace = 0;
-  for (const auto& [group, work] : usual_work)
-    pace = std::max(pace, medians[group] = median_of(work));
-  std::pair<const Straggler*, double> slowest{nullptr, 0};
-  for (const Straggler* each : slow) {
-    const auto usual = medians.find(each->steps->peer_group);
-    if (usual == medians.end()) continue;
-    const StepTimes& step = each->steps->rows[row];
-    const double delay = std::min(step.work() - usual->second, step.total() - pace);
-    if (slowest.first == nullptr || delay > slowest.second) slowest = {each, delay};
-  }
-  return slowest;
+Places places_of(const SlowRanks& slow) {
+  Places places;
+  for (const SlowRank* rank : slow) places.push_back(rank->place);
+  return places;
 }
 
-// A step is as late as its slowest rank, so its loss goes to that rank's cause alone.
-std::map<Phase, double> lost_shares(const StepTable& table,
-                                    const std::vector<Straggler>& stragglers) {
-  std::map<Phase, double> lost;
-  double job_seconds = 0;
-  for (std::size_t row = 0; row < table.sampling.rows; ++row) {
-    std::vector<double> durations;
-    std::map<int, std::vector<double>> usual_work;  // by peer group
-    std::vector<const Straggler*> slow;
-    auto next = stragglers.begin();  // they are in the table's order
-    for (const RankSteps& rank : table.ranks) {
-      const Straggler* straggler =
-          next != stragglers.end() && next->steps == &rank ? &*next++ : nullptr;
-      const StepTimes& step = rank.rows[row];
-      if (!step.is_recorded()) continue;
-      durations.push_back(step.total());
-      if (straggler != nullptr && straggler->is_slow_at(row)) {
-        slow.push_back(straggler);
-      } else {
-        usual_work[rank.peer_group].push_back(step.work());
-      }
-    }
-    if (durations.empty()) continue;
-    const auto [slowest, delay] = find_slowest(slow, usual_work, row);
-    job_seconds += slowest == nullptr ? median_of(durations) : slowest->steps->rows[row].total();
-    if (slowest != nullptr) lost[slowest->cause] += delay;
+// A host whose ranks are all slow at once is one fault, in whichever phases it shows.
+std::vector<SlowRanks> sort_into_faults(const StepTable& table, const std::vector<SlowRank>& all) {
+  std::map<std::string, SlowRanks> by_host;
+  for (const SlowRank& rank : all) by_host[table.ranks[rank.place].host].push_back(&rank);
+  std::vector<SlowRanks> hosts;
+  std::set<const SlowRank*> taken;
+  for (const auto& [host, slow] : by_host) {
+    const auto is_with_first = [first = slow.front()](const SlowRank* rank) {
+      return are_at_one_time(*first, *rank);
+    };
+    if (hosts.size() == max_findings || !whole_host(table, places_of(slow)) ||
+        !std::ranges::all_of(slow, is_with_first))
+      continue;
+    hosts.push_back(slow);
+    taken.insert(slow.begin(), slow.end());
   }
-  for (auto& [cause, seconds] : lost) seconds = std::clamp(seconds / job_seconds, 0.0, 1.0);
-  return lost;
+  std::vector<SlowRanks> faults;
+  for (const SlowRank& rank : all) {
+    if (taken.contains(&rank)) continue;
+    const auto same = std::ranges::find_if(faults, [&](const SlowRanks& fault) {
+      return have_one_fault(*fault.front(), rank) &&
+             (faults.size() >= max_findings || are_at_one_time(*fault.front(), rank));
+    });
+    (same == faults.end() ? faults.emplace_back() : *same).push_back(&rank);
+  }
+  faults.insert(faults.end(), hosts.begin(), hosts.end());
+  return faults;
 }
 
-// Adds the stragglers of one group, and returns how many steps could be compared.
-std::size_t search_among(const Peers& group, std::size_t rows, std::vector<Straggler>& found) {
-  const WorkByRow work(group, rows);
-  std::vector<Straggler> stragglers;
-  Peers healthy;
-  std::size_t steps_compared = 0;
-  for (const RankSteps* rank : group) {
-    const std::vector<Excess> excesses = work.excesses(*rank);
-    steps_compared = std::max(steps_compared, excesses.size());
-    if (const auto stretch = slow_stretch(excesses)) {
-      stragglers.push_back({rank, stretch->front().row, stretch->back().row});
-    } else {
-      healthy.push_back(rank);
+WhatIf::Change without(const SlowRanks& slow) {
+  return [&slow](std::size_t row, std::span<Cell> cells) {
+    for (const SlowRank* rank : slow) {
+      const auto step = std::ranges::lower_bound(rank->excesses, row, {}, &Excess::row);
+      if (step == rank->excesses.end() || step->row != row) continue;
+      Cell& cell = cells[rank->place];
+      cell.work = std::max(0.0F, cell.work - step->seconds);
+      if (rank->cause == model::data) cell.data -= step->seconds;
+      cell.data = std::clamp(cell.data, 0.0F, cell.work);
     }
-  }
-  for (Straggler& straggler : stragglers) {
-    Peers peers = healthy.empty() ? group : healthy;  // every rank may have had its turn
-    std::erase(peers, straggler.steps);
-    find_cause(straggler, peers);
-    straggler.peer_count = group.size() - 1;
-    found.push_back(straggler);
-  }
-  return steps_compared;
+  };
+}
+
+double worst_excess(const SlowRanks& slow) {
+  double worst = 0;
+  for (const SlowRank* rank : slow) worst = std::max(worst, sum_of(rank->excesses));
+  return worst;
 }
 
 }  // namespace
 
-StragglerSearch find_stragglers(const StepTable& table) {
-  std::map<int, Peers> groups;
-  for (const RankSteps& rank : table.ranks) groups[rank.peer_group].push_back(&rank);
-  std::vector<Straggler> stragglers;
-  std::size_t steps_compared = 0;
-  for (const auto& [number, group] : groups)
-    steps_compared = std::max(steps_compared, search_among(group, table.sampling.rows, stragglers));
-  const bool has_waits = std::ranges::any_of(table.ranks, &RankSteps::has_waited);
-  if (stragglers.empty())
-    return {.none_found = explain_none(table, groups, steps_compared, has_waits)};
+std::vector<Finding> find_stragglers(WhatIf& what_if) {
+  if (what_if.rows().size() < min_steps_to_judge) return {};
+  std::vector<SlowRank> all;
+  for (std::size_t group = 0; group < what_if.groups().size(); ++group) {
+    std::vector<SlowRank> found = slower_than_peers(what_if, what_if.groups()[group]);
+    if (found.empty()) found = slow_as_a_stage(what_if, group);
+    std::ranges::move(found, std::back_inserter(all));
+  }
+  std::ranges::sort(all, {}, &SlowRank::place);
+  std::vector<SlowRanks> faults = sort_into_faults(what_if.table(), all);
+  // The worst hides the others, so it goes first.
+  std::ranges::stable_sort(faults, std::greater{}, worst_excess);
+  std::vector<Finding> findings;
+  findings.reserve(faults.size());
+  for (const SlowRanks& slow : faults)
+    findings.push_back(describe(what_if, slow, what_if.remove(without(slow))));
+  return findings;
+}
 
-  std::ranges::sort(stragglers, {}, &Straggler::steps);
-  std::map<Phase, std::vector<Straggler>> by_cause;
-  for (const Straggler& straggler : stragglers) by_cause[straggler.cause].push_back(straggler);
-  std::map<Phase, double> lost = lost_shares(table, stragglers);
-  StragglerSearch search;
-  for (const auto& [cause, alike] : by_cause)
-    search.findings.push_back(describe(alike, table, lost[cause], has_waits));
-  std::ranges::stable_sort(search.findings, std::greater{}, &Finding::lost_share);
-  return search;
+std::string_view search_outcome(const AttemptResult& attempt) {
+  if (std::ranges::count(attempt.findings, "straggler", &Finding::kind) > 0) return "found";
+  const std::string_view why = attempt.no_straggler ? *attempt.no_straggler : too_few_steps;
+  if (why.starts_with(too_few_steps)) return "too_few_steps";
+  if (why.starts_with(only_one_rank) || why.starts_with(no_peers)) return "too_few_ranks";
+  return why.starts_with(waiting_unknown) ? "waiting_unknown" : "none";
 }
 
 }  // namespace trainprof::analysis

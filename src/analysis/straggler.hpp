@@ -1,21 +1,17 @@
-// In synchronous training all ranks have the same step time, and the straggler is the one that
-// waits least. So a rank's work, its step less its waiting, is compared with its peers' median.
-// Its peers are the ranks of its pipeline stage, since stages may differ in their work.
+// What the search for a straggler concluded, for those who show it.
 #pragma once
 
 #include "analysis/result.hpp"
-#include "analysis/step_table.hpp"
 
 namespace trainprof::analysis {
 
-// How `none_found` begins where more steps would settle it.
+// How `no_straggler` begins where the search could not tell.
 inline constexpr std::string_view too_few_steps = "No straggler can be named from so few steps";
+inline constexpr std::string_view only_one_rank = "No straggler: only one rank made steps";
+inline constexpr std::string_view no_peers = "No straggler can be named: ranks are compared";
+inline constexpr std::string_view waiting_unknown = "No straggler was seen, but";
 
-struct StragglerSearch {
-  std::vector<Finding> findings;          // one for each cause
-  std::optional<std::string> none_found;  // the sentence to give instead
-};
-
-StragglerSearch find_stragglers(const StepTable& table);
+// found, none, too_few_steps, too_few_ranks or waiting_unknown.
+std::string_view search_outcome(const AttemptResult& attempt);
 
 }  // namespace trainprof::analysis

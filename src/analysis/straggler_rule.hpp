@@ -1,20 +1,30 @@
-// Decides whether one rank is a straggler, and when, from how far its work exceeds its peers'.
+// Decides whether a rank is slow, and when, from how far it exceeds what it is held against.
 #pragma once
 
-#include <optional>
+#include <cstdint>
 #include <span>
+#include <vector>
 
 namespace trainprof::analysis {
 
-inline constexpr std::size_t min_steps_to_judge = 5;
-
 struct Excess {
-  std::size_t row;  // in the step table
-  double seconds;
-  double step_seconds;
+  std::uint32_t row;  // in the step table
+  float seconds;
+  float step_seconds;
 };
 
-// The part of `steps` in which the rank is slow, if there is one.
-std::optional<std::span<const Excess>> slow_stretch(std::span<const Excess> steps);
+using Rows = std::vector<std::size_t>;  // in order
+
+// The rows of the stretches in which it is steadily slow, which may be all or none.
+Rows slow_rows(std::span<const Excess> steps);
+
+// The rows in which it is far out of its usual range.
+Rows spiking_rows(std::span<const Excess> steps);
+
+std::vector<Excess> only_at(std::span<const Excess> steps, const Rows& rows);
+
+// Of at least one step.
+double median_in(std::span<const Excess> steps, float Excess::*field = &Excess::seconds);
+double sum_of(std::span<const Excess> steps, float Excess::*field = &Excess::seconds);
 
 }  // namespace trainprof::analysis

@@ -2,10 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
+#include "analysis/finding_parts.hpp"
 #include "analysis/straggler.hpp"
-#include "analysis/straggler_rule.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -13,131 +11,152 @@ namespace {
 
 using model::Phase;
 
-// Of the other stages' work, and in seconds.
-constexpr double min_stage_excess_share = 0.2;
-constexpr double min_stage_excess = 0.001;
-
-struct Wording {
-  const char* where;
-  std::string advice;
-};
-
-Wording wording_for(Phase cause, bool has_phases, bool is_one) {
-  if (!has_phases)
-    return {
-        "overall",
-        fmt::format(
-            "Compare {} ranges with the others' in the JSON report, or mark phases with the API.",
-            is_one ? "its" : "their")};
+std::string advice_on(Phase cause, bool has_phases, bool is_one) {
+  if (!has_phases) {
+    return fmt::format(
+        "Compare {} ranges with the others' in the JSON report, or mark phases with the API.",
+        is_one ? "its" : "their");
+  }
   switch (cause) {
     case Phase::data:
-      return {"in data loading", fmt::format("Try more DataLoader workers, and check {} storage.",
-                                             is_one ? "that host's" : "their hosts'")};
+      return fmt::format("Try more DataLoader workers, and check {} storage.",
+                         is_one ? "that host's" : "their hosts'");
     case Phase::forward:
-      return {"in the forward pass",
-              fmt::format("Check for larger inputs on {}, and for a throttled or shared device.",
-                          is_one ? "that rank" : "those ranks")};
+      return fmt::format("Check for larger inputs on {}, and for a throttled or shared device.",
+                         is_one ? "that rank" : "those ranks");
     case Phase::backward:
-      return {"in the backward pass",
-              "Check for larger inputs, gradient hooks, and a throttled or shared device."};
+      return "Check for larger inputs, gradient hooks, and a throttled or shared device.";
     case Phase::optimizer:
-      return {"in the optimizer", "Check for uneven shards of its state, and for a busy host."};
+      return "Check for uneven shards of its state, and for a busy host.";
     default:
-      return {"in other code, outside the training phases",
-              fmt::format("Look for logging, metrics or saving that only {}.",
-                          is_one ? "that rank does" : "those ranks do")};
+      return fmt::format("Look for logging, metrics or saving that only {}.",
+                         is_one ? "that rank does" : "those ranks do");
   }
 }
 
-std::optional<double> usual_work(const Peers& group) {
-  std::vector<double> seconds;
-  for (const RankSteps* rank : group) {
-    for (const StepTimes& step : rank->rows) {
-      if (step.is_recorded()) seconds.push_back(step.work());
-    }
-  }
-  return seconds.empty() ? std::nullopt : std::optional(median_of(std::move(seconds)));
+std::string advice_on_host(Phase cause) {
+  return fmt::format("Check that host for {}, or run without it.",
+                     cause == Phase::data ? "slow storage and too few cores for its loaders"
+                                          : "other processes, throttling and bad CPU binding");
 }
 
-// A sentence to add, if one stage stands out: the rule cannot see that.
-std::string heavy_stage(const std::map<int, Peers>& groups) {
-  std::vector<double> work;
-  std::vector<const Peers*> stages;
-  for (const auto& [number, group] : groups) {
-    const auto seconds = usual_work(group);
-    if (!seconds) continue;
-    work.push_back(*seconds);
-    stages.push_back(&group);
+std::string held_against(const WhatIf& what_if, const SlowRank& worst, std::size_t count) {
+  if (worst.basis == SlowRank::own_past) return "in the other steps";
+  if (worst.basis == SlowRank::other_stages) return "on the other stages";
+  const Places& group = what_if.groups()[what_if.table().ranks[worst.place].peer_group];
+  return fmt::format("on the other {}{}", group.size() == 2 ? "rank" : "ranks",
+                     what_if.groups().size() == 1 ? ""
+                     : count == 1                 ? " of its stage"
+                                                  : " of the stage");
+}
+
+// Tokens a step against its stage's other ranks, where they are known.
+std::optional<double> token_ratio(const WhatIf& what_if, const SlowRank& slow) {
+  const StepTable& table = what_if.table();
+  const Places& group = what_if.groups()[table.ranks[slow.place].peer_group];
+  double own = 0;
+  double others = 0;
+  for (const std::size_t place : group) {
+    for (const Excess& step : slow.excesses)
+      (place == slow.place ? own : others) += table.ranks[place].rows[step.row].tokens;
   }
-  if (work.size() < 2) return "";
-  const auto heaviest = std::ranges::max_element(work);
-  const double own = *heaviest;
-  std::vector<int> ranks;
-  for (const RankSteps* rank : *stages[heaviest - work.begin()]) ranks.push_back(rank->rank);
-  work.erase(heaviest);
-  const double others = median_of(std::move(work));
-  if (own - others < std::max(min_stage_excess_share * others, min_stage_excess)) return "";
-  return fmt::format(" The stage of rank{} {} works longest: {} a step, against {}.",
-                     ranks.size() == 1 ? "" : "s", base::format_ranks(ranks),
-                     base::format_seconds(own), base::format_seconds(others));
+  if (own <= 0 || others <= 0) return std::nullopt;
+  return own / others * static_cast<double>(group.size() - 1);
+}
+
+Rows rows_of(const SlowRanks& slow, std::size_t all_rows) {
+  std::vector<bool> is_slow(all_rows);
+  for (const SlowRank* rank : slow) {
+    for (const Excess& step : rank->excesses) is_slow[step.row] = true;
+  }
+  Rows rows;
+  for (std::size_t row = 0; row < all_rows; ++row) {
+    if (is_slow[row]) rows.push_back(row);
+  }
+  return rows;
+}
+
+std::size_t steps_compared(const WhatIf& what_if) {
+  const auto has_two = [&](std::size_t row) {
+    return std::ranges::count_if(what_if.cells(row), &Cell::is_recorded) >= 2;
+  };
+  return static_cast<std::size_t>(std::ranges::count_if(what_if.rows(), has_two));
 }
 
 }  // namespace
 
-Finding describe(const std::vector<Straggler>& alike, const StepTable& table, double lost_share,
-                 bool has_waits) {
-  const Straggler& worst = *std::ranges::max_element(alike, {}, &Straggler::own_seconds);
-  const bool is_one = alike.size() == 1;
-  const Wording wording = wording_for(worst.cause, worst.steps->has_phases, is_one);
-  Finding finding{.kind = "straggler",
-                  .cause = std::string(model::phase_names[worst.cause]),
-                  .lost_share = lost_share,
-                  .advice = wording.advice};
-  for (const Straggler& each : alike) finding.ranks.push_back(each.steps->rank);
-  const std::size_t first_row = std::ranges::min(alike, {}, &Straggler::first_row).first_row;
-  const std::size_t last_row = std::ranges::max(alike, {}, &Straggler::last_row).last_row;
-  const StepSpan steps{table.sampling.step_at(first_row), table.sampling.step_at(last_row)};
-  finding.steps = steps;
+Finding describe(const WhatIf& what_if, const SlowRanks& slow, double lost_share) {
+  const StepTable& table = what_if.table();
+  const SlowRank& worst = *std::ranges::max(
+      slow, {}, [](const SlowRank* rank) { return rank->own_seconds - rank->usual_seconds; });
+  Places places;
+  for (const SlowRank* rank : slow) places.push_back(rank->place);
+  const bool is_one = slow.size() == 1;
+  const bool has_phases = table.ranks[worst.place].has_phases;
+  const std::optional<std::string> host = whole_host(table, places);
+  const std::optional<double> tokens = token_ratio(what_if, worst);
+  const Rows rows = rows_of(slow, table.sampling.rows);
+  const StepSpan steps = span_of(table, rows);
+  const auto judged = std::ranges::upper_bound(what_if.rows(), rows.back()) -
+                      std::ranges::lower_bound(what_if.rows(), rows.front());
+  const bool has_gaps = static_cast<double>(rows.size()) < 0.9 * static_cast<double>(judged);
+  const std::size_t count = rows.size() * table.sampling.stride;
 
-  const std::string& host = worst.steps->host;
-  const bool is_throughout = (last_row - first_row + 1) * 10 >= table.sampling.rows * 9;
+  constexpr std::array basis_names{"peers", "own_past", "other_stages"};
+  Finding finding{
+      .kind = "straggler",
+      .ranks = ranks_at(table, places),
+      .cause = name_of_phase(worst.cause),
+      .lost_share = lost_share,
+      .steps = steps,
+      .advice = host ? advice_on_host(worst.cause) : advice_on(worst.cause, has_phases, is_one),
+      .evidence = {{"own_seconds", worst.own_seconds},
+                   {"usual_seconds", worst.usual_seconds},
+                   {"step_seconds", median_in(worst.excesses, &Excess::step_seconds)},
+                   {"slow_steps", figure(count)},
+                   {"compared_with", basis_names[worst.basis]},
+                   {"host", figure(host)},
+                   {"token_ratio", figure(tokens)}},
+      .marked_steps = has_gaps ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
   finding.message = fmt::format(
-      "{} slow {}{}: {}{} a step, against {} on the other {}{}. {} {:.0f}% of the job's time.",
-      is_one ? fmt::format("Rank {}{} is", worst.steps->rank, host.empty() ? "" : " (" + host + ')')
-             : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
-      wording.where,
-      is_throughout ? "" : fmt::format(" from step {} to {}", steps.first, steps.last),
+      "{} slow {}{}{}: {}{} a step, against {} {}. {} {} of the job's time.",
+      host ? fmt::format("All ranks of {} ({}) are", *host, base::format_ranks(finding.ranks))
+           : name_ranks(table, places) + (is_one ? " is" : " are"),
+      has_phases ? where_in(worst.cause) : "overall",
+      has_gaps ? " in " + base::counted(count, "step") : "", during(what_if, steps),
       is_one ? "" : "up to ", base::format_seconds(worst.own_seconds),
-      base::format_seconds(worst.peer_seconds), worst.peer_count == 1 ? "rank" : "ranks",
-      worst.peer_count + 1 == table.ranks.size() ? ""
-      : is_one                                   ? " of its stage"
-                                                 : " of the stage",
-      has_waits ? fmt::format("The others wait for {}, which costs", is_one ? "it" : "them")
-                : "That costs",
-      100 * lost_share);
+      base::format_seconds(worst.usual_seconds), held_against(what_if, worst, slow.size()),
+      has_waits(table) ? fmt::format("The others wait for {}, which costs", is_one ? "it" : "them")
+                       : "That costs",
+      percent(lost_share));
+  if (tokens > 1.1) {
+    finding.advice = fmt::format(
+        "{} {:.1f} times the others' tokens. Share the batches out by tokens, not by samples.",
+        is_one ? "It has" : "They have up to", *tokens);
+  }
   return finding;
 }
 
-std::string explain_none(const StepTable& table, const std::map<int, Peers>& groups,
-                         std::size_t steps_compared, bool has_waits) {
-  if (table.ranks.size() < 2)
-    return "No straggler: only one rank made steps, so there is none to compare.";
-  if (groups.size() == table.ranks.size()) {
-    return "No straggler can be named: ranks are compared within a pipeline stage, and no stage "
-           "has two that made steps." +
-           (has_waits ? heavy_stage(groups) : "");
-  }
-  if (steps_compared < min_steps_to_judge) {
+std::string explain_none(const WhatIf& what_if) {
+  const StepTable& table = what_if.table();
+  if (table.ranks.size() < 2) return fmt::format("{}, so there is none to compare.", only_one_rank);
+  if (steps_compared(what_if) < min_steps_to_judge) {
     return fmt::format("{}: that takes {} after step 1, on two ranks.", too_few_steps,
                        min_steps_to_judge);
   }
-  if (!has_waits) {
-    return "No straggler was seen, but waiting was not measured, and ranks that wait for a slow "
-           "one look just like it.";
+  if (what_if.groups().size() == table.ranks.size()) {
+    return fmt::format(
+        "{} within a pipeline stage, and no stage has two that made steps. No stage became slower "
+        "than it was.",
+        no_peers);
   }
-  if (groups.size() == 1) return "No straggler: no rank works steadily longer than the others.";
-  return "No straggler: no rank works steadily longer than the others of its pipeline stage." +
-         heavy_stage(groups);
+  if (!has_waits(table)) {
+    return fmt::format(
+        "{} waiting was not measured, and ranks that wait for a slow one look just like it.",
+        waiting_unknown);
+  }
+  return fmt::format("No straggler: no rank works steadily longer than the others{}.",
+                     what_if.groups().size() == 1 ? "" : " of its pipeline stage");
 }
 
 }  // namespace trainprof::analysis

@@ -24,6 +24,9 @@ std::optional<Activity> activity_of_operation(std::string_view name);
 
 bool is_optimizer_update(std::string_view name);
 
+// As torch.profiler, vLLM and SGLang mark a run of Python's collector.
+inline bool is_garbage_collection(std::string_view name) { return name == "Python GC"; }
+
 // Until 2022, Kineto filed annotations among the operators.
 bool is_known_annotation(std::string_view name);
 

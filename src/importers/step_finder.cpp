@@ -162,6 +162,7 @@ void StepFinder::finish(Trace& trace, NameTable& names) {
   if (steps_.empty()) return;
   find_blocked_time(trace, names);
   const std::vector<Stretch> all = find_unmarked_forward() ? stretches() : std::vector<Stretch>();
+  const Intervals collections = united(std::move(collections_));
   for (const Step& step : steps_) {
     model::StepPart part{.source = model::StepSource::range,
                          .has_phases = !all.empty(),
@@ -178,6 +179,8 @@ void StepFinder::finish(Trace& trace, NameTable& names) {
       part.phase_ns[stretch->phase] += span.end_ns - span.begin_ns;
       trace.spans.add({step.thread, span});
     }
+    for_each_overlap(collections, step.time,
+                     [&](Interval pause) { part.gc_ns += pause.end_ns - pause.begin_ns; });
     trace.steps.push_back(part);
   }
 }

@@ -17,6 +17,8 @@ class StepFinder {
   // Counts as waiting for other ranks while the GPU does nothing but communicate.
   void add_wait_for_gpu(Interval time) { gpu_waits_.push_back(time); }
 
+  void add_garbage_collection(Interval time) { collections_.push_back(time); }
+
   // Adds the steps, and a span for each stretch of a phase. The trace's GPU events are closed.
   void finish(Trace& trace, NameTable& names);
 
@@ -45,6 +47,7 @@ class StepFinder {
   Intervals gpu_waits_;
   Intervals operators_;
   Intervals clearings_;
+  Intervals collections_;
   std::int64_t last_update_ns_ = INT64_MIN;
 };
 

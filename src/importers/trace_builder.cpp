@@ -29,6 +29,8 @@ void TraceBuilder::add_range(std::uint32_t thread, std::string_view name, Interv
     if (is_optimizer_update(name)) steps.add_step({StepName::optimizer, {}}, thread, time);
   } else if (name.starts_with("Optimizer.zero_grad#")) {
     steps.add_clearing(time);
+  } else if (is_garbage_collection(name)) {
+    steps.add_garbage_collection(time);
   }
   const model::NameId id = names.id_of(NameTable::ranges, name, domain);
   trace.spans.add({thread, {model::SpanKind::range, id, time.begin_ns, time.end_ns}});
@@ -47,6 +49,8 @@ void TraceBuilder::add_operation(std::uint32_t thread, std::string_view name, In
     steps.add_operator(time);
   } else if (const auto activity = activity_of_operation(name)) {
     steps.add(*activity, time);
+  } else if (is_garbage_collection(name)) {
+    steps.add_garbage_collection(time);
   }
   if (detail_ == Detail::analysis) return;
   const model::NameId id = names.id_of(NameTable::operations, name);

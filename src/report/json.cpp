@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analysis/straggler.hpp"
 #include "report/gpu_json.hpp"
 #include "report/hang_output.hpp"
 #include "report/layout_json.hpp"
@@ -31,6 +32,10 @@ void write_job(JsonWriter& json, const Result& result) {
   });
 }
 
+void write_figure(JsonWriter& json, std::monostate /*unknown*/) { json.null(); }
+void write_figure(JsonWriter& json, const std::vector<std::string>& texts) { json.values(texts); }
+void write_figure(JsonWriter& json, const auto& figure) { json.value(figure); }
+
 void write_finding(JsonWriter& json, const Finding& finding) {
   json.object([&] {
     json.key("kind").value(finding.kind);
@@ -42,6 +47,13 @@ void write_finding(JsonWriter& json, const Finding& finding) {
                   : json.null();
     json.key("message").value(finding.message);
     json.key("advice").value(finding.advice);
+    json.key("evidence").object([&] {
+      for (const auto& [key, figure] : finding.evidence) {
+        json.key(key);
+        std::visit([&](const auto& held) { write_figure(json, held); }, figure);
+      }
+    });
+    json.key("marked_steps").values(finding.marked_steps);
   });
 }
 
@@ -49,6 +61,10 @@ void write_findings_and_ranks(JsonWriter& json, const AttemptResult& attempt,
                               const std::map<int, std::string>& stored_entries = {}) {
   json.key("findings").array(attempt.findings, [&](const Finding& each) {
     write_finding(json, each);
+  });
+  json.key("straggler_search").object([&] {
+    json.key("outcome").value(search_outcome(attempt));
+    json.key("message").value(attempt.no_straggler);
   });
   json.key("ranks").array(attempt.ranks, [&](const RankResult& each) {
     const auto stored = stored_entries.find(each.rank);

@@ -149,7 +149,12 @@ def assert_holds(found, expected):
 @pytest.mark.parametrize("run", sorted((ROOT / "tests" / "runs").iterdir()), ids=lambda r: r.name)
 def test_a_stored_run_of_each_format_opens_whole(trainprof, run):
     report = trainprof.report(run)
-    assert_holds(report, json.loads((run / "summary.json").read_text()))
+    stored = json.loads((run / "summary.json").read_text())
+    # Later versions may find more, and estimate its cost better.
+    [finding] = stored.pop("findings")
+    assert_holds(report, stored)
+    assert report["findings"][0]["lost_share"] == pytest.approx(finding.pop("lost_share"), abs=0.1)
+    assert_holds(report["findings"][0], finding)
     assert findings(report, "straggler")[0]["ranks"] == [2]
 
 

@@ -106,19 +106,20 @@ TEST_CASE("a heavy stage is no straggler, and a slow rank within a stage is one"
   std::vector<Rank> ranks(6, {.work_ms = 20});
   ranks[4].work_ms = ranks[5].work_ms = 70;
   CHECK(analyse_job(ranks).main.findings.size() == 1);
-  CHECK(test::contains(
-      analyse_job(ranks, sizes(1, 1, 3)).main.no_straggler.value(),
-      "its pipeline stage. The stage of ranks 4-5 works longest: 70 ms a step, against 20 ms."));
+  const analysis::AttemptResult staged = analyse_job(ranks, sizes(1, 1, 3)).main;
+  CHECK(test::contains(staged.no_straggler.value(), "others of its pipeline stage."));
+  REQUIRE(staged.findings.size() == 1);
+  CHECK(test::contains(staged.findings[0].message,
+                       "(ranks 4-5) works 70 ms a step, against 20 ms on the others."));
   CHECK(test::contains(analyse_job(ranks, sizes(1, 1, 6)).main.no_straggler.value(),
                        "no stage has two"));
 
   ranks[1].work_ms = 100;
   const auto findings = analyse_job(ranks, sizes(1, 1, 3)).main.findings;
-  REQUIRE(findings.size() == 1);
-  CHECK(findings[0].ranks == std::vector{1});
-  CHECK(test::contains(findings[0].message, "against 20 ms on the other rank of its stage"));
+  const auto slow = std::ranges::find(findings, "straggler", &analysis::Finding::kind);
+  REQUIRE(slow != findings.end());
+  CHECK(slow->ranks == std::vector{1});
+  CHECK(test::contains(slow->message, "against 20 ms on the other rank of its stage"));
   // The heavy stage would still take 70 of the 100 ms.
-  CHECK(findings[0].lost_share.value() == Approx(0.3));
-  ranks[1].work_ms = 45;
-  CHECK(analyse_job(ranks, sizes(1, 1, 3)).main.findings.at(0).lost_share.value() == Approx(0.25));
+  CHECK(slow->lost_share.value() == Approx(0.3));
 }

@@ -1,0 +1,42 @@
+// What several findings say in the same way.
+#pragma once
+
+#include "analysis/result.hpp"
+#include "analysis/what_if.hpp"
+
+namespace trainprof::analysis {
+
+inline constexpr std::size_t min_steps_to_judge = 5;
+inline constexpr std::size_t max_marked_steps = 1000;
+
+std::string percent(double share);              // "34%"
+std::string_view where_in(model::Phase phase);  // "in data loading"
+std::string name_of_phase(model::Phase phase);
+
+// "Rank 2 (node-a)", "Ranks 2-3", "All ranks"
+std::string name_ranks(const StepTable& table, const Places& places);
+std::vector<int> ranks_at(const StepTable& table, const Places& places);
+// The host that has all of these ranks and no other, if there are several ranks and hosts.
+std::optional<std::string> whole_host(const StepTable& table, const Places& places);
+
+bool has_waits(const StepTable& table);
+bool is_on_gpu(const StepTable& table);
+
+// Of at least one row, in order.
+StepSpan span_of(const StepTable& table, std::span<const std::size_t> rows);
+// " from step 41 to 60", or nothing if that is nearly all that was judged.
+std::string during(const WhatIf& what_if, StepSpan steps);
+// The first of them, if there are too many.
+std::vector<std::uint64_t> marked(std::vector<std::uint64_t> steps);
+std::vector<std::uint64_t> steps_at(const StepTable& table, std::span<const std::size_t> rows);
+
+inline base::Value figure(std::size_t count) { return static_cast<std::int64_t>(count); }
+template <typename T>
+base::Value figure(const std::optional<T>& maybe) {
+  return maybe ? base::Value(*maybe) : base::Value();
+}
+
+// Of at least one value: the one that has `share` of the others below it.
+double quantile_of(std::vector<double> values, double share);
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,140 @@
+#include "analysis/slow_ranks.hpp"
+
+#include "analysis/finding_parts.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+// A phase with this much of the excess is the whole fault, and the rest is noise.
+constexpr double dominant_share = 0.75;
+
+constexpr std::size_t min_spikes = 5;
+constexpr double min_share_of_spikes = 0.75;
+constexpr double max_spike_chance = 0.0005;
+constexpr double min_spike_cost_share = 0.05;
+
+// A fault in one phase shows more sharply there than in the sum of all, with their noise.
+Rows steadily_slow_rows(const PeerLevels& levels, std::size_t place, bool has_phases) {
+  const std::vector<Excess> work = levels.excesses(place, std::nullopt);
+  Rows best = slow_rows(work);
+  double best_seconds = dominant_share * sum_of(only_at(work, best));
+  if (!has_phases) return best;
+  for (const model::Phase phase : working_phases) {
+    const std::vector<Excess> excesses = levels.excesses(place, phase);
+    Rows rows = slow_rows(excesses);
+    if (rows.empty()) continue;
+    // Time may only have moved between phases.
+    const std::vector<Excess> in_phase = only_at(excesses, rows);
+    if (sum_of(in_phase) <= best_seconds ||
+        median_in(only_at(work, rows)) < median_in(in_phase) / 2)
+      continue;
+    best = std::move(rows);
+    best_seconds = sum_of(in_phase);
+  }
+  return best;
+}
+
+// That one of `ranks` gets `own` of `all` spikes, if they fell on ranks at random.
+double chance_of(double own, double all, double ranks) {
+  const double ways = std::lgamma(all + 1) - std::lgamma(own + 1) - std::lgamma(all - own + 1);
+  return ranks * std::exp(ways - own * std::log(ranks) + (all - own) * std::log1p(-1 / ranks));
+}
+
+// The rank that has nearly all spikes of some phase, and their rows.
+std::optional<std::pair<std::size_t, Rows>> find_spiking(const WhatIf& what_if,
+                                                         const PeerLevels& levels,
+                                                         const Places& ranks) {
+  std::optional<std::pair<std::size_t, Rows>> found;
+  double found_seconds = min_spike_cost_share * what_if.job_seconds() /
+                         static_cast<double>(what_if.table().sampling.stride);
+  for (const model::Phase phase : working_phases) {
+    std::pair<std::size_t, Rows> most;
+    double all = 0;
+    for (const std::size_t place : ranks) {
+      Rows rows = spiking_rows(levels.excesses(place, phase));
+      all += static_cast<double>(rows.size());
+      if (rows.size() > most.second.size()) most = {place, std::move(rows)};
+    }
+    const auto own = static_cast<double>(most.second.size());
+    if (most.second.size() < min_spikes || own < min_share_of_spikes * all ||
+        chance_of(own, all, static_cast<double>(ranks.size())) > max_spike_chance)
+      continue;
+    const double seconds = sum_of(only_at(levels.excesses(most.first, std::nullopt), most.second));
+    if (seconds < found_seconds) continue;
+    found = std::move(most);
+    found_seconds = seconds;
+  }
+  return found;
+}
+
+}  // namespace
+
+Rows SlowRank::rows() const {
+  Rows found;
+  found.reserve(excesses.size());
+  for (const Excess& step : excesses) found.push_back(step.row);
+  return found;
+}
+
+std::optional<SlowRank> examine(const WhatIf& what_if, std::size_t place, const Rows& rows,
+                                const Comparison& compare) {
+  SlowRank slow{.place = place, .excesses = only_at(compare(std::nullopt), rows)};
+  if (slow.excesses.empty()) return std::nullopt;
+  std::vector<Excess> of_cause;
+  double most = -INFINITY;
+  for (const model::Phase phase : working_phases) {
+    std::vector<Excess> excesses = only_at(compare(phase), rows);
+    const double seconds = excesses.empty() ? -INFINITY : median_in(excesses);
+    if (seconds <= most) continue;
+    most = seconds;
+    slow.cause = phase;
+    of_cause = std::move(excesses);
+  }
+  std::vector<double> own;
+  std::vector<double> usual;
+  for (const Excess& step : of_cause) {
+    own.push_back(seconds_in(what_if, place, step.row, slow.cause));
+    usual.push_back(own.back() - step.seconds);
+  }
+  slow.own_seconds = median_of(std::move(own));
+  slow.usual_seconds = std::max(0.0, median_of(std::move(usual)));
+  // The phase has more than the work where pauses in it were already removed.
+  const double whole = median_in(slow.excesses);
+  if (most >= dominant_share * whole && most * dominant_share <= whole)
+    slow.excesses = std::move(of_cause);
+  return slow;
+}
+
+std::vector<SlowRank> slower_than_peers(const WhatIf& what_if, const Places& group) {
+  if (group.size() < 2) return {};
+  const PeerLevels all(what_if, group);
+  std::vector<std::pair<std::size_t, Rows>> slow;
+  Places healthy;
+  for (const std::size_t place : group) {
+    Rows rows = steadily_slow_rows(all, place, what_if.table().ranks[place].has_phases);
+    if (rows.empty()) {
+      healthy.push_back(place);
+    } else {
+      slow.emplace_back(place, std::move(rows));
+    }
+  }
+  const auto spiking = healthy.size() < 2 ? std::nullopt : find_spiking(what_if, all, healthy);
+  if (spiking) {
+    slow.push_back(*spiking);
+    std::erase(healthy, spiking->first);
+  }
+  if (slow.empty()) return {};
+
+  const PeerLevels levels(what_if, healthy.empty() ? group : healthy);  // each may have had a turn
+  std::vector<SlowRank> found;
+  for (const auto& [place, rows] : slow) {
+    auto rank =
+        examine(what_if, place, rows, std::bind_front(&PeerLevels::excesses, &levels, place));
+    if (!rank) continue;
+    rank->is_on_and_off = spiking && spiking->first == place;
+    found.push_back(std::move(*rank));
+  }
+  return found;
+}
+
+}  // namespace trainprof::analysis

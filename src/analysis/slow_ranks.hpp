@@ -1,0 +1,36 @@
+// The searches for ranks that work longer than they should.
+#pragma once
+
+#include "analysis/peer_levels.hpp"
+
+namespace trainprof::analysis {
+
+struct SlowRank {
+  enum Basis : std::uint8_t { peers, own_past, other_stages };  // what it was held against
+
+  std::size_t place = 0;
+  Basis basis = peers;
+  bool is_on_and_off = false;
+  std::vector<Excess> excesses;  // of the steps in which it is slow; never empty
+  model::Phase cause = model::other;
+  double own_seconds = 0;  // a step, in that phase
+  double usual_seconds = 0;
+
+  Rows rows() const;
+};
+
+// In synchronous training all ranks have the same step time, and the slow one is that which waits
+// least. So a rank's work, its step less its waiting, is compared with that of its stage's others.
+std::vector<SlowRank> slower_than_peers(const WhatIf& what_if, const Places& group);
+
+// For a stage whose ranks are alike, or that has only one.
+std::vector<SlowRank> slow_as_a_stage(const WhatIf& what_if, std::size_t group);
+
+// Gives a rank's excesses over what it is held against.
+using Comparison = std::function<std::vector<Excess>(Measure)>;
+
+// Finds the cause and the excess of a rank that is slow in `rows`.
+std::optional<SlowRank> examine(const WhatIf& what_if, std::size_t place, const Rows& rows,
+                                const Comparison& compare);
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,153 @@
+// One stage of a pipeline has more work than the others, and sets their pace.
+#include <fmt/format.h>
+
+#include "analysis/finding_parts.hpp"
+#include "analysis/step_findings.hpp"
+#include "base/text.hpp"
+
+namespace trainprof::analysis {
+namespace {
+
+constexpr std::size_t min_steps = 3;
+constexpr double min_excess_share = 0.2;  // of the other stages' work
+constexpr double min_excess_seconds = 0.001;
+constexpr double min_share_of_steps = 0.8;
+constexpr double min_lost_share = 0.05;
+
+struct StageWork {
+  const Places* places;
+  std::vector<double> by_row;  // NaN where it is unknown
+  double usual = 0;
+};
+
+std::vector<StageWork> work_of_stages(const WhatIf& what_if) {
+  std::vector<StageWork> stages;
+  for (const Places& group : what_if.groups()) {
+    StageWork stage{&group};
+    std::vector<double> known;
+    for (const std::size_t row : what_if.rows()) {
+      stage.by_row.push_back(mean_work(group, what_if.cells(row)));
+      if (!std::isnan(stage.by_row.back())) known.push_back(stage.by_row.back());
+    }
+    if (known.size() < min_steps) continue;
+    stage.usual = median_of(std::move(known));
+    if (stage.usual > 0) stages.push_back(std::move(stage));
+  }
+  std::ranges::stable_sort(stages, std::greater{}, &StageWork::usual);
+  return stages;
+}
+
+bool is_steadily_above(const StageWork& heavy, const StageWork& light) {
+  double above = 0;
+  double compared = 0;
+  for (std::size_t index = 0; index < heavy.by_row.size(); ++index) {
+    if (std::isnan(heavy.by_row[index] + light.by_row[index])) continue;
+    ++compared;
+    if (heavy.by_row[index] > light.by_row[index]) ++above;
+  }
+  return compared >= min_steps && above >= min_share_of_steps * compared;
+}
+
+using PhaseSeconds = std::array<double, model::phase_names.size()>;
+
+// A step's mean.
+PhaseSeconds phases_of(const WhatIf& what_if, const Places& places) {
+  PhaseSeconds sums{};
+  double count = 0;
+  for (const std::size_t place : places) {
+    for (const std::size_t row : what_if.rows()) {
+      const StepTimes& step = what_if.table().ranks[place].rows[row];
+      if (!step.is_recorded()) continue;
+      for (std::size_t phase = 0; phase < sums.size(); ++phase) sums[phase] += step.phases[phase];
+      ++count;
+    }
+  }
+  for (double& seconds : sums) seconds /= count;
+  return sums;
+}
+
+std::string name_stages(const StepTable& table, std::span<const StageWork> heavy,
+                        const Places& places) {
+  const std::string ranks = fmt::format("rank{} {}", places.size() == 1 ? "" : "s",
+                                        base::format_ranks(ranks_at(table, places)));
+  if (heavy.size() > 1) return fmt::format("The pipeline stages of {} work", ranks);
+  const std::optional<int> stage = table.ranks[places.front()].stage;
+  if (!stage) return fmt::format("The stage of {} works", ranks);
+  return *stage + 1 == table.stages ? fmt::format("The last pipeline stage ({}) works", ranks)
+                                    : fmt::format("Pipeline stage {} ({}) works", *stage, ranks);
+}
+
+std::string advice_on(const StepTable& table, const Places& places) {
+  const bool is_last = table.ranks[places.back()].stage == table.stages - 1;
+  const std::optional<std::string> host = whole_host(table, places);
+  return fmt::format(
+      "{}{}",
+      is_last ? "Give the last stage fewer layers: it also has the output layer and the loss."
+              : "Move layers from there to the lighter stages.",
+      host ? fmt::format(" If the split is meant to be even, check its host, {}.", *host)
+      : places.size() == 1 ? " If the split is meant to be even, check that rank's device."
+                           : "");
+}
+
+}  // namespace
+
+std::optional<Finding> find_stage_imbalance(WhatIf& what_if) {
+  const StepTable& table = what_if.table();
+  if (what_if.groups().size() < 2 || !has_waits(table)) return std::nullopt;
+  const std::vector<StageWork> stages = work_of_stages(what_if);
+  if (stages.size() < 2) return std::nullopt;
+  double mean = 0;
+  for (const StageWork& stage : stages) mean += stage.usual / static_cast<double>(stages.size());
+  // The heavy ones are nearer to the heaviest than to the mean.
+  const auto first_light = std::ranges::find_if(stages, [&](const StageWork& stage) {
+    return stage.usual <= std::midpoint(mean, stages.front().usual);
+  });
+  if (first_light == stages.begin() || first_light == stages.end()) return std::nullopt;
+  const StageWork& light = first_light[(stages.end() - first_light - 1) / 2];
+  const double heaviest = stages.front().usual;
+  if (heaviest - light.usual < std::max(min_excess_share * light.usual, min_excess_seconds) ||
+      !is_steadily_above(stages.front(), light))
+    return std::nullopt;
+
+  const auto balanced = [&](std::size_t /*row*/, std::span<Cell> cells) {
+    for (const StageWork& stage : stages) {
+      for (const std::size_t place : *stage.places)
+        cells[place].work *= static_cast<float>(mean / stage.usual);
+    }
+  };
+  if (what_if.saving(balanced) < min_lost_share) return std::nullopt;
+  const double lost_share = what_if.remove(balanced);
+
+  const std::span heavy(stages.begin(), first_light);
+  Places places;
+  for (const StageWork& stage : heavy)
+    places.insert(places.end(), stage.places->begin(), stage.places->end());
+  std::ranges::sort(places);
+  Places everyone(table.ranks.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  const PhaseSeconds all = phases_of(what_if, everyone);
+  const double idle_share = all[model::comm_wait] / std::reduce(all.begin(), all.end());
+  const PhaseSeconds own = phases_of(what_if, places);
+  const model::Phase cause = std::ranges::max(
+      working_phases, {}, [&](model::Phase phase) { return own[phase] - all[phase]; });
+  const RankSteps& first = table.ranks[stages.front().places->front()];
+  return Finding{
+      .kind = "stage_imbalance",
+      .ranks = ranks_at(table, places),
+      .cause = !first.has_phases && first.is_on_gpu ? "gpu_compute" : name_of_phase(cause),
+      .lost_share = lost_share,
+      .steps = span_of(table, what_if.rows()),
+      .message = fmt::format("{} {}{} a step, against {} on the others. The pipeline is idle {} of "
+                             "the time, and even stages would save {} of the job's time.",
+                             name_stages(table, heavy, places), heavy.size() > 1 ? "up to " : "",
+                             base::format_seconds(heaviest), base::format_seconds(light.usual),
+                             percent(idle_share), percent(lost_share)),
+      .advice = advice_on(table, places),
+      .evidence = {{"stage", first.stage ? base::Value(std::int64_t{*first.stage}) : base::Value()},
+                   {"own_seconds", heaviest},
+                   {"usual_seconds", light.usual},
+                   {"idle_share", idle_share},
+                   {"host", figure(whole_host(table, places))}}};
+}
+
+}  // namespace trainprof::analysis

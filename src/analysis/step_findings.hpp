@@ -1,0 +1,20 @@
+// The rules that find faults in the steps, one to a file. Each judges what is left in the WhatIf,
+// and removes what it reports.
+#pragma once
+
+#include "analysis/result.hpp"
+#include "analysis/stall_log.hpp"
+#include "analysis/what_if.hpp"
+
+namespace trainprof::analysis {
+
+// Takes those that it has dealt with out of `stalls`.
+std::vector<Finding> find_stalls(WhatIf& what_if, Stalls& stalls);
+std::optional<Finding> find_gc_pauses(WhatIf& what_if, const Stalls& stalls);
+std::vector<Finding> find_stragglers(WhatIf& what_if);
+std::optional<Finding> find_input_bound(WhatIf& what_if);
+std::optional<Finding> find_moving_straggler(WhatIf& what_if);
+std::optional<Finding> find_stage_imbalance(WhatIf& what_if);
+std::optional<Finding> find_exposed_wait(WhatIf& what_if);
+
+}  // namespace trainprof::analysis
