@@ -16,17 +16,17 @@ recording::RunPaths run_at(const fs::path& path) {
   const fs::path named = path.has_filename() ? path : path.parent_path();
   std::error_code ignored;
   recording::RunPaths parent{named.has_parent_path() ? named.parent_path() : "."};
-  for (const fs::path& part : {parent.manifest(), parent.summary(), parent.recording()}) {
+  for (const fs::path& part :
+       {parent.manifest(), parent.summary(), parent.own_page(), parent.recording()}) {
     if (named.filename() == part.filename() && fs::exists(named, ignored) &&
-        fs::exists(parent.manifest(), ignored))
+        (fs::exists(parent.manifest(), ignored) || parent.is_surely_run()))
       return parent;
   }
-  return {path};
-}
-
-bool is_run(const recording::RunPaths& run) {
-  std::error_code ignored;
-  return fs::exists(run.manifest(), ignored) || fs::is_directory(run.recording(), ignored);
+  // A node's folder, which may have been copied out of its run.
+  const fs::path folder = fs::absolute(named, ignored).lexically_normal();
+  const recording::RunPaths node{folder.parent_path().parent_path(), folder};
+  if (!fs::exists(node.manifest(), ignored)) return {path};
+  return folder.parent_path().filename() == "recording" ? recording::RunPaths{node.root} : node;
 }
 
 }  // namespace
@@ -38,7 +38,8 @@ std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) 
         (path.has_filename() ? path : path.parent_path()).parent_path();
     const recording::RunPaths run{parent.empty() ? "." : parent};
     std::error_code ignored;
-    if (std::filesystem::exists(run.manifest(), ignored)) all.push_back(run.root);
+    if (std::filesystem::exists(run.manifest(), ignored) || run.is_surely_run())
+      all.push_back(run.root);
   }
   return all;
 }
@@ -46,16 +47,22 @@ std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) 
 Inputs open_inputs(const std::vector<std::string>& paths, importers::Detail detail) {
   if (paths.empty())
     throw base::Error("name the run or the traces: trainprof report trainprof-runs/SESSION");
-  const auto named_run =
-      std::ranges::find_if(paths, [](const std::string& path) { return is_run(run_at(path)); });
-  if (named_run == paths.end()) return {importers::open_traces(paths, detail)};
-  if (paths.size() > 1) throw base::Error("{} is a run, and must be named alone", *named_run);
-
-  const recording::RunPaths run = run_at(*named_run);
-  Inputs inputs{recording::open_run(run)};
-  importers::add_backend_captures(run.root, detail, inputs.run);
+  std::vector<recording::RunPaths> runs;
+  std::ranges::transform(paths, std::back_inserter(runs), run_at);
+  const auto run = std::ranges::find_if(runs, &recording::RunPaths::is_run);
+  if (run == runs.end()) return {importers::open_traces(paths, detail)};
   std::error_code ignored;
-  if (fs::exists(run.summary(), ignored)) inputs.summary_file = run.summary();
+  const auto other = std::ranges::find_if_not(runs, &recording::RunPaths::is_run);
+  if (other != runs.end() && fs::exists(other->root, ignored)) {
+    throw base::Error(
+        "{} is a run, and must be named alone or with its other nodes' runs; {} is none",
+        paths[run - runs.begin()], other->root.string());
+  }
+
+  Inputs inputs{recording::open_runs(runs)};
+  importers::add_backend_captures(run->root, detail, inputs.run);
+  if (runs.size() == 1 && run->part.empty() && fs::exists(run->own_summary(), ignored))
+    inputs.summary_file = run->own_summary();
   return inputs;
 }
 

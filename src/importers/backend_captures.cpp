@@ -4,6 +4,7 @@
 #include "importers/import.hpp"
 #include "importers/replay.hpp"
 #include "importers/trace_files.hpp"
+#include "model/clock_fit.hpp"
 #include "recording/run_folder.hpp"
 
 namespace trainprof::importers {
@@ -11,10 +12,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using ProcessKey = std::tuple<std::string, std::uint32_t, std::int64_t>;
+using ProcessKey = std::tuple<std::uint32_t, std::uint32_t, std::int64_t>;
 
 ProcessKey key_of(const model::Process& process) {
-  return {process.host, process.number, process.start_ns};
+  return {process.node, process.number, process.start_ns};
 }
 
 struct NameWatcher final : model::EventSink {
@@ -34,11 +35,23 @@ struct Addition {
   NameIds recorded_names;
 };
 
+// What takes a time of the trace, which is on its host's wall clock, to the clock of the process.
+std::int64_t wall_offset_ns(const Trace& trace, const model::Process& process,
+                            const model::Job& job) {
+  if (process.node >= job.nodes.size()) return process.wall_offset_ns;
+  const model::Node& node = job.nodes[process.node];
+  const std::int64_t own_ns = std::clamp(node.wall_offset_ns, INT64_MIN / 2, INT64_MAX / 2);
+  const long double middle_ns = trace.wall_begin_ns() / 2.0L + trace.wall_end_ns() / 2.0L;
+  return own_ns - model::offset_at(node.clock, model::bounded_ns(middle_ns - own_ns));
+}
+
 // Pids repeat on other hosts and after a restart, and a container may give the rank another.
-model::Process* owner_of(const Trace& trace, std::vector<model::Process>& processes) {
+model::Process* owner_of(const Trace& trace, model::RecordedJob& run) {
+  std::vector<model::Process>& processes = run.processes;
   const auto likeness = [&](const model::Process& process) {
     const bool has_rank = trace.rank && process.identity.rank == trace.rank;
-    const bool had_begun = process.start_ns + process.wall_offset_ns <= trace.wall_end_ns();
+    const bool had_begun =
+        process.start_ns + wall_offset_ns(trace, process, run.job) <= trace.wall_end_ns();
     return std::tuple(process.pid == trace.pid, has_rank, process.host == trace.host, had_begun,
                       process.last_step > 0, process.start_ns);
   };
@@ -55,12 +68,34 @@ bool is_by_product(const fs::path& file) {
          fs::exists(file.native() + ".gz");
 }
 
+// Of files with one name in folders that were gathered, the largest.
+std::vector<fs::path> files_of(const model::Capture& capture, const fs::path& run) {
+  std::vector<fs::path> folders(capture.folders.begin(), capture.folders.end());
+  if (folders.empty()) folders = {recording::RunPaths{run}.capture(capture.id)};
+  const auto is_absent = [](const fs::path& folder) { return !fs::exists(folder); };
+  if (capture.saved.empty() || !std::ranges::all_of(folders, is_absent))
+    std::erase_if(folders, is_absent);
+  std::map<fs::path, fs::path> by_name;
+  for (const fs::path& folder : folders) {
+    for (const fs::path& file : files_in(folder)) {
+      if (is_by_product(file)) continue;
+      const auto [held, is_new] = by_name.try_emplace(file.lexically_relative(folder), file);
+      if (!is_new && fs::file_size(file) > fs::file_size(held->second)) held->second = file;
+    }
+  }
+  std::vector<fs::path> files;
+  files.reserve(by_name.size());
+  for (auto& [name, file] : by_name) files.push_back(std::move(file));
+  return files;
+}
+
 class Merger {
  public:
   Merger(const fs::path& folder, model::RecordedJob& run) : folder_(folder), run_(run) {}
 
   void add(model::Capture& capture, TraceFile& file) {
-    const std::string name = file.path.lexically_relative(folder_);
+    const fs::path within = file.path.lexically_relative(folder_);
+    const std::string name = within.empty() || *within.begin() == ".." ? file.path : within;
     const bool is_empty_report = capture.backend == "nsys" && file.outcome == TraceFile::empty;
     if (file.outcome != TraceFile::read && file.outcome != TraceFile::not_a_trace &&
         !is_empty_report)
@@ -86,7 +121,7 @@ class Merger {
  private:
   // Returns why not.
   const char* add(model::Capture& capture, Trace trace) {
-    model::Process* process = owner_of(trace, run_.processes);
+    model::Process* process = owner_of(trace, run_);
     if (process == nullptr)
       return trace.is_bystander ? nullptr : "has a process that is not of this run";
     // nsys records the whole host, whichever ranks were chosen.
@@ -94,8 +129,9 @@ class Merger {
     if (!capture.has_rank(rank)) return nullptr;
     if (trace.is_damaged && capture.saved.contains(rank)) capture.saved[rank].is_complete = false;
     if (trace.events == 0) return nullptr;
-    const std::int64_t begin_ns = trace.wall_begin_ns() - process->wall_offset_ns;
-    if (begin_ns < 0 || begin_ns > max_start_ns)
+    const std::int64_t offset_ns = wall_offset_ns(trace, *process, run_.job);
+    const std::int64_t begin_ns = trace.wall_begin_ns() - offset_ns;
+    if (begin_ns < std::min<std::int64_t>(process->start_ns, 0) || begin_ns > max_start_ns)
       return "has a process whose times are not of this run";
 
     const auto [entry, is_new] = additions_.try_emplace(key_of(*process));
@@ -114,7 +150,7 @@ class Merger {
     // The recording has every step, and none of the ranges of another backend's capture.
     addition.traces.push_back({.trace = std::make_shared<Trace>(std::move(trace)),
                                .capture = capture.id,
-                               .wall_offset_ns = process->wall_offset_ns,
+                               .wall_offset_ns = offset_ns,
                                .gives_steps = false});
     return nullptr;
   }
@@ -133,11 +169,8 @@ void add_backend_captures(const fs::path& folder, Detail detail, model::Recorded
   std::vector<model::Capture*> captures;  // of each path
   for (model::Capture& capture : run.job.captures) {
     if (capture.is_native() || (run.is_live && !capture.end_ns)) continue;
-    const fs::path files = recording::RunPaths{folder}.capture(capture.id);
     try {
-      if (!fs::exists(files) && capture.saved.empty()) continue;
-      for (fs::path& path : files_in(files)) {
-        if (is_by_product(path)) continue;
+      for (fs::path& path : files_of(capture, folder)) {
         paths.push_back(std::move(path));
         captures.push_back(&capture);
       }

@@ -29,8 +29,9 @@ SavedCapture share_of(const Capture& capture, int rank, const Process& process) 
       process.end_ns && (process.last_step + 1 < capture.first_step.value_or(0) ||
                          ((is_closed_by_step || has_failed_inside) &&
                           process.last_step < capture.last_step.value_or(0)));
+  const bool has_lapsed = std::ranges::binary_search(capture.lapsed_on_nodes, process.node);
   return {tally.stored, tally.lost() == 0 && !process.has_uncounted_loss && !fell_short &&
-                            !process.has_unflushed(capture.id)};
+                            !process.has_unflushed(capture.id) && !has_lapsed};
 }
 
 // Until the stages are known, too much is better than too little.

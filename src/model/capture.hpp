@@ -34,6 +34,10 @@ struct Capture {
   std::map<int, SavedCapture> saved;       // by rank, for the other backends
   std::map<std::string, Traffic> network;  // by port
 
+  // Found when a run is read, and its nodes are merged.
+  std::vector<std::string> folders;            // where another backend's files are
+  std::vector<std::uint32_t> lapsed_on_nodes;  // sorted; they never began it, or never closed it
+
   bool is_native() const { return backend == "native"; }
   bool has_rank(int rank) const;
 };

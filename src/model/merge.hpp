@@ -5,7 +5,12 @@
 
 namespace trainprof::model {
 
-// Each part has its own node alone in `job.nodes`, and its times on that node's clock.
-inline RecordedJob merge_nodes(std::vector<RecordedJob> parts) { return std::move(parts.front()); }
+// Each part has its own node alone in `job.nodes`, and its times on that node's clock. They may
+// come in any order. The job's nodes are by launch, then the leader, then by name.
+RecordedJob merge_nodes(std::vector<RecordedJob> parts);
+
+// The steps of that. Parts are in the order of `run.job.nodes`, and already on the leader's clock.
+void merge_captures(std::span<const RecordedJob> parts, RecordedJob& run);
+void merge_outcomes(std::span<const RecordedJob> parts, RecordedJob& run);
 
 }  // namespace trainprof::model

@@ -38,6 +38,9 @@ struct Node {
   // Found when nodes are merged.
   bool is_summary_only = false;  // its own files are elsewhere; the leader kept its steps
   NodeClock clock;
+  bool is_live = false;
+  std::optional<std::int64_t> interrupted_ns;  // its own, as in Job, on the leader's clock
+  std::optional<std::int64_t> ending_ns;
 };
 
 }  // namespace trainprof::model

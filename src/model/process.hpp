@@ -68,6 +68,7 @@ struct Process {
   std::uint32_t node = 0;        // in Job::nodes
   bool is_summary_only = false;  // as its node is
   std::int64_t clock_uncertainty_ns = 0;
+  int launch = 0;  // as its node's
 
   bool has_unflushed(StreamId capture) const {
     return capture != 0 && unflushed.first <= capture && capture <= unflushed.second;

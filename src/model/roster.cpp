@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "base/clock.hpp"
+#include "model/attempts.hpp"
 
 namespace trainprof::model {
 namespace {
-
-// The agent may see a process end a moment after its successor has begun.
-constexpr std::int64_t observation_lag_ns = 100 * base::ns_per_ms;
 
 bool was_alive_at(const Process& process, std::int64_t time_ns) {
   if (process.leaving_ns) return time_ns < std::max(*process.leaving_ns, process.last_event_ns);
@@ -43,6 +40,36 @@ std::vector<const Process*> successive_lives(std::vector<const Process*> claiman
   return lives;
 }
 
+// Whether a rank on one node, and one that began later on another, are at work side by side. An
+// idle one, such as a launcher with the variables of srun, is so for as long as it lives. One that
+// has made steps may hang on long after the job has replaced it.
+bool are_rivals(const Process& earlier, const Process& later) {
+  if (earlier.node == later.node) return false;
+  if (earlier.last_step == 0 && later.last_step > 0) return was_alive_at(earlier, later.start_ns);
+  if (earlier.last_step == 0 && earlier.identity.world_size != later.identity.world_size)
+    return was_alive_at(earlier, later.start_ns);
+  const std::int64_t doubt_ns = earlier.clock_uncertainty_ns + later.clock_uncertainty_ns;
+  return later.start_ns + (later.last_step > 0 ? doubt_ns : 0) < earlier.last_event_ns;
+}
+
+// The lives are of one rank in one launch.
+void keep_one_at_a_time(std::vector<const Process*>& lives, std::vector<const Process*>& others) {
+  const auto claim_of = [](const Process* process) {
+    return std::pair(process->last_step, process->identity.world_size);
+  };
+  std::ranges::stable_sort(lives, {}, &Process::start_ns);
+  std::vector<const Process*> kept;
+  for (const Process* process : lives) {
+    if (kept.empty() || !are_rivals(*kept.back(), *process)) {
+      kept.push_back(process);
+      continue;
+    }
+    if (claim_of(process) > claim_of(kept.back())) std::swap(process, kept.back());
+    others.push_back(process);
+  }
+  lives = std::move(kept);
+}
+
 }  // namespace
 
 std::vector<int> Attempt::missing_ranks() const {
@@ -70,30 +97,31 @@ Roster make_roster(std::span<const Process> processes, std::optional<int> expect
   }
 
   Roster roster;
-  std::map<std::pair<int, int>, std::vector<const Process*>> by_restart_and_rank;
+  std::map<std::tuple<int, std::uint32_t, int>, std::vector<const Process*>> claimants;
   for (const Process& process : processes) {
     const std::optional<int> rank = has_launcher ? rank_of(process.identity, ranks_per_node) : 0;
     if (rank) {
-      by_restart_and_rank[{process.identity.restart, *rank}].push_back(&process);
+      claimants[{process.identity.restart, process.node, *rank}].push_back(&process);
     } else {
       roster.others.push_back(&process);
     }
   }
 
-  std::map<std::pair<int, std::size_t>, Attempt> by_restart_and_life;
-  for (const auto& [key, claimants] : by_restart_and_rank) {
-    const auto [restart, rank] = key;
-    const std::vector<const Process*> lives = successive_lives(claimants, roster.others);
-    for (std::size_t life = 0; life < lives.size(); ++life) {
-      Attempt& attempt = by_restart_and_life[{restart, life}];
-      const int world_size =
-          lives[life]->identity.world_size.value_or(expected_world_size.value_or(1));
-      attempt.restart = restart;
-      attempt.world_size = std::max({attempt.world_size, world_size, rank + 1});
-      attempt.ranks[rank] = lives[life];
+  std::map<std::pair<int, int>, std::vector<const Process*>> by_launch_and_rank;
+  for (const auto& [key, of_one_place] : claimants) {
+    for (const Process* life : successive_lives(of_one_place, roster.others))
+      by_launch_and_rank[{life->launch, std::get<2>(key)}].push_back(life);
+  }
+  std::map<int, std::vector<Life>> by_launch;
+  for (auto& [key, lives] : by_launch_and_rank) {
+    keep_one_at_a_time(lives, roster.others);
+    for (const Process* life : lives) {
+      by_launch[key.first].push_back(
+          {key.second, life->identity.world_size.value_or(expected_world_size.value_or(1)), life});
     }
   }
-  for (auto& [key, attempt] : by_restart_and_life) roster.attempts.push_back(std::move(attempt));
+  for (auto& [launch, lives] : by_launch)
+    std::ranges::move(group_attempts(std::move(lives)), std::back_inserter(roster.attempts));
   if (roster.attempts.empty()) {
     roster.attempts.push_back({.world_size = expected_world_size.value_or(0)});
   }

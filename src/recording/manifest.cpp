@@ -98,6 +98,35 @@ model::Capture parse_capture(const Json& json) {
   return capture;
 }
 
+Json to_json(const model::Node& node) {
+  Json json{{"name", node.name},
+            {"host", node.host},
+            {"launch", node.launch},
+            {"leader", node.is_leader},
+            {"wall_offset_ns", node.wall_offset_ns},
+            {"clock_samples", Json::array()}};
+  for (const model::ClockSample& sample : node.clock_samples) {
+    json["clock_samples"].push_back({{"time_ns", sample.time_ns},
+                                     {"offset_ns", sample.offset_ns},
+                                     {"uncertainty_ns", sample.uncertainty_ns}});
+  }
+  return json;
+}
+
+model::Node parse_node(const Json& json) {
+  model::Node node{.name = json.at("name").get<std::string>(),
+                   .host = json.at("host").get<std::string>(),
+                   .launch = json.at("launch").get<int>(),
+                   .is_leader = json.at("leader").get<bool>(),
+                   .wall_offset_ns = json.at("wall_offset_ns").get<std::int64_t>()};
+  for (const Json& sample : json.at("clock_samples")) {
+    node.clock_samples.push_back({sample.at("time_ns").get<std::int64_t>(),
+                                  sample.at("offset_ns").get<std::int64_t>(),
+                                  sample.at("uncertainty_ns").get<std::int64_t>()});
+  }
+  return node;
+}
+
 model::Job parse_job(const Json& json) {
   model::Job job;
   job.session = optional_at<std::string>(json, "session");
@@ -120,13 +149,23 @@ model::Job parse_job(const Json& json) {
         {optional_at<int>(*failure, "exit_code"), optional_at<int>(*failure, "signal")}};
   }
   for (const Json& capture : json.at("captures")) job.captures.push_back(parse_capture(capture));
+  job.key = optional_at<std::string>(json, "key").value_or("");
+  if (const auto count = optional_at<int>(json, "expected_nodes"))
+    job.expected_nodes = std::clamp(*count, 1, model::max_world_size);
+  if (const auto node = optional_at<Json>(json, "node")) {
+    job.nodes.push_back(parse_node(*node));
+    job.nodes.front().exit_code = job.exit_code;
+  }
   get_hangs(json, job);
   return job;
 }
 
-}  // namespace
+model::Job unknown_job(std::string_view file, std::string_view fault) {
+  return {.notes = {
+              fmt::format("{} {}, so the command and its exit status are unknown.", file, fault)}};
+}
 
-void write_manifest(const std::filesystem::path& path, const model::Job& job) {
+std::string manifest_text(const model::Job& job, int indent) {
   const std::time_t started = job.started_wall_ns / base::ns_per_second;
   Json json{{"format_version", format_version},
             {"session", or_null(job.session)},
@@ -137,6 +176,9 @@ void write_manifest(const std::filesystem::path& path, const model::Job& job) {
             {"started", fmt::format("{:%FT%TZ}", fmt::gmtime(started))},
             {"started_unix_ns", job.started_wall_ns},
             {"expected_world_size", or_null(job.expected_world_size)},
+            {"key", job.key},
+            {"expected_nodes", or_null(job.expected_nodes)},
+            {"node", job.nodes.empty() ? Json() : to_json(job.nodes.front())},
             {"exit_code", or_null(job.exit_code)},
             {"interrupted_ns", or_null(job.interrupted_ns)},
             {"ending_ns", or_null(job.ending_ns)},
@@ -151,21 +193,18 @@ void write_manifest(const std::filesystem::path& path, const model::Job& job) {
   }
   for (const model::Capture& capture : job.captures) json["captures"].push_back(to_json(capture));
   put_hangs(json, job);
-  base::replace_file(path, [&](std::ostream& out) {
-    out << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
-  });
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-model::Job read_manifest(const std::filesystem::path& path) {
-  const auto unknown = [](const std::string& fault) {
-    return model::Job{.notes = {fmt::format(
-                          "run.json {}, so the command and its exit status are unknown.", fault)}};
-  };
-  const auto text = base::read_file(path, max_manifest_bytes);
-  if (!text) return unknown(fmt::format("cannot be read ({})", base::describe_errno()));
+// Copying a document recurses, so a deep one is not built.
+Json parse_json(std::string_view text) {
+  return Json::parse(text, [](int depth, auto, auto&) { return depth < 16; });
+}
+
+model::Job parse_manifest(std::string_view text, const std::filesystem::path& path) {
+  const std::string file = path.filename();
   try {
-    // Copying a document recurses, so a deep one is not built.
-    const Json json = Json::parse(*text, [](int depth, auto, auto&) { return depth < 16; });
+    const Json json = parse_json(text);
     const auto version = json.at("format_version").get<std::int64_t>();
     if (version > format_version) {
       throw base::Error("{} has format {}, and this trainprof reads up to {}; use a newer one",
@@ -173,10 +212,33 @@ model::Job read_manifest(const std::filesystem::path& path) {
     }
     return parse_job(json);
   } catch (const Json::parse_error& failure) {
-    return unknown(fmt::format("is damaged at byte {}", failure.byte));
+    return unknown_job(file, fmt::format("is damaged at byte {}", failure.byte));
   } catch (const Json::exception& failure) {
     const std::string_view reason = failure.what();
-    return unknown(fmt::format("is damaged ({})", reason.substr(reason.find("] ") + 2)));
+    return unknown_job(file, fmt::format("is damaged ({})", reason.substr(reason.find("] ") + 2)));
+  }
+}
+
+}  // namespace
+
+void write_manifest(const std::filesystem::path& path, const model::Job& job) {
+  base::replace_file(path, [&](std::ostream& out) { out << manifest_text(job, 2) << '\n'; });
+}
+
+model::Job read_manifest(const std::filesystem::path& path) {
+  if (const auto text = base::read_file(path, max_manifest_bytes))
+    return parse_manifest(*text, path);
+  const std::string fault = fmt::format("cannot be read ({})", base::describe_errno());
+  return unknown_job(path.filename().native(), fault);
+}
+
+std::string encode_manifest(const model::Job& job) { return manifest_text(job, -1); }
+
+std::optional<model::Job> decode_manifest(std::string_view text) {
+  try {
+    return parse_job(parse_json(text));
+  } catch (const std::exception&) {
+    return std::nullopt;
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/files.hpp"
 #include "model/identity.hpp"
+#include "recording/run_folder.hpp"
 
 namespace trainprof::telemetry {
 namespace {
@@ -103,13 +104,6 @@ bool has(const Listing& files, Kind kind) {
   return std::ranges::count(files, kind, &Listing::value_type::second) > 0;
 }
 
-// A damaged run has a telemetry/ too, which must not pass for the run.
-bool has_part_of_run(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::exists(folder / "run.json", ignored) ||
-         fs::is_directory(folder / "recording", ignored);
-}
-
 // Traces are read from subfolders too, such as oumi's profiler/.
 bool holds_traces(const fs::path& folder) {
   constexpr int max_entries = 2000;
@@ -129,15 +123,10 @@ bool holds_traces(const fs::path& folder) {
 
 Listing files_meant_by(const fs::path& folder) {
   Listing files = files_in(folder);
-  if (has(files, Kind::telemetry) || has_part_of_run(folder)) return files;
+  // A damaged run has a telemetry/ too, which must not pass for the run.
+  if (has(files, Kind::telemetry) || recording::RunPaths{folder}.is_run()) return files;
   Listing nested = files_in(folder / "telemetry");
   return has(nested, Kind::telemetry) && !holds_traces(folder) ? nested : files;
-}
-
-bool is_run(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::exists(folder / "run.json", ignored) &&
-         fs::is_directory(folder / "recording", ignored);
 }
 
 }  // namespace
@@ -166,7 +155,7 @@ std::optional<Files> find_files(const std::vector<std::string>& paths) {
   for (const fs::path path : paths) {
     std::error_code ignored;
     const bool is_folder = fs::is_directory(path, ignored);
-    if (is_folder && is_run(path)) return std::nullopt;
+    if (is_folder && recording::RunPaths{path}.is_surely_run()) return std::nullopt;
     files.has_folder = files.has_folder || is_folder;
     for (const auto& [file, kind] :
          is_folder ? files_meant_by(path) : Listing{{path, kind_of(path)}}) {
@@ -184,7 +173,7 @@ std::optional<std::string> folder_hint(const fs::path& path) {
   constexpr std::size_t max_searched = 64;
   constexpr std::size_t max_named = 5;
   std::error_code ignored;
-  if (!fs::is_directory(path, ignored) || has_part_of_run(path) || holds_traces(path))
+  if (!fs::is_directory(path, ignored) || recording::RunPaths{path}.is_run() || holds_traces(path))
     return std::nullopt;
   std::vector<std::string> found;
   for (const fs::path& folder : entries_of(path, true) | std::views::take(max_searched)) {

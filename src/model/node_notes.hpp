@@ -1,0 +1,21 @@
+// Says which of a job's nodes are missing from a run, or there only in part.
+#pragma once
+
+#include "model/job.hpp"
+
+namespace trainprof::model {
+
+// "node 3 (gpu-b)", "nodes 1-4,7", or "nodes gpu-a, gpu-b, gpu-c and 9 more". They are of `job`.
+std::string name_nodes(const std::vector<const Node*>& nodes, const Job& job);
+
+// The nodes of the last launch that the run has nothing of.
+struct AbsentNodes {
+  std::size_t count = 0;
+  std::vector<int> numbers;  // if the nodes are numbered
+  bool has_leader = false;
+};
+AbsentNodes absent_nodes(const Job& job);
+
+std::vector<std::string> notes_on_nodes(const Job& job);
+
+}  // namespace trainprof::model

@@ -1,0 +1,69 @@
+// Moves a process and its events to another clock.
+#pragma once
+
+#include "model/capture.hpp"
+#include "model/clock_fit.hpp"
+
+namespace trainprof::model {
+
+struct Retiming {
+  NodeClock clock;
+  StreamId earlier_captures = 0;  // added to the number of each capture
+
+  bool is_identity() const {
+    return clock.offset_ns == 0 && clock.drift.value_or(0) == 0 && earlier_captures == 0;
+  }
+  StreamId stream(StreamId own) const {
+    return own == telemetry_stream ? own : own + earlier_captures;
+  }
+
+  void apply(std::int64_t& time_ns) const;
+  void apply(std::optional<std::int64_t>& time_ns) const;
+  void apply(Process& process) const;
+  void apply(Capture& capture) const;
+};
+
+// Passes events on with other times.
+class RetimingSink : public EventSink {
+ public:
+  explicit RetimingSink(EventSink& sink) : sink_(sink) {}
+
+  void on_name(NameId id, std::string_view text, std::string_view domain) override;
+  void on_thread_name(std::uint32_t thread, std::string_view name) override;
+  void on_step(const StepPart& part) override;
+  void on_spans(std::uint32_t thread, std::span<const Span> spans) override;
+  void on_counter(const CounterSample& sample) override;
+  void on_stream(StreamId stream) override;
+  void on_gpu_events(std::span<const GpuEvent> events) override;
+  void on_launches(std::span<const Launch> launches) override;
+  void on_collective(const Collective& collective) override;
+  void on_reading(const Reading& reading) override;
+
+ private:
+  virtual void move(std::int64_t& begin_ns, std::int64_t& end_ns) const = 0;
+
+  template <typename Event>
+  std::span<const Event> moved(std::span<const Event> events, std::vector<Event>& into) const;
+  std::int64_t moved(std::int64_t time_ns) const;
+
+  EventSink& sink_;
+  std::vector<Span> spans_;
+  std::vector<GpuEvent> gpu_events_;
+  std::vector<Launch> launches_;
+};
+
+// An event moves as its beginning does, so it keeps its duration even if the clocks drift.
+class ShiftingSink final : public RetimingSink {
+ public:
+  ShiftingSink(const Retiming& retiming, EventSink& sink)
+      : RetimingSink(sink), retiming_(retiming) {}
+
+  void on_stream(StreamId stream) override { RetimingSink::on_stream(retiming_.stream(stream)); }
+
+ private:
+  void move(std::int64_t& begin_ns, std::int64_t& end_ns) const override;
+
+  const Retiming& retiming_;
+};
+
+}  // namespace trainprof::model

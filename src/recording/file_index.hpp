@@ -1,0 +1,52 @@
+// Finds which processes a node's files hold, and where their events are.
+#pragma once
+
+#include <tuple>
+
+#include "model/process.hpp"
+#include "recording/block.hpp"
+#include "recording/run_folder.hpp"
+
+namespace trainprof::recording {
+
+// Files are known by what they hold, never by their names.
+using ProcessKey = std::tuple<std::string, std::uint32_t, std::int64_t>;
+ProcessKey key_of(const model::Process& process);
+
+struct IndexEntry {
+  model::Process process;
+  std::filesystem::path events_file;
+  std::uint64_t events_end = 0;
+  std::uint64_t last_stored_step = 0;
+
+  void replay(model::EventSink& sink) const;
+};
+
+class FileIndex {
+ public:
+  // In a run that is live, or whose trainprof was killed, no file has its last block.
+  FileIndex(bool is_live, bool is_unfinished, std::vector<std::string>& notes)
+      : is_live_(is_live), is_unfinished_(is_unfinished), notes_(notes) {}
+
+  // The folders are copies of one, some perhaps cut or made earlier.
+  void scan(const std::vector<RunPaths>& folders);
+
+  // Counts only grow, and the latest description is the best one.
+  IndexEntry& learn(model::Process process);
+
+  std::map<ProcessKey, IndexEntry> entries;
+
+ private:
+  struct FileFacts;
+  void scan(const std::filesystem::path& file, const std::string& name);
+  std::string describe_fault(const BlockReader& reader, const FileFacts& facts) const;
+
+  bool is_live_;
+  bool is_unfinished_;
+  std::vector<std::string>& notes_;
+};
+
+// As a note names it: from the run's top.
+std::string name_in_run(const RunPaths& part, const std::filesystem::path& file);
+
+}  // namespace trainprof::recording

@@ -1,0 +1,18 @@
+// Reads what one node recorded: from its own folder, copies of that, and the leader's summary.
+#pragma once
+
+#include "model/job.hpp"
+#include "recording/run_folder.hpp"
+
+namespace trainprof::recording {
+
+struct NodeFolders {
+  std::vector<RunPaths> own;
+  std::vector<RunPaths> relayed;
+};
+
+// Adds the folders' processes and their events to `part`, and a note for each fault. Processes that
+// `part` has already are the latest word on those in the files.
+model::RecordedJob read_part(const NodeFolders& folders, model::RecordedJob part);
+
+}  // namespace trainprof::recording

@@ -1,0 +1,33 @@
+// The files that a run takes the names of, and removing them without touching any other.
+#pragma once
+
+#include <functional>
+
+#include "recording/run_folder.hpp"
+
+namespace trainprof::recording {
+
+// The entries of `folder` that fit an extended glob. A link to a folder has none.
+std::vector<std::filesystem::path> matching(const std::filesystem::path& folder,
+                                            const char* pattern);
+
+// The files under names that a run takes, whoever wrote them, without those of its other parts and
+// launches.
+std::vector<std::filesystem::path> run_files(const RunPaths& run);
+
+// Whether the run's files, if it has any, are trainprof's.
+bool is_our_run(const RunPaths& run);
+
+// What says which job and launch the nodes of a run belong to.
+std::filesystem::path job_file(const RunPaths& run);
+
+// What the ranks' trackers hand each other while the job runs.
+void remove_exchange(const RunPaths& run);
+
+// These throw Error. `on_progress` is called for each file.
+void remove_part(
+    const RunPaths& part, const std::function<void()>& on_progress = [] {});
+void remove_run(
+    const RunPaths& run, const std::function<void()>& on_progress = [] {});
+
+}  // namespace trainprof::recording

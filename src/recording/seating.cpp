@@ -1,0 +1,133 @@
+#include "recording/seating.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "recording/manifest.hpp"
+#include "recording/run_files.hpp"
+
+namespace trainprof::recording {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t max_job_file_bytes = 64 << 10;
+
+struct Owner {
+  std::string key;
+  int launch = 0;
+};
+
+std::optional<Owner> owner_of(const RunPaths& run) {
+  const std::string text = base::read_file(job_file(run), max_job_file_bytes).value_or("");
+  const std::size_t line_end = text.find('\n');
+  const auto launch = base::parse_whole_number(std::string_view(text).substr(0, line_end));
+  if (launch && *launch < INT32_MAX && line_end != std::string::npos)
+    return Owner{text.substr(line_end + 1), static_cast<int>(*launch)};
+  // A job that had no key when it began may still start other nodes.
+  return base::is_locked(run.reserve()) ? std::optional(Owner{}) : std::nullopt;
+}
+
+[[noreturn]] void refuse_live(const RunPaths& run) {
+  throw base::Error("a live session is writing to {}; choose another folder with -o",
+                    run.root.string());
+}
+
+// A node that takes a seat again has a folder for each time: node-3, node-3+2, and so on.
+RunPaths part_for(const RunPaths& run, const Seat& seat, int life) {
+  if (life > 1) return {run.root, fmt::format("node-{}+{}", seat.node, life)};
+  return {run.root, seat.is_leader ? "" : "node-" + seat.node};
+}
+
+Place in_place_of(const RunPaths& run, const Seat& seat, bool overwrite) {
+  if (run.is_live()) refuse_live(run);
+  const std::vector<fs::path> files = run_files(run);
+  if (!files.empty() && !is_our_run(run)) {
+    throw base::Error(
+        "{} was not written by trainprof and is in the way; choose another folder with -o",
+        files.front().lexically_normal().string());
+  }
+  if (!overwrite && run.is_occupied()) {
+    throw base::Error(
+        "{} already holds a run; choose another folder with -o, or replace it with "
+        "--force-overwrite",
+        run.root.string());
+  }
+  return {part_for(run, seat, 1), true};
+}
+
+// Whether a launch with the seat still free is over. The same command on other hosts has the same
+// key, but other names for its nodes.
+bool awaits_nobody(const RunPaths& run, const Seat& seat) {
+  if (!run.has_recorded() || run.is_live()) return false;
+  std::set<std::string> names;
+  for (const RunPaths& part : run.other_parts()) {
+    if (!part.is_relayed()) names.insert(part.part.substr(0, part.part.find('+')));
+  }
+  const model::Job job = read_manifest(run.manifest());
+  if (!job.expected_nodes) return seat.may_return;
+  // Where locks do not reach other hosts, only its exit status tells that the leader has ended.
+  return job.exit_code && std::ssize(names) + 1 >= *job.expected_nodes;
+}
+
+// Nothing if that launch is over.
+std::optional<Place> place_beside_others(const RunPaths& run, const Seat& seat) {
+  for (int life = 1;; ++life) {
+    const RunPaths part = part_for(run, seat, life);
+    if (base::is_locked(part.reserve())) refuse_live(run);
+    if (part.has_recorded()) continue;
+    const bool is_over = life > 1 ? !run.is_live() : awaits_nobody(run, seat);
+    return is_over ? std::nullopt : std::optional(Place{part});
+  }
+}
+
+bool has_succeeded(const RunPaths& run) {
+  std::vector<RunPaths> parts = run.other_parts();
+  if (run.has_recorded()) parts = {run};
+  return std::ranges::all_of(
+      parts, [](const RunPaths& part) { return read_manifest(part.manifest()).exit_code == 0; });
+}
+
+}  // namespace
+
+Place find_place(const RunPaths& run, const Seat& seat, bool overwrite) {
+  const std::optional<Owner> owner = owner_of(run);
+  if (!owner || owner->key != seat.job_key || (seat.job_key.empty() && seat.is_leader))
+    return in_place_of(run, seat, overwrite);
+
+  const std::vector<RunPaths> requeues = run.requeues();
+  const RunPaths& latest = requeues.empty() ? run : requeues.back();
+  const int launch = requeues.empty() ? owner->launch : *latest.launch();
+  if (seat.launch > launch) return in_place_of(run.requeue(seat.launch), seat, false);
+  if (seat.launch < launch && !seat.may_return) return in_place_of(run, seat, overwrite);
+
+  if (const auto place = place_beside_others(latest, seat)) return *place;
+  if (seat.may_return && !has_succeeded(latest))
+    return in_place_of(run.requeue(launch + 1), seat, false);
+  // A requeued script that runs two jobs into one folder replaces only what it wrote this time.
+  return in_place_of(seat.launch == launch ? latest : run, seat, overwrite);
+}
+
+bool would_refuse(const RunPaths& run, const Seat& seat) {
+  try {
+    find_place(run, seat, false);
+    return false;
+  } catch (const base::Error&) {
+    return true;
+  }
+}
+
+int mark_as_ours(const RunPaths& run, const Seat& seat) {
+  const base::Fd file(
+      ::open(job_file(run).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666));
+  return file && base::write_all(file.get(), fmt::format("{}\n{}", seat.launch, seat.job_key))
+             ? 0
+             : errno;
+}
+
+}  // namespace trainprof::recording

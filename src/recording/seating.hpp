@@ -1,0 +1,19 @@
+// Decides whether a node joins the run that is in its folder, and where it then writes.
+#pragma once
+
+#include "recording/run_folder.hpp"
+
+namespace trainprof::recording {
+
+struct Place {
+  RunPaths paths;
+  bool is_first = false;  // the run at `paths.root` begins with it, in place of any that is there
+};
+
+// Changes nothing. Throws Error if a run is in the way, and is live or may not be overwritten.
+Place find_place(const RunPaths& run, const Seat& seat, bool overwrite);
+
+// Lets the job's other nodes know the run for theirs. Returns an errno, or 0.
+int mark_as_ours(const RunPaths& run, const Seat& seat);
+
+}  // namespace trainprof::recording
