@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from accuracy_cases import Fault, Job, draw_fault, draw_job
+from accuracy_cases import Fault, Job, draw_fault, draw_job, evened_out
 from accuracy_score import score
 
 HERE = Path(__file__).resolve().parent
@@ -67,6 +67,9 @@ def run_seeds(seeds: range, faults: int, folder: Path) -> None:
             for number in range(1, faults + 1):
                 fault = draw_fault(job, number)
                 run_case(parent, folder / f"{job.seed:04}-fault{number}", job, fault)
+                if fault.phase == "layers":
+                    run = folder / f"{job.seed:04}-fault{number}-even"
+                    run_case(parent, run, job, evened_out(job, fault))
 
 
 def main() -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 PHASES = ("data", "forward", "backward", "optimizer", "gc")
 STEPS = 32
@@ -34,7 +34,7 @@ class Job:
 class Fault:
     kind: str  # "rank", "stage", or "moving" for another of `ranks` in each step
     ranks: list[int]
-    phase: str
+    phase: str  # or "layers": both passes of a stage, in proportion
     seconds: float  # a step
     first_step: int
     last_step: int
@@ -62,14 +62,14 @@ def draw_job(seed: int) -> Job:
 
 def draw_fault(job: Job, number: int) -> Fault:
     draw = random.Random(f"fault {job.seed} {number}")
-    kind = draw.choices(("rank", "moving", "stage"), (6, 1.5, 3 if job.schedule else 0))[0]
+    kind = draw.choices(("rank", "moving", "stage"), (6, 1.5, 5 if job.schedule else 0))[0]
     seconds = sum(job.seconds.values()) * draw.uniform(0.15, 0.9)
     phase, gc_phase = draw.choice(PHASES), draw.choice(("data", "forward", "backward"))
     first, last = 1, job.steps
     if kind == "stage":
         stage = draw.randrange(job.stages)
         ranks = list(range(stage * job.replicas, (stage + 1) * job.replicas))
-        phase = draw.choice(("forward", "backward"))
+        phase = draw.choice(("forward", "backward", "layers", "layers"))
     elif kind == "moving":
         ranks = list(range(job.ranks))
     else:
@@ -78,3 +78,8 @@ def draw_fault(job: Job, number: int) -> Fault:
             first = draw.randint(4, job.steps * 5 // 8)
             last = draw.choice((last, draw.randint(first + job.steps * 5 // 16, last)))
     return Fault(kind, ranks, phase, seconds, first, last, gc_phase)
+
+
+def evened_out(job: Job, fault: Fault) -> Fault:
+    """The cure for a stage's extra layers is to share them among the stages, not to drop them."""
+    return replace(fault, ranks=list(range(job.ranks)), seconds=fault.seconds / job.stages)

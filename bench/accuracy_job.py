@@ -33,6 +33,7 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B, ScheduleGP
 from torch.utils.data import DataLoader
 
 WIDTH, ROWS, LAYERS = 16, 4, 2
+PASSES = ("forward", "backward")
 PATIENCE_SECONDS = 300
 
 
@@ -61,10 +62,19 @@ class Device:
         if (fault := self._fault) and self.step in self._faulty_steps:
             if fault.phase == phase:
                 seconds += fault.seconds
+            elif fault.phase == "layers" and phase in PASSES:
+                seconds *= 1 + fault.seconds / sum(self._job.seconds[each] for each in PASSES)
             elif (fault.phase, fault.gc_phase) == ("gc", phase) and self._collected_in < self.step:
                 self._collected_in = self.step
-                gc.collect()
+                self._collect(fault.seconds)
         time.sleep(seconds / parts)
+
+    def _collect(self, seconds: float) -> None:
+        """Also trims the heap, since a collection is slower between other work than on its own."""
+        begin = time.thread_time()
+        gc.collect()
+        share = seconds / (time.thread_time() - begin)
+        del self._heap[int(len(self._heap) * share**0.5) :]
 
 
 def heap_that_takes(seconds: float) -> list[list[object]]:

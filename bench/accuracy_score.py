@@ -37,7 +37,8 @@ def read_run(program: Path, case: Path) -> Run:
 
 
 def names(finding: dict, fault: Fault) -> bool:
-    if finding["cause"] != fault.phase:
+    causes = ("forward", "backward") if fault.phase == "layers" else (fault.phase,)
+    if finding["cause"] not in causes:
         return False
     if fault.kind == "moving":
         return finding["kind"] == "moving_straggler" or (
@@ -60,7 +61,7 @@ class Outcome:
         return self.lost_share - self.saved
 
 
-def judge(run: Run, clean: Run) -> Outcome:
+def judge(run: Run, clean: Run, cured: Run) -> Outcome:
     fault, steps = run.fault, run.job.steps
     span = fault.first_step, fault.last_step
     named = [finding for finding in run.findings if names(finding, fault)]
@@ -68,7 +69,7 @@ def judge(run: Run, clean: Run) -> Outcome:
     return Outcome(
         run,
         cost=run.mean(*span) / clean.mean(*span) - 1,
-        saved=1 - clean.mean(1, steps) / run.mean(1, steps),
+        saved=1 - cured.mean(1, steps) / run.mean(1, steps),
         is_right=bool(named) and named[0] == run.findings[0] and not blames_others,
         lost_share=sum(finding["lost_share"] or 0 for finding in named),
     )
@@ -98,7 +99,12 @@ def score(program: Path, folder: Path, is_verbose: bool) -> bool:
     """Prints the figures, and returns whether all meet their targets."""
     runs = [read_run(program, case) for case in sorted(folder.glob("*.json"))]
     clean = {run.job.seed: run for run in runs if run.fault is None}
-    outcomes = [judge(r, clean[r.job.seed]) for r in runs if r.fault and r.job.seed in clean]
+    even = {run.name.removesuffix("-even"): run for run in runs if run.name.endswith("-even")}
+    outcomes = [
+        judge(run, clean[run.job.seed], even.get(run.name, clean[run.job.seed]))
+        for run in runs
+        if run.fault and not run.name.endswith("-even")
+    ]
     costly = [each for each in outcomes if each.cost >= LEAST_COST]
     if not costly:
         raise SystemExit(f"{folder} has no run whose fault costs {LEAST_COST:.0%} of a step")
