@@ -60,7 +60,7 @@ void EventLoop::every(std::chrono::milliseconds period, Task task) {
 
 void EventLoop::in_background(Task work, Task next) {
   std::thread([home = std::weak_ptr(context_), work = std::move(work), next = std::move(next)] {
-    base::say_if_fails(work);
+    notify(work);
     if (const auto context = home.lock()) asio::post(context->io, next);
   }).detach();
 }
