@@ -27,10 +27,11 @@ Agent::Agent(base::Fd listener, const recording::RunFolder& folder, Director& di
       launch_ns_(base::monotonic_ns()),
       writer_(folder),
       director_(director),
-      store_(writer_, options_.max_detail_bytes),
+      store_(writer_, options_.max_detail_bytes, std::bind_front(&Agent::pass_on, this)),
       arrivals_(std::move(listener)),
       processes_(store_, director, options_.environment, options_.expected_world_size) {
   if (options_.samples_network) network_.emplace(folder.paths());
+  if (const auto limit = director.plan().max_anomalies) anomalies_.emplace(store_, *limit);
   director_.take_change();
   publish();
   thread_ = std::thread([this] { work(); });
@@ -85,7 +86,10 @@ std::uint64_t Agent::collect() {
   director_.seal();
   director_.tick(processes_.progress());
   for (std::string& note : director_.take_notes()) report(std::move(note));
-  if (network_) network_->follow(director_.open_capture());
+  auto windows = anomalies_ ? anomalies_->take_window_news() : director_.take_window_news();
+  if (!windows.empty() && options_.on_windows) options_.on_windows(std::move(windows));
+  follow_anomalies();
+  if (network_ && !anomalies_) network_->follow(director_.open_capture());
   health_.follow(processes_.gpu_users());
   return words;
 }
@@ -93,6 +97,33 @@ std::uint64_t Agent::collect() {
 void Agent::record_health(nvml::News news) {
   processes_.add_readings(news);
   for (std::string& note : news.notes) report(std::move(note));
+}
+
+void Agent::pass_on(const model::Process& process, std::vector<model::StepPart> steps) {
+  if (anomalies_) anomalies_->watch(process, steps);
+  if (options_.on_telemetry) options_.on_telemetry(process, std::move(steps));
+}
+
+void Agent::follow_anomalies() {
+  if (!anomalies_) return;
+  for (std::string& note : anomalies_->take_notes()) report(std::move(note));
+  if (!anomalies_->is_due()) return;
+  processes_.flush();
+  anomalies_->store_due();
+  publish();
+}
+
+void Agent::keep_latest(Anomalies::Reason reason) {
+  if (!anomalies_ || has_finished_) return;
+  collect();
+  processes_.flush();
+  anomalies_->keep_latest(reason);
+  collect();
+}
+
+void Agent::note_hang() {
+  const std::lock_guard lock(mutex_);
+  keep_latest(Anomalies::Reason::hang);
 }
 
 void Agent::enforce_limits() {
@@ -136,6 +167,7 @@ void Agent::publish() {
 
 std::vector<model::Capture> Agent::captures() const {
   std::vector<model::Capture> all = director_.captures();
+  if (anomalies_ && !all.empty()) return anomalies_->captures(all.front());
   for (model::Capture& capture : all) {
     if (network_) capture.network = network_->totals(capture.id);
   }
@@ -145,6 +177,7 @@ std::vector<model::Capture> Agent::captures() const {
 Snapshot Agent::describe() const {
   Snapshot snapshot{processes_.describe(), captures(), notes_, launch_ns_};
   for (model::Process& process : snapshot.processes) {
+    if (anomalies_) anomalies_->correct(process);
     for (auto& [stream, tally] : process.tallies) {
       tally.stored = tally.accepted - writer_.discarded_events(process.number, stream);
     }
@@ -160,6 +193,7 @@ Snapshot Agent::snapshot() {
 
 std::map<int, model::Activity> Agent::inspect() {
   std::unique_lock lock(mutex_);
+  if (has_finished_) return {};
   collect();
   Inspection inspection(processes_);
   lock.unlock();
@@ -168,6 +202,11 @@ std::map<int, model::Activity> Agent::inspect() {
 
 model::StreamId Agent::start_capture(const StartRequest& request) {
   const std::lock_guard lock(mutex_);
+  if (anomalies_) {
+    throw base::Error(
+        "this session keeps its last steps in memory (--capture-range anomaly); store them with: "
+        "trainprof stop");
+  }
   collect();
   const model::StreamId id = director_.start(request);
   processes_.tell_selections();
@@ -178,12 +217,27 @@ model::StreamId Agent::start_capture(const StartRequest& request) {
 
 void Agent::stop_capture() {
   const std::lock_guard lock(mutex_);
-  close_capture("stop");
+  anomalies_ ? keep_latest(Anomalies::Reason::stop) : close_capture("stop");
 }
 
 bool Agent::awaits_backend() {
   const std::lock_guard lock(mutex_);
   return director_.awaits_backend();
+}
+
+void Agent::follow_other_nodes(const WindowNews& news) {
+  const std::lock_guard lock(mutex_);
+  if (has_finished_) return;
+  director_.tick(processes_.progress());
+  director_.follow_other_nodes(anomalies_ ? WindowNews{} : news);
+  if (anomalies_) anomalies_->follow_other_nodes(news);
+  processes_.tell_selections();
+  collect();
+}
+
+void Agent::republish() {
+  const std::lock_guard lock(mutex_);
+  if (!has_finished_) publish();
 }
 
 std::future<void> Agent::flush() {
@@ -198,9 +252,12 @@ Snapshot Agent::finish(const std::map<pid_t, model::ExitStatus>& reaped) {
   finishing_.set();
   thread_.join();
   const std::lock_guard lock(mutex_);
+  has_finished_ = true;
   collect();
   record_health(health_.take_last());
   processes_.finish();
+  if (anomalies_) anomalies_->finish();
+  follow_anomalies();
 
   // A failure of the last writes is known only once they have been tried.
   std::promise<void> written;

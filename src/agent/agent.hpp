@@ -2,6 +2,7 @@
 // so one that is blocked, stopped or dead is recorded like any other. Any thread may call.
 #pragma once
 
+#include "agent/anomalies.hpp"
 #include "agent/inspection.hpp"
 #include "agent/network_sampler.hpp"
 #include "agent/process_set.hpp"
@@ -22,7 +23,10 @@ struct AgentOptions {
   bool samples_network = false;
   // Called on the disk's thread at the start, and when captures or notes have changed.
   std::function<void(const Snapshot&)> on_change;
+  // These are called under the agent's lock, and must not wait.
   std::function<void()> end_job;
+  TelemetryTap on_telemetry;
+  std::function<void(std::vector<SharedWindow>)> on_windows;
 };
 
 class Agent {
@@ -40,6 +44,9 @@ class Agent {
   model::StreamId start_capture(const StartRequest& request);
   void stop_capture();
   bool awaits_backend();
+  void note_hang();
+  void follow_other_nodes(const WindowNews& news);
+  void republish();  // calls `on_change` soon
 
   // Ready when all events so far are on disk.
   std::future<void> flush();
@@ -52,6 +59,9 @@ class Agent {
   // These need `mutex_`.
   std::uint64_t collect();
   void record_health(nvml::News news);
+  void pass_on(const model::Process& process, std::vector<model::StepPart> steps);
+  void follow_anomalies();
+  void keep_latest(Anomalies::Reason reason);
   void enforce_limits();
   void close_capture(const std::string& closed_by);
   void report(std::string note);
@@ -67,6 +77,7 @@ class Agent {
   std::mutex mutex_;
   Director& director_;
   BlockStore store_;
+  std::optional<Anomalies> anomalies_;
   Arrivals arrivals_;
   ProcessSet processes_;
   nvml::Sampler health_;
@@ -74,6 +85,7 @@ class Agent {
   bool has_reported_disk_ = false;
   bool has_reported_size_ = false;
   bool has_ended_job_ = false;
+  bool has_finished_ = false;
 
   base::Wakeup finishing_;
   std::thread thread_;

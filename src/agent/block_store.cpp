@@ -2,17 +2,30 @@
 
 #include <algorithm>
 
+#include "agent/payload_steps.hpp"
 #include "base/clock.hpp"
 
 namespace trainprof::agent {
 
 void BlockStore::store(recording::PayloadBuilder& payload, model::Process& process,
                        model::StreamId stream) {
+  if (!diversion_) return write(payload, process, stream);
+  if (stream != model::telemetry_stream) return diversion_(process, payload, stream);
+  // The GPU records that it owes are of no capture that is stored.
+  const auto unflushed = std::exchange(process.unflushed, {});
+  write(payload, process, stream);
+  process.unflushed = unflushed;
+}
+
+void BlockStore::write(recording::PayloadBuilder& payload, model::Process& process,
+                       model::StreamId stream) {
   process.updated_ns = base::monotonic_ns();
   process.wall_offset_ns = base::wall_ns() - process.updated_ns;
   process.tallies[stream].accepted += payload.event_count();
   recording::Block block{process.number, stream, payload.event_count()};
-  block.bytes = packer_.pack(payload.finish(process, stream));
+  const std::string bytes = payload.finish(process, stream);
+  if (stream == model::telemetry_stream && tap_) tap_(process, steps_in(bytes));
+  block.bytes = packer_.pack(bytes);
   if (stream != model::telemetry_stream) {
     detail_bytes_ += block.bytes.size();
     if (detail_bytes_ > max_detail_bytes_) return writer_.count_as_discarded(block);

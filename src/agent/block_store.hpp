@@ -7,13 +7,21 @@
 
 namespace trainprof::agent {
 
+using TelemetryTap = std::function<void(const model::Process&, std::vector<model::StepPart>)>;
+
 class BlockStore {
  public:
-  BlockStore(recording::DiskWriter& writer, std::uint64_t max_detail_bytes)
-      : writer_(writer), max_detail_bytes_(max_detail_bytes) {}
+  using Diversion = std::function<void(model::Process&, recording::PayloadBuilder&, model::StreamId)>;
 
-  // Empties `payload`, and adds its events to the process's tally.
+  BlockStore(recording::DiskWriter& writer, std::uint64_t max_detail_bytes, TelemetryTap tap = {})
+      : writer_(writer), tap_(std::move(tap)), max_detail_bytes_(max_detail_bytes) {}
+
+  // From now on, store() gives detail to `diversion`, and only write() puts it on disk.
+  void divert_detail(Diversion diversion) { diversion_ = std::move(diversion); }
+
+  // Both empty `payload`, and add its events to the process's tally.
   void store(recording::PayloadBuilder& payload, model::Process& process, model::StreamId stream);
+  void write(recording::PayloadBuilder& payload, model::Process& process, model::StreamId stream);
 
   // The size at which a payload is to be stored.
   std::size_t payload_bytes() const;
@@ -23,6 +31,8 @@ class BlockStore {
 
  private:
   recording::DiskWriter& writer_;
+  TelemetryTap tap_;
+  Diversion diversion_;
   recording::BlockPacker packer_;
   std::uint64_t max_detail_bytes_;
   std::uint64_t detail_bytes_ = 0;  // offered, so it can pass the limit

@@ -17,11 +17,14 @@ struct CapturePlan {
   model::GivenTopology topology;
   std::vector<std::string> command;  // stands in for that of a rank that ends before it is read
   std::optional<int> world_size;
+  bool has_other_nodes = false;  // so only some of the ranks are here
 
   // At most one of these opens captures by itself.
   std::optional<std::int64_t> delay_ns;  // 0 for the launch
   std::vector<std::pair<wire::StepNumber, wire::StepNumber>> steps;
   std::string trigger_range;
+  // Captures of slow steps. If set, the window that opens at the launch is held in memory.
+  std::optional<std::uint32_t> max_anomalies;
 
   std::string step_range;
   std::optional<std::int64_t> duration_ns;  // of each capture
@@ -36,6 +39,7 @@ struct StartRequest {
   std::optional<std::int64_t> duration_ns;
   std::optional<model::RankChoice> ranks;
   std::optional<wire::Backend> backend;
+  wire::StepNumber not_before = 0;  // for whole steps: the first that the other nodes can give
 };
 
 // What a session with --backend nsys has. Both functions block, and throw Error.

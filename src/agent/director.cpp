@@ -57,8 +57,8 @@ model::StreamId Director::open(Opener opener, const StartRequest& request) {
   {
     wire::BoardEdit edit(*board_);
     wire::StepNumber first = wire::at_once;
-    if (request.steps || (backend == Backend::torch && board_->has_steps != 0)) {
-      first = std::max(edit.next_whole_step(backend), edit.progress.highest);
+    if (request.steps || (backend == Backend::torch && (board_->has_steps != 0 || request.not_before > 0))) {
+      first = std::max({edit.next_whole_step(backend), edit.progress.highest, request.not_before});
     }
     const std::uint64_t last =
         request.steps ? std::uint64_t{first} + *request.steps - 1 : wire::open_end;
@@ -78,7 +78,8 @@ model::StreamId Director::open(Opener opener, const StartRequest& request) {
 model::StreamId Director::start(const StartRequest& request) {
   adopt_new_windows();
   for (const Followed& followed : followed_) {
-    const bool is_due = followed.has_begun || followed.capture.opened_by != "steps";
+    const bool is_due = followed.has_begun || followed.opener != Opener::steps;
+    if (only_leads() && followed.is_over_elsewhere) continue;
     if (followed.is_settled || (followed.backend == Backend::native && followed.capture.end_ns))
       continue;
     if (!is_due) {
@@ -114,7 +115,7 @@ void Director::stop(const std::string& closed_by) {
   adopt_new_windows();
   for (Followed& followed : followed_) {
     // What is planned for later steps stays, unless nothing more may be stored.
-    const bool is_later = !followed.has_begun && followed.capture.opened_by == "steps";
+    const bool is_later = !followed.has_begun && followed.opener == Opener::steps;
     if (!is_later || board_->is_shut != 0) stop(followed, closed_by, false);
   }
 }
@@ -223,7 +224,7 @@ bool Director::wants_shutdown() const {
   const auto counts = [](const Followed& followed) {
     return followed.is_settled && followed.has_begun;
   };
-  return plan_.shut_down_after &&
+  return plan_.shut_down_after && !only_leads() &&
          std::ranges::count_if(followed_, counts) >= *plan_.shut_down_after;
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "agent/capture_plan.hpp"
+#include "agent/shared_window.hpp"
 
 namespace trainprof::agent {
 
@@ -69,18 +70,24 @@ class Director {
   bool awaits_backend() const;
   bool wants_shutdown() const;
 
+  void follow_other_nodes(const WindowNews& news);
+
   // Since the last call.
+  std::vector<SharedWindow> take_window_news();
   bool take_change() { return std::exchange(has_changed_, false); }
   std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }
 
  private:
   struct Followed {
     model::Capture capture;
+    wire::Opener opener = wire::Opener::launch;
     wire::Backend backend = wire::Backend::native;
     std::uint8_t selection = 0;
     std::optional<std::int64_t> duration_ns;
     std::optional<std::int64_t> passed_ns;   // when the first rank left it
     std::optional<std::int64_t> stopped_ns;  // by `stop`, the clock or a limit
+    SharedWindow told;  // to the other nodes
+    bool is_over_elsewhere = false;
     bool has_begun = false;
     bool is_sealed = false;
     bool is_settled = false;  // ended, and its files are written
@@ -98,6 +105,10 @@ class Director {
   }
   model::StreamId open(wire::Opener opener, const StartRequest& request);
   void adopt_new_windows();
+  SharedWindow as_shared(const Followed& followed) const;
+  bool add_shared(const SharedWindow& shared, bool keeps_length);
+  void follow_shared(Followed& followed, const SharedWindow& shared);
+  bool only_leads() const { return plan_.has_other_nodes && !has_ranks_; }
   void check_choice_of_ranks();
   void choose_stage_ranks();
   bool may_yet_report_place(int rank) const;
@@ -117,6 +128,8 @@ class Director {
   std::optional<int> world_size_;
   bool has_checked_ranks_ = false;
   bool has_noted_move_ = false;
+  bool has_noted_other_plan_ = false;
+  bool has_ranks_ = false;
 
   std::vector<model::RankChoice> selections_;
   std::map<int, model::Facts> layout_facts_;  // by rank
@@ -124,6 +137,7 @@ class Director {
   std::uint32_t choice_revision_ = 0;
   std::vector<Followed> followed_;  // window k is at k - 1
   std::size_t first_unsettled_ = 0;
+  std::size_t first_untold_ = 0;
   std::future<std::map<pid_t, std::uint64_t>> nsys_call_;
 
   bool has_changed_ = false;

@@ -43,7 +43,9 @@ void Director::adopt_new_windows() {
     followed.backend = static_cast<Backend>(backend);
     followed.selection = static_cast<std::uint8_t>(index_of(window.selection, selections_.size()));
     followed.capture.backend = backend_names[backend];
-    followed.capture.opened_by = opener_names[index_of(window.opener, opener_names.size())];
+    const std::size_t opener = index_of(window.opener, opener_names.size());
+    followed.opener = static_cast<Opener>(opener);
+    followed.capture.opened_by = opener_names[opener];
     followed.capture.first_step = as_step(window.first_step);
     if (window.opener == Opener::rank && !plan_.trigger_range.empty() &&
         window.asked_first < window.first_step) {
@@ -67,6 +69,7 @@ void Director::adopt_new_windows() {
 void Director::tick(const JobProgress& job) {
   const std::int64_t now_ns = wire::now_ns();
   board_->heartbeat_ns = now_ns;
+  has_ranks_ = has_ranks_ || !job.ranks.empty();
   if (job.world_size > 0 && world_size_ != job.world_size) {
     world_size_ = job.world_size;
     choose_stage_ranks();
@@ -118,7 +121,7 @@ bool Director::has_everyone_left(Followed& followed, const JobProgress& job) con
   const wire::Window& window = window_of(followed);
   bool is_anyone_inside = false;
   bool has_anyone_left = false;
-  bool expects_latecomer = std::cmp_less(job.ranks.size(), job.world_size);
+  bool expects_latecomer = !plan_.has_other_nodes && std::cmp_less(job.ranks.size(), job.world_size);
   for (const RankProgress& rank : job.ranks) {
     const bool has_left = window.last_step != wire::at_once ? rank.steps_ended >= window.last_step
                                                             : rank.triggers_ended >= window.trigger;
@@ -241,6 +244,7 @@ void Director::finish(const JobProgress& job, const std::set<std::string>& seen_
     if (nsys_call_.valid()) nsys_call_.wait();
     tick(ended);
   }
+  if (only_leads()) return;
   seen.has_window = !followed_.empty();
   seen.has_trigger = board_->trigger_count > 0;
   std::ranges::move(describe_unfired(plan_, seen), std::back_inserter(notes_));

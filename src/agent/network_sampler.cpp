@@ -7,7 +7,6 @@
 
 #include "base/clock.hpp"
 #include "base/files.hpp"
-#include "base/processes.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::agent {
@@ -88,7 +87,7 @@ void NetworkSampler::sample(model::StreamId capture, std::unique_lock<std::mutex
   PortCounters totals;
   std::error_code ignored;
   fs::create_directory(paths_.capture(capture), ignored);
-  const fs::path path = paths_.capture(capture) / (base::host_name() + ".nic.csv");
+  const fs::path path = paths_.capture(capture) / (paths_.host_stem() + ".nic.csv");
   std::ofstream file(path);
   file << "seconds,port,received_bytes,sent_bytes\n";
   lock.lock();

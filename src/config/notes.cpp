@@ -56,6 +56,8 @@ void note_other_backend(Settings& settings, const Names& names, Backend needed) 
 }
 
 void note_window(Settings& settings) {
+  if (settings.max_anomalies && settings.capture_range != CaptureRange::anomaly)
+    settings.notes.emplace_back("--max-anomalies applies only to --capture-range anomaly.");
   const bool is_scheduled = !settings.steps.empty() || settings.delay || settings.duration;
   if (settings.capture_range_end && !settings.capture_range_end->shuts_down &&
       settings.capture_range == CaptureRange::none && is_scheduled) {

@@ -59,7 +59,7 @@ Options window_options() {
       option({"capture-range",
               {"-c"},
               "WHAT",
-              "none (from launch), manual, cudaProfilerApi or nvtx",
+              "none (from launch), manual, cudaProfilerApi, nvtx or anomaly",
               Shape::text,
               capture_range_names()},
              &Settings::capture_range, parse_capture_range),
@@ -70,6 +70,8 @@ Options window_options() {
              &Settings::capture_range_end, set_range_end),
       words({"nvtx-capture", {"-p"}, "NAME[@DOMAIN]", "Capture while this NVTX range is open"},
             &Settings::nvtx_capture, 1024),
+      integer({"max-anomalies", {}, "N", "Capture at most this many slow steps (5)"},
+              &Settings::max_anomalies, 0, 1000),
   };
 }
 

@@ -10,18 +10,14 @@ namespace trainprof::config {
 namespace {
 
 void check_spawning(const Settings& settings) {
-  if (!settings.nproc_per_node) {
-    if (!settings.nnodes && !settings.node_rank && !settings.master_addr && !settings.master_port)
-      return;
-    throw base::Error(
-        "--nnodes, --node-rank, --master-addr and --master-port need --nproc-per-node; "
-        "if they are for torchrun, put them after its name");
-  }
+  // Around another launcher, what is not given may come from its flags or variables.
+  if (!settings.nproc_per_node && !settings.nnodes) return;
   const int nodes = settings.nnodes.value_or(1);
   if (settings.node_rank.value_or(0) >= nodes) {
     throw base::Error("--node-rank {} needs --nnodes of at least {}; nodes count from 0",
                       settings.node_rank.value_or(0), settings.node_rank.value_or(0) + 1);
   }
+  if (!settings.nproc_per_node) return;
   if (nodes * *settings.nproc_per_node > max_ranks) {
     throw base::Error("--nnodes {} with --nproc-per-node {} is more than the limit of {} ranks",
                       nodes, *settings.nproc_per_node, max_ranks);
@@ -35,6 +31,10 @@ void resolve_window(Settings& settings) {
   if (const auto clash = find_window_clash(settings)) {
     throw base::Error("{} cannot be combined with {}: {}", origin_of(settings, clash->one),
                       origin_of(settings, clash->other), clash->advice);
+  }
+  if (settings.capture_range == CaptureRange::anomaly && settings.backend != Backend::native) {
+    throw base::Error("{} is anomaly, which only the native backend can hold in memory; leave out {}",
+                      origin_of(settings, "capture_range"), origin_of(settings, "backend"));
   }
   if (settings.nvtx_capture) {
     settings.capture_range = CaptureRange::nvtx;
@@ -58,6 +58,8 @@ std::optional<Clash> find_window_clash(const Settings& settings) {
     return Clash{"steps", settings.delay ? "delay" : "duration",
                  "give the window either in steps or in time"};
   }
+  if (settings.duration && settings.capture_range == CaptureRange::anomaly)
+    return Clash{"duration", "capture_range", "a capture of an anomaly has the steps around it"};
   if ((settings.steps.empty() && !settings.delay) || (!has_range && !settings.nvtx_capture))
     return std::nullopt;
   return Clash{settings.delay ? "delay" : "steps",

@@ -44,6 +44,14 @@ void visit_node(Node& node, Visit visit) {
   visit("ranks", node.ranks);
 }
 
+template <typename Invited, typename Visit>
+void visit_invitation(Invited& invitation, Visit visit) {
+  visit("secret", invitation.secret);
+  visit("job_key", invitation.job_key);
+  visit("addresses", invitation.addresses);
+  visit("port", invitation.port);
+}
+
 template <typename Session, typename Visit>
 void visit_status(Session& status, Visit visit) {
   visit("session", status.session);
@@ -96,6 +104,7 @@ Json document(const Status& status) {
   for (const RankStatus& rank : status.ranks) visit_rank(rank, Put{ranks.emplace_back()});
   Json& nodes = json["nodes"] = Json::array();
   for (const NodeStatus& node : status.nodes) visit_node(node, Put{nodes.emplace_back()});
+  if (status.invitation) visit_invitation(*status.invitation, Put{json["invitation"]});
   put_activities(json, status);
   put_figures(json, status);
   return json;
@@ -141,6 +150,7 @@ std::optional<Status> decode_status(std::string_view json) {
     if (parsed.contains("error")) Get{parsed}("error", status.error);
     for (const Json& rank : parsed.at("ranks")) visit_rank(status.ranks.emplace_back(), Get{rank});
     for (const Json& node : parsed.at("nodes")) visit_node(status.nodes.emplace_back(), Get{node});
+    if (parsed.contains("invitation")) visit_invitation(status.invitation.emplace(), Get{parsed.at("invitation")});
     get_activities(parsed, status);
     get_figures(parsed, status);
     return status;

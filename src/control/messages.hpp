@@ -49,6 +49,14 @@ struct NodeStatus {
   std::vector<int> ranks;
 };
 
+// How a trainprof that the job starts on another host joins the session.
+struct Invitation {
+  std::string secret;
+  std::string job_key;
+  std::vector<std::string> addresses;
+  int port = 0;
+};
+
 struct Status {
   std::string session;
   int pid = 0;
@@ -63,6 +71,7 @@ struct Status {
   std::vector<RankStatus> ranks;
   std::vector<NodeStatus> nodes;
   std::optional<int> control_port;  // the leader's, if it listens
+  std::optional<Invitation> invitation;  // in answer to lead alone
   std::optional<Figures> figures;
   std::vector<std::string> notes;
   std::optional<std::string> error;  // why the request was refused

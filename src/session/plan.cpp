@@ -9,6 +9,8 @@
 namespace trainprof::session {
 namespace {
 
+constexpr int default_max_anomalies = 5;
+
 std::optional<std::int64_t> to_ns(std::optional<double> seconds) {
   if (!seconds) return std::nullopt;
   return static_cast<std::int64_t>(std::clamp(*seconds, 0.0, 1e9) * 1e9);
@@ -48,6 +50,14 @@ agent::CapturePlan capture_plan(const config::Settings& settings, std::optional<
   for (const auto& [first, last] : settings.steps) plan.steps.emplace_back(first, last);
   if (settings.capture_range == CaptureRange::none && plan.steps.empty())
     plan.delay_ns = to_ns(settings.delay).value_or(0);
+
+  if (settings.capture_range == CaptureRange::anomaly) {
+    plan.max_anomalies = settings.max_anomalies.value_or(default_max_anomalies);
+    plan.delay_ns = 0;
+    plan.ignores_range_end = true;
+    plan.max_triggers = 0;
+    return plan;
+  }
 
   // nsys's default of one range is for its own triggers; start_capture() repeats.
   const bool has_nsys_trigger = settings.capture_range == CaptureRange::nvtx ||

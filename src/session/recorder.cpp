@@ -1,19 +1,13 @@
 #include "session/recorder.hpp"
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "recording/manifest.hpp"
-#include "recording/run_reader.hpp"
 #include "session/plan.hpp"
 #include "session/status.hpp"
 
 namespace trainprof::session {
 namespace {
-
-model::Job with_snapshot(model::Job job, const agent::Snapshot& snapshot) {
-  job.captures = snapshot.captures;
-  job.notes.insert(job.notes.end(), snapshot.notes.begin(), snapshot.notes.end());
-  return job;
-}
 
 model::Job with_outcome(model::Job job, const launch::Outcome& outcome,
                         const config::Settings& settings) {
@@ -34,56 +28,56 @@ model::Job with_outcome(model::Job job, const launch::Outcome& outcome,
 
 }  // namespace
 
-Recorder::Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor,
-                   agent::Director& director, agent::AgentOptions options)
-    : reservation_(std::move(reservation)),
-      output_(std::filesystem::absolute(paths().root).lexically_normal()),
+Recorder::Recorder(base::Fd rank_listener, const recording::RunFolder& folder, model::Job job,
+                   const launch::Supervisor& supervisor, agent::Director& director,
+                   agent::AgentOptions options, ManifestHooks hooks)
+    : folder_(folder),
+      output_(std::filesystem::absolute(folder.whole().root).lexically_normal()),
       job_(std::move(job)),
       supervisor_(supervisor),
-      agent_(std::move(reservation_.rank_listener), *reservation_.folder, director,
-             connected(std::move(options))),
-      server_(std::move(reservation_.control_listener),
-              [this](const control::Request& request) { return answer(request); }) {}
+      hooks_(std::move(hooks)),
+      agent_(std::move(rank_listener), folder, director, connected(std::move(options))) {}
+
+model::Job Recorder::job_at(const agent::Snapshot& snapshot) const {
+  model::Job job = job_;
+  job.captures = snapshot.captures;
+  job.notes.insert(job.notes.end(), snapshot.notes.begin(), snapshot.notes.end());
+  hooks_.complete(job);
+  return job;
+}
 
 agent::AgentOptions Recorder::connected(agent::AgentOptions options) const {
   options.on_change = [this](const agent::Snapshot& snapshot) {
-    base::say_if_fails(
-        [&] { recording::write_manifest(paths().manifest(), with_snapshot(job_, snapshot)); });
+    const model::Job job = job_at(snapshot);
+    hooks_.on_change(job);
+    base::say_if_fails([&] { recording::write_manifest(folder_.paths().manifest(), job); });
   };
   options.end_job = [this] { supervisor_.request_end(); };
   return options;
 }
 
-void Recorder::finish(const launch::Outcome& outcome, const config::Settings& settings,
-                      const Reporter& reporter) {
+model::RecordedJob Recorder::finish(const launch::Outcome& outcome,
+                                    const config::Settings& settings) {
   std::map<pid_t, model::ExitStatus> reaped;
   for (const auto& [pid, status] : outcome.wait_statuses) {
     reaped[pid] = model::ExitStatus::from_wait_status(status);
   }
   const std::lock_guard lock(ending_);
-  const agent::Snapshot snapshot = agent_.finish(reaped);
-  const model::Job job = with_outcome(with_snapshot(job_, snapshot), outcome, settings);
-  reservation_.folder->spend_reserve();
-  base::say_if_fails([&] { recording::write_ledger(paths(), snapshot.processes); });
-  base::say_if_fails([&] { recording::write_manifest(paths().manifest(), job); });
-  base::say_if_fails(
-      [&] { reporter(paths(), recording::open_finished_run(paths(), job, snapshot.processes)); });
+  agent::Snapshot snapshot = agent_.finish(reaped);
+  model::Job job = with_outcome(job_at(snapshot), outcome, settings);
+  job.nodes.front().exit_code = job.exit_code;
+  folder_.spend_reserve();
+  base::say_if_fails([&] { recording::write_ledger(folder_.paths(), snapshot.processes); });
+  base::say_if_fails([&] { recording::write_manifest(folder_.paths().manifest(), job); });
   last_status_ = describe(job, snapshot, output_);
-
-  // So that the name and the folder are free when `stop --kill` returns.
-  reservation_.folder.reset();
-  reservation_.claim.release();
-  has_ended_.notify_all();
+  return {.job = std::move(job), .processes = std::move(snapshot.processes)};
 }
 
-void Recorder::stop(bool ends_job, std::unique_lock<std::mutex>& lock) {
-  agent_.stop_capture();
-  if (ends_job) {
-    supervisor_.request_end();
-    return has_ended_.wait(lock, [this] { return last_status_.has_value(); });
-  }
-  wait_for_backend(lock);
-  flush(lock);
+void Recorder::declare_over() {
+  const std::lock_guard lock(ending_);
+  if (!last_status_) last_status_ = {.error = "the job has ended"};
+  is_over_ = true;
+  has_ended_.notify_all();
 }
 
 void Recorder::flush(std::unique_lock<std::mutex>& lock) {
@@ -99,26 +93,46 @@ void Recorder::wait_for_backend(std::unique_lock<std::mutex>& lock) {
     has_ended_.wait_for(lock, std::chrono::milliseconds(10));
 }
 
-control::Status Recorder::answer(const control::Request& request) {
+// Returns the capture that it has started, if any.
+std::optional<model::StreamId> Recorder::obey(const control::Request& request,
+                                              wire::StepNumber not_before,
+                                              std::unique_lock<std::mutex>& lock) {
+  const std::string& verb = request.verb;
+  if (verb == "start") {
+    if (last_status_) throw base::Error("the job has ended");
+    agent::StartRequest start = start_request(request);
+    start.not_before = not_before;
+    const model::StreamId started = agent_.start_capture(start);
+    wait_for_backend(lock);
+    return started;
+  }
+  const bool ends_job = verb == "kill" || verb == "end";
+  if (!last_status_ && (ends_job || verb == "stop")) agent_.stop_capture();
+  if (ends_job) supervisor_.request_end();
+  if (verb == "kill") has_ended_.wait(lock, [this] { return is_over_; });
+  if (verb == "stop" || verb == "await") wait_for_backend(lock);
+  if (verb == "stop" || verb == "flush") flush(lock);
+  return std::nullopt;
+}
+
+control::Status Recorder::answer(const control::Request& request, wire::StepNumber not_before) {
+  std::map<int, model::Activity> activities;
+  if (request.wants_activity) activities = agent_.inspect();
   std::unique_lock lock(ending_);
   std::optional<model::StreamId> started;
   try {
-    if (request.verb == "start") {
-      if (last_status_) throw base::Error("the job has ended");
-      started = agent_.start_capture(start_request(request));
-      wait_for_backend(lock);
-    } else if (!last_status_ && (request.verb == "stop" || request.verb == "kill")) {
-      stop(request.verb == "kill", lock);
-    } else if (request.verb == "flush") {
-      flush(lock);
-    }
+    started = obey(request, not_before, lock);
   } catch (const base::Error& error) {
     return {.error = error.what()};
   }
   if (last_status_) return *last_status_;
   const agent::Snapshot snapshot = agent_.snapshot();
-  control::Status status = describe(with_snapshot(job_, snapshot), snapshot, output_);
+  control::Status status = describe(job_at(snapshot), snapshot, output_);
   if (started) status.capture = started;
+  for (control::RankStatus& rank : status.ranks) {
+    if (const auto found = activities.find(rank.rank); found != activities.end())
+      rank.activity = std::move(found->second);
+  }
   return status;
 }
 

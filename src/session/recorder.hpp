@@ -1,40 +1,55 @@
-// Records a job that has started, and answers commands about it until its report is written.
+// Records this node's part of a job that has started, and answers commands about that part.
 #pragma once
 
 #include "agent/agent.hpp"
-#include "control/server.hpp"
+#include "config/settings.hpp"
+#include "control/messages.hpp"
 #include "launch/supervisor.hpp"
-#include "session/reservation.hpp"
-#include "session/session.hpp"
+#include "model/job.hpp"
 
 namespace trainprof::session {
 
 class Recorder {
  public:
-  Recorder(Reservation reservation, model::Job job, const launch::Supervisor& supervisor,
-           agent::Director& director, agent::AgentOptions options);
+  // Both are called whenever the manifest is written, on the disk's thread.
+  struct ManifestHooks {
+    std::function<void(model::Job&)> complete;
+    std::function<void(const model::Job&)> on_change;
+  };
 
-  void finish(const launch::Outcome& outcome, const config::Settings& settings,
-              const Reporter& reporter);
+  Recorder(base::Fd rank_listener, const recording::RunFolder& folder, model::Job job,
+           const launch::Supervisor& supervisor, agent::Director& director,
+           agent::AgentOptions options, ManifestHooks hooks);
+
+  agent::Agent& agent() { return agent_; }
+
+  // Beyond a user's verbs, "await" waits for a backend, and "end" is a kill that does not wait.
+  control::Status answer(const control::Request& request, wire::StepNumber not_before = 0);
+
+  // Ends the recording. The result has no `replay`.
+  model::RecordedJob finish(const launch::Outcome& outcome, const config::Settings& settings);
+  // Lets a kill be answered.
+  void declare_over();
 
  private:
-  const recording::RunPaths& paths() const { return reservation_.folder->paths(); }
   agent::AgentOptions connected(agent::AgentOptions options) const;
-  control::Status answer(const control::Request& request);
+  model::Job job_at(const agent::Snapshot& snapshot) const;
   void flush(std::unique_lock<std::mutex>& lock);
   void wait_for_backend(std::unique_lock<std::mutex>& lock);
-  void stop(bool ends_job, std::unique_lock<std::mutex>& lock);
+  std::optional<model::StreamId> obey(const control::Request& request, wire::StepNumber not_before,
+                                      std::unique_lock<std::mutex>& lock);
 
-  Reservation reservation_;
+  const recording::RunFolder& folder_;
   const std::filesystem::path output_;
   const model::Job job_;
   const launch::Supervisor& supervisor_;
+  const ManifestHooks hooks_;
   agent::Agent agent_;
 
   std::mutex ending_;
   std::condition_variable has_ended_;
   std::optional<control::Status> last_status_;
-  control::Server server_;  // last, since its threads use the rest
+  bool is_over_ = false;
 };
 
 }  // namespace trainprof::session

@@ -3,24 +3,19 @@
 #include <fmt/chrono.h>
 #include <sys/socket.h>
 
-#include <cstdlib>
-
 #include "base/error.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
+#include "cluster/launcher_task.hpp"
+#include "cluster/meeting.hpp"
+#include "launch/spawn.hpp"
 
 namespace trainprof::session {
 namespace {
 
-std::string default_name() {
-  for (const auto& [variable, scheduler] :
-       {std::pair{"SLURM_JOB_ID", "slurm"}, {"PBS_JOBID", "pbs"}, {"LSB_JOBID", "lsf"}}) {
-    const char* text = std::getenv(variable);
-    const std::string_view id = text == nullptr ? "" : text;
-    if (const auto number = base::parse_whole_number(id.substr(0, id.find('.')))) {
-      return fmt::format("{}-{}", scheduler, *number);
-    }
-  }
+std::string default_name(const cluster::Membership& membership) {
+  if (membership.default_session) return *membership.default_session;
+  if (const auto job = cluster::scheduler_job(launch::current_environment())) return *job;
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   return fmt::format("{:%Y%m%d-%H%M%S}", *::localtime_r(&now, &local));
@@ -30,16 +25,25 @@ std::string output_for(const config::Settings& settings, const std::string& sess
   return settings.output.value_or("trainprof-runs/" + session);
 }
 
-// A default name is numbered until both it and its default folder are free.
-std::optional<control::SessionClaim> claim_name(config::Settings& settings) {
-  if (settings.session) return control::SessionClaim::take(*settings.session);
-  const std::string stem = default_name();
+recording::Seat seat_of(const cluster::Membership& membership) {
+  return {membership.job_key, membership.launch, membership.node,
+          membership.role != cluster::Role::follower, membership.may_return};
+}
+
+// A default name is numbered until both it and its default folder are free. The nodes of a job
+// come to the same number, since each finds the same earlier runs.
+std::optional<control::SessionClaim> claim_name(config::Settings& settings,
+                                                const cluster::Membership& membership) {
+  const recording::Seat seat = seat_of(membership);
+  const std::string member = seat.is_leader ? "" : seat.node;
+  if (settings.session) return control::SessionClaim::take(*settings.session, member);
+  const std::string stem = default_name(membership);
   for (int number = 1;; ++number) {
     settings.session = number == 1 ? stem : fmt::format("{}-{}", stem, number);
-    auto claim = control::SessionClaim::take(*settings.session);
+    auto claim = control::SessionClaim::take(*settings.session, member);
     const bool may_use_folder =
         settings.output || settings.force_overwrite ||
-        !recording::RunPaths{output_for(settings, *settings.session)}.is_occupied();
+        !recording::would_refuse({output_for(settings, *settings.session)}, seat);
     if (claim && may_use_folder) return claim;
   }
 }
@@ -52,20 +56,23 @@ std::nullopt_t go_unrecorded(std::string_view reason) {
 }  // namespace
 
 void resolve_defaults(config::Settings& settings) {
-  if (!settings.session) settings.session = default_name();
+  if (!settings.session) settings.session = default_name(cluster::find_membership(settings, launch::current_environment()));
   settings.output = output_for(settings, *settings.session);
 }
 
-std::optional<Reservation> reserve(config::Settings& settings) {
+std::optional<Reservation> reserve(config::Settings& settings, cluster::Membership membership) {
+  base::Fd node_listener = cluster::take_role(membership);
   std::optional<Reservation> reservation;
   try {
-    if (auto claim = claim_name(settings)) {
+    if (auto claim = claim_name(settings, membership)) {
       reservation = {std::move(*claim)};
       reservation->board = agent::create_board(reservation->claim.board());
       reservation->rank_listener =
           base::listen_at(reservation->claim.rank_socket(), SOCK_SEQPACKET);
       reservation->control_listener =
-          base::listen_at(control::control_socket(settings.session.value()), SOCK_STREAM);
+          base::listen_at(reservation->claim.control_socket(), SOCK_STREAM);
+      if (membership.role == cluster::Role::leader && membership.is_on_one_host)
+        node_listener = base::listen_at(control::node_socket(settings.session.value()), SOCK_STREAM);
     }
   } catch (const base::Error& error) {
     return go_unrecorded(error.what());
@@ -79,10 +86,13 @@ std::optional<Reservation> reserve(config::Settings& settings) {
   }
   try {
     reservation->folder = std::make_unique<recording::RunFolder>(
-        recording::RunPaths{settings.output.value()}, settings.force_overwrite);
+        recording::RunPaths{settings.output.value()}, settings.force_overwrite,
+ seat_of(membership));
   } catch (const recording::DiskFull&) {
     return go_unrecorded(fmt::format("there is no space left for {}", settings.output.value()));
   }
+  reservation->membership = std::move(membership);
+  reservation->node_listener = std::move(node_listener);
   return reservation;
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "agent/board_file.hpp"
-#include "config/settings.hpp"
+#include "cluster/membership.hpp"
 #include "control/registry.hpp"
 #include "recording/run_folder.hpp"
 
@@ -16,6 +16,8 @@ struct Reservation {
   base::Fd rank_listener;
   base::Fd control_listener;
   std::shared_ptr<wire::Board> board;
+  cluster::Membership membership;
+  base::Fd node_listener;  // a leader's
 };
 
 // Fills in the default session name and output folder.
@@ -24,6 +26,6 @@ void resolve_defaults(config::Settings& settings);
 // Resolves the defaults too. Throws Error for what the user asked wrongly, such as a name or a
 // folder that is taken. Where the machine is at fault, it says so and returns nothing: the job is
 // then to run unrecorded.
-std::optional<Reservation> reserve(config::Settings& settings);
+std::optional<Reservation> reserve(config::Settings& settings, cluster::Membership membership);
 
 }  // namespace trainprof::session

@@ -10,7 +10,7 @@
 #include "nsys/session.hpp"
 #include "session/job_commands.hpp"
 #include "session/plan.hpp"
-#include "session/recorder.hpp"
+#include "session/live_session.hpp"
 #include "session/secrets.hpp"
 
 namespace trainprof::session {
@@ -42,21 +42,46 @@ agent::Collector collector_for(nsys::Session& nsys, const recording::RunPaths& p
   return {.start =
               [&nsys, paths](model::StreamId capture) {
                 std::filesystem::create_directory(paths.capture(capture));
-                nsys.start(paths.capture(capture) / (base::host_name() + ".nsys-rep"));
+                nsys.start(paths.capture(capture) / (paths.host_stem() + ".nsys-rep"));
               },
           .stop = [&nsys] { return nsys.stop(); }};
 }
 
-launch::Outcome run_recorded(const config::Settings& settings, launch::Command command,
-                             agent::CapturePlan plan, Reservation reservation,
-                             const launch::SignalGate& signals, const Reporter& reporter) {
+model::Job describe_job(const config::Settings& settings, const cluster::Membership& membership,
+                        std::optional<int> world_size) {
   model::Job job{.session = settings.session,
                  .command = mask_secrets(settings.command),
                  .settings = config::named_values(settings),
                  .hosts = {base::host_name()},
                  .started_wall_ns = base::wall_ns(),
-                 .expected_world_size = plan.world_size,
-                 .notes = settings.notes};
+                 .expected_world_size = world_size,
+                 .notes = settings.notes,
+                 .key = membership.job_key,
+                 .expected_nodes = membership.nodes};
+  job.notes.insert(job.notes.end(), membership.notes.begin(), membership.notes.end());
+  job.nodes = {{.name = membership.node,
+                .host = base::host_name(),
+                .launch = membership.launch,
+                .is_leader = membership.role != cluster::Role::follower,
+                .wall_offset_ns = base::wall_ns() - base::monotonic_ns()}};
+  return job;
+}
+
+bool is_told_to_end(const launch::SignalGate& signals) {
+  while (const std::optional<int> signal = signals.take()) {
+    if (*signal == SIGINT || *signal == SIGTERM || *signal == SIGHUP) return true;
+  }
+  return false;
+}
+
+launch::Outcome run_recorded(const config::Settings& settings, launch::Command command,
+                             agent::CapturePlan plan, Reservation reservation,
+                             const launch::SignalGate& signals, const Reporter& reporter) {
+  model::Job job = describe_job(settings, reservation.membership, plan.world_size);
+  for (const std::string& note : reservation.membership.notes) base::say(note);
+  plan.has_other_nodes = reservation.membership.role != cluster::Role::alone;
+  // nsys stores the environment of the ranks, which have no use for the secret.
+  if (plan.has_other_nodes) command.environment.erase(cluster::token_variable);
   agent::AgentOptions options{
       .max_detail_bytes = settings.max_detail,
       .environment = command.environment,
@@ -76,7 +101,7 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
     if (settings.backend == config::Backend::nsys) {
       nsys.emplace(settings, signals).attach(commands);
       collector =
-          collector_for(*nsys, {std::filesystem::absolute(reservation.folder->paths().root)});
+          collector_for(*nsys, {std::filesystem::absolute(reservation.folder->paths().root), reservation.folder->paths().part});
     }
     director.emplace(std::move(reservation.board), std::move(plan), std::move(collector));
     supervisor.emplace(commands, signals, nsys ? nsys->keeper() : 0);
@@ -85,13 +110,16 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
     throw;
   }
   raise_descriptor_limit();
-  std::optional<Recorder> recorder;
+  std::optional<LiveSession> session;
   base::say_if_fails([&] {
-    recorder.emplace(std::move(reservation), std::move(job), *supervisor, *director,
-                     std::move(options));
+    session.emplace(settings, std::move(reservation), std::move(job), *supervisor, *director,
+                    std::move(options));
   });
   const launch::Outcome outcome = supervisor->wait();
-  if (recorder) base::say_if_fails([&] { recorder->finish(outcome, settings, reporter); });
+  if (session) {
+    base::say_if_fails(
+        [&] { session->finish(outcome, reporter, [&] { return is_told_to_end(signals); }); });
+  }
   return outcome;
 }
 
@@ -99,10 +127,11 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
 
 int run_session(config::Settings settings, const Reporter& reporter) {
   launch::Command command = user_command(settings);
-  agent::CapturePlan plan = capture_plan(settings, expected_world_size(settings));
+  cluster::Membership membership = cluster::find_membership(settings, command.environment);
+  agent::CapturePlan plan = capture_plan(settings, membership.world_size);
   if (settings.backend == config::Backend::nsys) nsys::require_nsys(command.environment);
   const launch::SignalGate signals;
-  std::optional<Reservation> reservation = reserve(settings);
+  std::optional<Reservation> reservation = reserve(settings, std::move(membership));
   const launch::Outcome outcome =
       reservation ? run_recorded(settings, std::move(command), std::move(plan),
                                  std::move(*reservation), signals, reporter)

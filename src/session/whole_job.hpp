@@ -2,25 +2,17 @@
 // has only its own ranks. Any thread may call.
 #pragma once
 
+#include "cluster/live_view.hpp"
 #include "control/messages.hpp"
 #include "model/job.hpp"
 
 namespace trainprof::session {
 
-// A rank of the latest attempt. Times are this node's.
-struct RankPace {
-  int rank = 0;
-  bool has_ended = false;
-  bool is_reachable = true;  // its node is
-  std::uint64_t last_step = 0;
-  std::int64_t stepped_ns = 0;        // when news of that step came, or else of the rank
-  std::int64_t active_ns = 0;         // likewise of any event, such as a timer
-  std::vector<std::int64_t> step_ns;  // how long the latest steps took, up to `last_step`
-};
+using cluster::RankPace;
 
 class WholeJob {
  public:
-  static constexpr std::size_t recent_steps = 128;
+  static constexpr std::size_t recent_steps = cluster::LiveView::recent_steps;
 
   virtual ~WholeJob() = default;
 

@@ -44,6 +44,7 @@ struct Window {
   // What was asked for. A slower rank's call for these steps means this window, not a new one.
   std::atomic<StepNumber> asked_first;
   std::atomic<StepNumber> asked_last;
+  std::atomic<StepNumber> latest_first;  // of the other nodes, which hear of it a moment later
   std::atomic<std::int64_t> opened_ns;
   std::atomic<std::int64_t> closed_ns;
   std::atomic<std::uint16_t> trigger;  // which of the ranks' calls it was, from 1

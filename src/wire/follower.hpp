@@ -72,8 +72,8 @@ class Follower {
     }
     // A window that had to begin late keeps its length.
     const StepNumber asked_last = std::max(last_step, window.asked_first.load());
-    const StepNumber lateness =
-        window.first_step - std::min(window.first_step.load(), window.asked_first.load());
+    const StepNumber first = std::max(window.first_step.load(), window.latest_first.load());
+    const StepNumber lateness = first - std::min(first, window.asked_first.load());
     edit.close_after(window, std::min(asked_last + lateness, open_end - 1));
     window.asked_last = asked_last;
     return id;

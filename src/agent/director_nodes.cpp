@@ -1,0 +1,133 @@
+// How the director keeps its windows in step with those of the job's other nodes.
+#include <fmt/format.h>
+
+#include "agent/director.hpp"
+
+namespace trainprof::agent {
+namespace {
+
+using wire::Opener;
+using Stop = SharedWindow::Stop;
+
+bool is_planned(Opener opener) { return opener == Opener::launch || opener == Opener::steps; }
+
+bool ends_with_step(wire::StepNumber last) {
+  return last != wire::at_once && last != wire::open_end;
+}
+
+}  // namespace
+
+SharedWindow Director::as_shared(const Followed& followed) const {
+  const wire::Window& window = window_of(followed);
+  const std::string& closed_by = followed.capture.closed_by;
+  SharedWindow shared{.id = static_cast<wire::WindowId>(followed.capture.id),
+                      .opener = followed.opener,
+                      .backend = followed.backend,
+                      .trigger = window.trigger,
+                      .duration_ns = followed.duration_ns,
+                      .first_step = window.first_step,
+                      .last_step = window.last_step,
+                      .asked_first = window.asked_first,
+                      .asked_last = window.is_open_ended() ? wire::open_end : window.asked_last.load(),
+                      .stop = closed_by == "stop"       ? Stop::command
+                              : closed_by == "duration" ? Stop::duration
+                                                        : Stop::none,
+                      .is_over = followed.capture.end_ns && followed.has_begun &&
+                                 (closed_by == "steps" || closed_by == "rank")};
+  if (followed.selection != 0) shared.ranks = selections_[followed.selection].listed;
+  return shared;
+}
+
+std::vector<SharedWindow> Director::take_window_news() {
+  std::vector<SharedWindow> news;
+  for (std::size_t index = first_untold_; index < followed_.size(); ++index) {
+    Followed& followed = followed_[index];
+    if (SharedWindow now = as_shared(followed); now != followed.told) {
+      followed.told = now;
+      news.push_back(std::move(now));
+    }
+  }
+  first_untold_ = first_unsettled_;
+  return news;
+}
+
+void Director::follow_other_nodes(const WindowNews& news) {
+  plan_.has_other_nodes = true;
+  for (const SharedWindow& shared : news.windows) {
+    const bool is_new = shared.id == board_->count() + 1 && add_shared(shared, news.is_fresh);
+    adopt_new_windows();
+    if (shared.id == 0 || shared.id > followed_.size()) continue;
+    Followed& followed = followed_[shared.id - 1];
+    if (is_new) followed.duration_ns = shared.duration_ns;
+    if (followed.opener != shared.opener &&
+        (is_planned(followed.opener) || is_planned(shared.opener))) {
+      if (!std::exchange(has_noted_other_plan_, true))
+        notes_.emplace_back("The nodes were given different capture options; give all the same.");
+      continue;
+    }
+    const bool was_missed = is_new && !news.is_fresh &&
+                            (shared.is_over || window_of(followed).first_step > shared.last_step);
+    if (was_missed) {
+      stop(followed, "steps", true);
+    } else {
+      follow_shared(followed, shared);
+    }
+    // Steps that this node lost while it was cut off are no reason for the others to go on.
+    if (!news.is_fresh) followed.told = as_shared(followed);
+  }
+}
+
+bool Director::add_shared(const SharedWindow& shared, bool keeps_length) {
+  const bool has_selection = shared.ranks && selections_.size() < wire::max_selections;
+  const auto backend =
+      shared.backend == wire::Backend::nsys && !collector_ ? wire::Backend::native : shared.backend;
+  wire::BoardEdit edit(*board_);
+  if (shared.id != board_->count() + 1) return false;  // a rank here has just opened it too
+  wire::StepNumber first = shared.first_step;
+  wire::StepNumber last = shared.last_step;
+  if (first != wire::at_once) first = std::max(first, edit.next_whole_step(backend));
+  if (keeps_length && ends_with_step(last))
+    last = std::min(last + (first - shared.first_step), wire::open_end - 1);
+  const auto selection = static_cast<std::uint8_t>(has_selection ? selections_.size() : 0);
+  if (edit.add(shared.opener, backend, first, last, selection) == 0) return false;
+  if (has_selection) selections_.push_back({*shared.ranks});
+
+  wire::Window& window = board_->windows[shared.id];
+  window.asked_first = shared.asked_first;
+  window.asked_last = shared.asked_last;
+  window.trigger = shared.trigger;
+  if (shared.opener == Opener::rank && !window.is_open_ended()) window.closed_ns = wire::now_ns();
+  if (shared.opener == Opener::start || shared.opener == Opener::delay) window.is_wanted = 1;
+  if (shared.opener == Opener::delay) awaits_delay_ = false;
+  board_->trigger_count = std::max(board_->trigger_count.load(), shared.trigger);
+  return true;
+}
+
+void Director::follow_shared(Followed& followed, const SharedWindow& shared) {
+  if (followed.capture.end_ns || followed.stopped_ns) return;
+  if (shared.stop != Stop::none)
+    return stop(followed, shared.stop == Stop::command ? "stop" : "duration", false);
+  // No rank here will ever leave it.
+  if (shared.is_over && !has_ranks_ && followed.opener != Opener::steps)
+    return stop(followed, followed.opener == Opener::rank ? "rank" : "steps", true);
+  followed.is_over_elsewhere = shared.is_over;
+
+  wire::Window& window = window_of(followed);
+  const wire::BoardEdit edit(*board_);
+  window.latest_first = shared.first_step;
+  if (shared.last_step == wire::open_end) return;
+  if (window.is_open_ended()) {
+    if (shared.last_step == wire::at_once) {
+      window.closed_ns = wire::now_ns();
+      window.last_step = wire::at_once;
+    } else {
+      edit.close_after(window, shared.last_step);
+    }
+    window.asked_last = shared.asked_last;
+  } else if (followed.opener != Opener::steps && window.last_step < shared.last_step &&
+             edit.progress.highest <= window.last_step) {
+    window.last_step = shared.last_step;  // another node began late
+  }
+}
+
+}  // namespace trainprof::agent

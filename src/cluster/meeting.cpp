@@ -1,0 +1,139 @@
+#include "cluster/meeting.hpp"
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "control/registry.hpp"
+#include "net/secret.hpp"
+#include "net/socket.hpp"
+
+namespace trainprof::cluster {
+namespace {
+
+constexpr std::size_t max_card_bytes = 64 << 10;
+constexpr std::size_t max_addresses = 16;
+
+// A token that was read from a file often ends in a line break.
+std::string token_from_environment() {
+  const char* text = std::getenv(token_variable);
+  std::string token = text == nullptr ? "" : text;
+  token.erase(token.find_last_not_of("\r\n") + 1);
+  return token;
+}
+
+}  // namespace
+
+base::Fd take_role(Membership& membership) {
+  if (membership.role == Role::candidate) {
+    membership.role = Role::follower;
+    if (!membership.leader_host || !net::is_own_host(*membership.leader_host)) return {};
+    try {
+      base::Fd socket = net::listen_tcp(membership.port);
+      membership.role = Role::leader;
+      return socket;
+    } catch (const base::Error&) {
+      return {};  // Another on this host was first.
+    }
+  }
+  if (membership.role != Role::leader || membership.is_on_one_host) return {};
+  try {
+    return net::listen_tcp(membership.port);
+  } catch (const base::Error& error) {
+    membership.notes.push_back(fmt::format(
+        "Other nodes find this one only if they share the run's folder: {}. Choose another port "
+        "with --control-port.",
+        error.what()));
+  }
+  try {
+    return membership.is_port_fixed ? base::Fd() : net::listen_tcp(0);
+  } catch (const base::Error&) {
+    return {};
+  }
+}
+
+Meeting::Meeting(Membership membership, std::string session, const recording::RunPaths& run)
+    : membership_(std::move(membership)),
+      session_(std::move(session)),
+      card_file_(std::filesystem::absolute(run.recording()) / ".leader.json"),
+      secret_file_(card_file_.parent_path() / ".secret"),
+      token_(token_from_environment()) {}
+
+// The unix socket is in a folder that only its user can open, which is proof enough.
+std::optional<std::string> Meeting::given_secret() const {
+  if (membership_.is_on_one_host) return "one host";
+  return token_.empty() ? std::nullopt : std::optional(token_);
+}
+
+net::Credentials Meeting::open(int port) {
+  std::optional<std::string> secret = given_secret();
+  if (!secret) {
+    secret = net::new_secret();
+    net::write_secret(secret_file_, *secret);
+  }
+  mark_ = net::new_secret();
+  const nlohmann::json card{{"job", membership_.job_key},
+                            {"mark", mark_},
+                            {"addresses", port == 0 ? std::vector<std::string>{} : net::own_addresses()},
+                            {"port", port}};
+  base::replace_file(card_file_, [&](std::ostream& out) {
+    out << card.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
+  });
+  return {*secret, membership_.job_key};
+}
+
+void Meeting::close() const {
+  if (mark_.empty()) return;
+  std::error_code ignored;
+  std::filesystem::remove(card_file_, ignored);
+  if (!given_secret()) std::filesystem::remove(secret_file_, ignored);
+}
+
+std::optional<Meeting::Card> Meeting::read_card() const {
+  const std::optional<std::string> text = base::read_file(card_file_, max_card_bytes);
+  if (!text) return std::nullopt;
+  try {
+    const auto json = nlohmann::json::parse(*text, [](int depth, auto, auto&) { return depth < 4; });
+    if (json.at("job") != membership_.job_key) return std::nullopt;
+    Card card{json.at("mark"), json.at("addresses"), json.at("port")};
+    if (card.addresses.size() > max_addresses) card.addresses.resize(max_addresses);
+    return card;
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::string Meeting::seen_mark() const { return read_card().value_or(Card{}).mark; }
+
+std::optional<std::string> Meeting::why_no_secret() const {
+  try {
+    if (given_secret() || net::read_secret(secret_file_)) return std::nullopt;
+    return fmt::format(
+        "the run's folder holds no secret of a leader; unless the nodes share that folder, set {} "
+        "to the same secret on all",
+        token_variable);
+  } catch (const base::Error& error) {
+    return error.what();
+  }
+}
+
+net::Destination Meeting::destination() const {
+  net::Destination found{{given_secret().value_or(""), membership_.job_key}};
+  if (membership_.is_on_one_host) {
+    found.endpoints = {{control::node_socket(session_), 0}};
+    return found;
+  }
+  try {
+    if (!given_secret()) found.credentials.secret = net::read_secret(secret_file_).value_or("");
+  } catch (const base::Error&) {
+    return found;  // why_no_secret() tells the user.
+  }
+  const Card card = read_card().value_or(Card{.port = membership_.port});
+  if (card.port <= 0 || card.port > UINT16_MAX) return found;
+  if (membership_.leader_host) found.endpoints.push_back({*membership_.leader_host, card.port});
+  for (const std::string& address : card.addresses) found.endpoints.push_back({address, card.port});
+  return found;
+}
+
+}  // namespace trainprof::cluster

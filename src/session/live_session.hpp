@@ -1,0 +1,78 @@
+// A job that has started, as this node sees it: its own recorder, its link to the other nodes, and
+// those who watch. It answers for the whole job until the report is written.
+#pragma once
+
+#include "cluster/follower.hpp"
+#include "cluster/leader.hpp"
+#include "control/mailbox.hpp"
+#include "control/signpost.hpp"
+#include "session/dashboard.hpp"
+#include "session/hang_watch.hpp"
+#include "session/recorder.hpp"
+#include "session/reservation.hpp"
+#include "session/session.hpp"
+
+namespace trainprof::session {
+
+class LiveSession final : public WholeJob {
+ public:
+  LiveSession(const config::Settings& settings, Reservation reservation, model::Job job,
+              const launch::Supervisor& supervisor, agent::Director& director,
+              agent::AgentOptions options);
+  ~LiveSession() override;
+  LiveSession(const LiveSession&) = delete;
+  LiveSession& operator=(const LiveSession&) = delete;
+
+  // `is_interrupted` cuts short the wait for other nodes.
+  void finish(const launch::Outcome& outcome, const Reporter& reporter,
+              const std::function<bool()>& is_interrupted);
+
+  bool is_leading() const override { return !follower_ || !follower_->is_connected(); }
+  std::vector<RankPace> pace() const override { return view_.pace(); }
+  model::RecordedJob recent() const override { return view_.recent(); }
+  control::Status ask(const control::Request& request) override;
+  void print(std::string lines) override;
+  void store_hangs(std::vector<std::shared_ptr<const model::Hang>> hangs) override;
+
+ private:
+  agent::AgentOptions tapped(agent::AgentOptions options);
+  cluster::OwnNode own_node();
+  void complete(model::Job& job) const;
+  void pass_on(const model::Job& job);
+  void pass_on(cluster::ProcessNews news);
+  void open_doors();
+
+  bool lead_to_end(model::RecordedJob& own, const std::function<bool()>& is_interrupted);
+  bool follow_to_end(model::RecordedJob& own);
+
+  // In live_session_answers.cpp.
+  control::Status answer(const control::Request& request);
+  control::Status answer_as_leader(const control::Request& request);
+  control::Status answer_as_follower(const control::Request& request);
+  control::Status start_everywhere(const control::Request& request);
+  control::Status gather(const control::Request& request);
+  control::Status as_one_node(control::Status status) const;
+
+  const config::Settings& settings_;
+  Reservation reservation_;
+  const cluster::Membership& membership_;
+  cluster::LiveView view_;
+  base::Worker printer_;
+
+  mutable std::mutex hangs_mutex_;
+  std::vector<std::shared_ptr<const model::Hang>> hangs_;
+
+  std::optional<cluster::Leader> leader_;  // one of these two
+  std::optional<cluster::Follower> follower_;
+  std::optional<Recorder> recorder_;
+  HangWatch hang_watch_;
+  Dashboard dashboard_;
+
+  // Last, since their threads use the rest.
+  std::vector<std::jthread> watchers_;
+  std::optional<control::Signpost> signpost_;
+  std::optional<control::Mailbox> mailbox_;
+  std::optional<control::Server> server_;
+};
+
+}  // namespace trainprof::session
