@@ -51,3 +51,5 @@ target_link_libraries(trainprof_demo_job PRIVATE trainprof_api)
 target_compile_options(trainprof_demo_job PRIVATE -O2)  # or its arithmetic would drown its fault
 set_target_properties(trainprof_demo_job PROPERTIES OUTPUT_NAME demo-job
                                                     RUNTIME_OUTPUT_DIRECTORY ${TRAINPROF_LIB_DIR})
+
+include(Launchers)

@@ -83,7 +83,8 @@ void Anomalies::consider(const SlowStep& slow, const model::Process& process) {
   if (std::ranges::any_of(incidents_, covers)) return;
   const bool is_too_soon = last_slow_ && slow.number - last_slow_->number < min_steps_apart &&
                            slow.duration_ns < 2 * last_slow_->duration_ns;
-  if (is_too_soon || std::ranges::count(incidents_, Reason::slow_step, &Incident::reason) >= max_slow_steps_) {
+  if (is_too_soon ||
+      std::ranges::count(incidents_, Reason::slow_step, &Incident::reason) >= max_slow_steps_) {
     if (slow.number > last_skipped_step_) ++skipped_;
     last_skipped_step_ = std::max(last_skipped_step_, slow.number);
     return;
@@ -91,9 +92,10 @@ void Anomalies::consider(const SlowStep& slow, const model::Process& process) {
   last_slow_ = slow;
   incidents_.push_back({Reason::slow_step, slow.number - steps_before, slow.number + steps_after,
                         base::monotonic_ns()});
-  notes_.push_back(fmt::format("Step {} took {}, where {} is usual; capture {} has its timeline.",
-                               slow.number, base::format_seconds(base::to_seconds(slow.duration_ns)),
-                               base::format_seconds(base::to_seconds(slow.usual_ns)), incidents_.size()));
+  notes_.push_back(
+      fmt::format("Step {} took {}, where {} is usual; capture {} has its timeline.", slow.number,
+                  base::format_seconds(base::to_seconds(slow.duration_ns)),
+                  base::format_seconds(base::to_seconds(slow.usual_ns)), incidents_.size()));
 }
 
 void Anomalies::keep_latest(Reason reason) {
@@ -104,13 +106,16 @@ void Anomalies::keep_latest(Reason reason) {
     const auto is_since = [&](const auto& each) {
       return each.second.process.last_step > 0 && each.second.process.start_ns > last.found_ns;
     };
-    const bool is_same = last.first_step < unended && unended <= last.last_step + (last.reason == Reason::stop ? 0 : 1);
+    const bool is_same = last.first_step < unended &&
+                         unended <= last.last_step + (last.reason == Reason::stop ? 0 : 1);
     if (is_same && std::ranges::none_of(watched_, is_since)) return;
   }
-  if (watched_.empty() || incidents_.size() >= std::min<std::size_t>(max_slow_steps_ + max_other_incidents, wire::max_windows))
+  if (watched_.empty() ||
+      incidents_.size() >=
+          std::min<std::size_t>(max_slow_steps_ + max_other_incidents, wire::max_windows))
     return;
-  incidents_.push_back({reason, std::max(unended, steps_before + 1) - steps_before, unended,
-                        base::monotonic_ns()});
+  incidents_.push_back(
+      {reason, std::max(unended, steps_before + 1) - steps_before, unended, base::monotonic_ns()});
 }
 
 void Anomalies::follow_other_nodes(const WindowNews& news) {
@@ -149,7 +154,8 @@ bool Anomalies::is_due(const Incident& incident) const {
     const model::Process& process = each.second.process;
     return !process.is_final && process.last_step > 0 && process.last_step < incident.last_step;
   };
-  return age_ns > patience_ns || (age_ns > settling_ns && std::ranges::none_of(watched_, is_inside));
+  return age_ns > patience_ns ||
+         (age_ns > settling_ns && std::ranges::none_of(watched_, is_inside));
 }
 
 bool Anomalies::is_due() const {
@@ -168,9 +174,9 @@ void Anomalies::store_next() {
   for (auto& [number, watched] : watched_) {
     model::Process& process = watched.process;
     if (process.number != number || process.host.empty()) continue;
-    const HeldDetail::Cut cut =
-        watched.detail.cut(incident.first_step, incident.last_step,
-                           [&](recording::PayloadBuilder& payload) { store_.write(payload, process, id); });
+    const HeldDetail::Cut cut = watched.detail.cut(
+        incident.first_step, incident.last_step,
+        [&](recording::PayloadBuilder& payload) { store_.write(payload, process, id); });
     // One of an earlier attempt is not to be taken for one of the next.
     if (process.is_final && !has_waiting()) watched.detail = {};
     if (!cut.begin_ns) continue;
@@ -190,9 +196,9 @@ void Anomalies::finish() {
                             : "No timeline was stored: no step was unusually slow.");
   }
   if (skipped_ == 0) return;
-  notes_.push_back(fmt::format(
-      "{} had no capture: slow steps get at most {} (--max-anomalies), {} steps apart.",
-      base::counted(skipped_, "further slow step"), max_slow_steps_, min_steps_apart));
+  notes_.push_back(
+      fmt::format("{} had no capture: slow steps get at most {} (--max-anomalies), {} steps apart.",
+                  base::counted(skipped_, "further slow step"), max_slow_steps_, min_steps_apart));
 }
 
 std::vector<model::Capture> Anomalies::captures(const model::Capture& rolling) const {
@@ -211,11 +217,13 @@ std::vector<model::Capture> Anomalies::captures(const model::Capture& rolling) c
 }
 
 void Anomalies::correct(model::Process& process) const {
-  std::erase_if(process.tallies, [](const auto& each) { return each.first != model::telemetry_stream; });
+  std::erase_if(process.tallies,
+                [](const auto& each) { return each.first != model::telemetry_stream; });
   process.unflushed = {};
   const auto found = watched_.find(process.number);
   if (found == watched_.end()) return;
-  process.tallies.insert(found->second.process.tallies.begin(), found->second.process.tallies.end());
+  process.tallies.insert(found->second.process.tallies.begin(),
+                         found->second.process.tallies.end());
   process.updated_ns = std::max(process.updated_ns, found->second.process.updated_ns);
 }
 

@@ -11,7 +11,8 @@ using TelemetryTap = std::function<void(const model::Process&, std::vector<model
 
 class BlockStore {
  public:
-  using Diversion = std::function<void(model::Process&, recording::PayloadBuilder&, model::StreamId)>;
+  using Diversion =
+      std::function<void(model::Process&, recording::PayloadBuilder&, model::StreamId)>;
 
   BlockStore(recording::DiskWriter& writer, std::uint64_t max_detail_bytes, TelemetryTap tap = {})
       : writer_(writer), tap_(std::move(tap)), max_detail_bytes_(max_detail_bytes) {}

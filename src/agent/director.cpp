@@ -57,7 +57,8 @@ model::StreamId Director::open(Opener opener, const StartRequest& request) {
   {
     wire::BoardEdit edit(*board_);
     wire::StepNumber first = wire::at_once;
-    if (request.steps || (backend == Backend::torch && (board_->has_steps != 0 || request.not_before > 0))) {
+    if (request.steps ||
+        (backend == Backend::torch && (board_->has_steps != 0 || request.not_before > 0))) {
       first = std::max({edit.next_whole_step(backend), edit.progress.highest, request.not_before});
     }
     const std::uint64_t last =

@@ -86,7 +86,7 @@ class Director {
     std::optional<std::int64_t> duration_ns;
     std::optional<std::int64_t> passed_ns;   // when the first rank left it
     std::optional<std::int64_t> stopped_ns;  // by `stop`, the clock or a limit
-    SharedWindow told;  // to the other nodes
+    SharedWindow told;                       // to the other nodes
     bool is_over_elsewhere = false;
     bool has_begun = false;
     bool is_sealed = false;

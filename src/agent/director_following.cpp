@@ -121,7 +121,8 @@ bool Director::has_everyone_left(Followed& followed, const JobProgress& job) con
   const wire::Window& window = window_of(followed);
   bool is_anyone_inside = false;
   bool has_anyone_left = false;
-  bool expects_latecomer = !plan_.has_other_nodes && std::cmp_less(job.ranks.size(), job.world_size);
+  bool expects_latecomer =
+      !plan_.has_other_nodes && std::cmp_less(job.ranks.size(), job.world_size);
   for (const RankProgress& rank : job.ranks) {
     const bool has_left = window.last_step != wire::at_once ? rank.steps_ended >= window.last_step
                                                             : rank.triggers_ended >= window.trigger;

@@ -20,20 +20,21 @@ bool ends_with_step(wire::StepNumber last) {
 SharedWindow Director::as_shared(const Followed& followed) const {
   const wire::Window& window = window_of(followed);
   const std::string& closed_by = followed.capture.closed_by;
-  SharedWindow shared{.id = static_cast<wire::WindowId>(followed.capture.id),
-                      .opener = followed.opener,
-                      .backend = followed.backend,
-                      .trigger = window.trigger,
-                      .duration_ns = followed.duration_ns,
-                      .first_step = window.first_step,
-                      .last_step = window.last_step,
-                      .asked_first = window.asked_first,
-                      .asked_last = window.is_open_ended() ? wire::open_end : window.asked_last.load(),
-                      .stop = closed_by == "stop"       ? Stop::command
-                              : closed_by == "duration" ? Stop::duration
-                                                        : Stop::none,
-                      .is_over = followed.capture.end_ns && followed.has_begun &&
-                                 (closed_by == "steps" || closed_by == "rank")};
+  SharedWindow shared{
+      .id = static_cast<wire::WindowId>(followed.capture.id),
+      .opener = followed.opener,
+      .backend = followed.backend,
+      .trigger = window.trigger,
+      .duration_ns = followed.duration_ns,
+      .first_step = window.first_step,
+      .last_step = window.last_step,
+      .asked_first = window.asked_first,
+      .asked_last = window.is_open_ended() ? wire::open_end : window.asked_last.load(),
+      .stop = closed_by == "stop"       ? Stop::command
+              : closed_by == "duration" ? Stop::duration
+                                        : Stop::none,
+      .is_over = followed.capture.end_ns && followed.has_begun &&
+                 (closed_by == "steps" || closed_by == "rank")};
   if (followed.selection != 0) shared.ranks = selections_[followed.selection].listed;
   return shared;
 }

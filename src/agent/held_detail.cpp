@@ -43,7 +43,8 @@ class Copier final : public model::EventSink {
   }
   void on_gpu_events(std::span<const model::GpuEvent> events) override {
     for (const model::GpuEvent& event : events) {
-      if (is_copying && (has_launches_ ? launched_.contains(event.correlation) : is_within(event.begin_ns)))
+      if (is_copying &&
+          (has_launches_ ? launched_.contains(event.correlation) : is_within(event.begin_ns)))
         out.add_gpu_event(event);
     }
   }
@@ -68,7 +69,8 @@ class Copier final : public model::EventSink {
 void HeldDetail::hold(std::string payload, std::uint64_t events, std::uint64_t dropped,
                       std::int64_t now_ns) {
   bytes_ += payload.size();
-  payloads_.push_back({std::move(payload), events, dropped, std::exchange(latest_ns_, now_ns), now_ns});
+  payloads_.push_back(
+      {std::move(payload), events, dropped, std::exchange(latest_ns_, now_ns), now_ns});
   while (bytes_ > max_bytes) bytes_ -= std::exchange(payloads_[emptied_++].bytes, {}).size();
 }
 
@@ -82,7 +84,8 @@ void HeldDetail::add_step(const model::StepPart& part) {
 }
 
 void HeldDetail::forget_old(std::int64_t now_ns) {
-  while (steps_.size() > min_steps && steps_.front().end_ns < now_ns - min_age_ns) steps_.pop_front();
+  while (steps_.size() > min_steps && steps_.front().end_ns < now_ns - min_age_ns)
+    steps_.pop_front();
   const std::int64_t needed_ns = steps_.empty() ? 0 : steps_.front().begin_ns;
   while (!payloads_.empty() &&
          (payloads_.front().until_ns < needed_ns || payloads_.size() > max_payloads)) {
@@ -92,8 +95,9 @@ void HeldDetail::forget_old(std::int64_t now_ns) {
   }
 }
 
-HeldDetail::Cut HeldDetail::cut(std::uint64_t first_step, std::uint64_t last_step,
-                                const std::function<void(recording::PayloadBuilder&)>& store) const {
+HeldDetail::Cut HeldDetail::cut(
+    std::uint64_t first_step, std::uint64_t last_step,
+    const std::function<void(recording::PayloadBuilder&)>& store) const {
   const auto first = std::ranges::lower_bound(steps_, first_step, {}, &Step::number);
   const auto last = std::ranges::lower_bound(steps_, last_step, {}, &Step::number);
   const std::uint64_t ended = steps_.empty() ? 0 : steps_.back().number;

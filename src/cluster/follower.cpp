@@ -22,16 +22,16 @@ void Follower::dial() {
   const std::lock_guard lock(mutex_);
   dialer_ = std::make_unique<net::Dialer>(
       [this] { return meeting_.destination(); },
-      net::Handlers{
-          .on_open = [this](net::PeerId peer) { open(peer); },
-          .on_message = [this](net::PeerId peer, const std::string& bytes) { receive(peer, bytes); },
-          .on_close =
-              [this](net::PeerId) {
-                const std::lock_guard closing(mutex_);
-                peer_ = 0;
-                is_introduced_ = false;
-                has_news_.notify_all();
-              }});
+      net::Handlers{.on_open = [this](net::PeerId peer) { open(peer); },
+                    .on_message = [this](net::PeerId peer,
+                                         const std::string& bytes) { receive(peer, bytes); },
+                    .on_close =
+                        [this](net::PeerId) {
+                          const std::lock_guard closing(mutex_);
+                          peer_ = 0;
+                          is_introduced_ = false;
+                          has_news_.notify_all();
+                        }});
 }
 
 bool Follower::is_connected() const {
@@ -138,10 +138,12 @@ void Follower::receive(net::PeerId peer, std::string_view bytes) {
   } else if (auto* answer = std::get_if<Answer>(&*message)) {
     if (questions_.contains(answer->number)) questions_[answer->number] = std::move(answer->status);
   } else if (const auto* question = std::get_if<Question>(&*message)) {
-    const auto reply = [dialer = dialer_.get(), peer, number = question->number](control::Status status) {
+    const auto reply = [dialer = dialer_.get(), peer,
+                        number = question->number](control::Status status) {
       dialer->send(peer, encode(Answer{number, std::move(status)}));
     };
-    if (!crew_.try_start([this, reply, request = question->request] { reply(own_.answer(request)); }))
+    if (!crew_.try_start(
+            [this, reply, request = question->request] { reply(own_.answer(request)); }))
       reply({.error = "the node is ending, or has too many requests"});
   }
   has_news_.notify_all();

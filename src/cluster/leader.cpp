@@ -34,10 +34,10 @@ control::Invitation Leader::listen(base::Fd socket) {
   relays_.emplace(run_);
   listener_ = std::make_unique<net::Listener>(
       credentials,
-      net::Handlers{
-          .on_open = [](net::PeerId) {},
-          .on_message = [this](net::PeerId peer, const std::string& bytes) { receive(peer, bytes); },
-          .on_close = [this](net::PeerId peer) { lose(peer); }});
+      net::Handlers{.on_open = [](net::PeerId) {},
+                    .on_message = [this](net::PeerId peer,
+                                         const std::string& bytes) { receive(peer, bytes); },
+                    .on_close = [this](net::PeerId peer) { lose(peer); }});
   listener_->accept_from(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
   return invitation_.emplace(
       control::Invitation{credentials.secret, credentials.job, net::own_addresses(), port});
@@ -136,8 +136,9 @@ std::vector<std::string> Leader::see_off(std::chrono::milliseconds patience,
   if (const auto failure = relays_.value().finish())
     notes.push_back(fmt::format("Steps of other nodes are missing here: {}.", *failure));
   if (refused > 0) {
-    notes.push_back(fmt::format("Refused at the control port, for want of the session's secret: {}.",
-                                base::counted(refused, "connection")));
+    notes.push_back(
+        fmt::format("Refused at the control port, for want of the session's secret: {}.",
+                    base::counted(refused, "connection")));
   }
   return notes;
 }

@@ -110,10 +110,12 @@ void Leader::hear(NodeId id, Farewell& message) {
 
 void Leader::hear(NodeId id, Question& message) {
   const net::PeerId peer = members_.at(id).peer;
-  const auto send = [listener = listener_.get(), peer, number = message.number](control::Status status) {
+  const auto send = [listener = listener_.get(), peer,
+                     number = message.number](control::Status status) {
     listener->send(peer, encode(Answer{number, std::move(status)}));
   };
-  if (message.request.verb == "lead") return send({.error = "only the leader's own host may ask that"});
+  if (message.request.verb == "lead")
+    return send({.error = "only the leader's own host may ask that"});
   if (!crew_.try_start([this, send, request = message.request] { send(own_.answer(request)); }))
     send({.error = "the leading node is ending, or has too many requests; try again"});
 }

@@ -62,6 +62,7 @@ Meeting::Meeting(Membership membership, std::string session, const recording::Ru
 
 // The unix socket is in a folder that only its user can open, which is proof enough.
 std::optional<std::string> Meeting::given_secret() const {
+  if (membership_.secret) return membership_.secret;
   if (membership_.is_on_one_host) return "one host";
   return token_.empty() ? std::nullopt : std::optional(token_);
 }
@@ -73,10 +74,11 @@ net::Credentials Meeting::open(int port) {
     net::write_secret(secret_file_, *secret);
   }
   mark_ = net::new_secret();
-  const nlohmann::json card{{"job", membership_.job_key},
-                            {"mark", mark_},
-                            {"addresses", port == 0 ? std::vector<std::string>{} : net::own_addresses()},
-                            {"port", port}};
+  const nlohmann::json card{
+      {"job", membership_.job_key},
+      {"mark", mark_},
+      {"addresses", port == 0 ? std::vector<std::string>{} : net::own_addresses()},
+      {"port", port}};
   base::replace_file(card_file_, [&](std::ostream& out) {
     out << card.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
   });
@@ -94,7 +96,8 @@ std::optional<Meeting::Card> Meeting::read_card() const {
   const std::optional<std::string> text = base::read_file(card_file_, max_card_bytes);
   if (!text) return std::nullopt;
   try {
-    const auto json = nlohmann::json::parse(*text, [](int depth, auto, auto&) { return depth < 4; });
+    const auto json =
+        nlohmann::json::parse(*text, [](int depth, auto, auto&) { return depth < 4; });
     if (json.at("job") != membership_.job_key) return std::nullopt;
     Card card{json.at("mark"), json.at("addresses"), json.at("port")};
     if (card.addresses.size() > max_addresses) card.addresses.resize(max_addresses);
@@ -129,7 +132,8 @@ net::Destination Meeting::destination() const {
   } catch (const base::Error&) {
     return found;  // why_no_secret() tells the user.
   }
-  const Card card = read_card().value_or(Card{.port = membership_.port});
+  const Card card = read_card().value_or(
+      Card{.addresses = membership_.leader_addresses, .port = membership_.port});
   if (card.port <= 0 || card.port > UINT16_MAX) return found;
   if (membership_.leader_host) found.endpoints.push_back({*membership_.leader_host, card.port});
   for (const std::string& address : card.addresses) found.endpoints.push_back({address, card.port});

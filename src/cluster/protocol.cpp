@@ -31,7 +31,8 @@ void visit_numbers(Window& window, Visit visit) {
   visit(window.opener, wire::Opener::rank);
   visit(window.backend, wire::Backend::nsys);
   visit(window.trigger, wire::max_windows);
-  for (auto* step : {&window.first_step, &window.last_step, &window.asked_first, &window.asked_last})
+  for (auto* step :
+       {&window.first_step, &window.last_step, &window.asked_first, &window.asked_last})
     visit(*step, wire::open_end);
   visit(window.stop, SharedWindow::Stop::command);
   visit(window.is_over, true);
@@ -40,7 +41,8 @@ void visit_numbers(Window& window, Visit visit) {
 void put(std::string& out, const agent::WindowNews& news) {
   put_number(out, news.is_fresh ? 1 : 0);
   for (const SharedWindow& window : news.windows) {
-    visit_numbers(window, [&](auto value, auto) { put_number(out, static_cast<std::uint64_t>(value)); });
+    visit_numbers(window,
+                  [&](auto value, auto) { put_number(out, static_cast<std::uint64_t>(value)); });
     recording::put_optional(out, window.duration_ns);
     put_number(out, window.ranks ? window.ranks->size() + 1 : 0);
     if (!window.ranks) continue;
@@ -114,7 +116,9 @@ void get(ByteReader& in, Question& message) {
 }
 
 template <typename Message>
-concept WithStatus = requires(Message message) { message.status; };
+concept WithStatus = requires(Message message) {
+  message.status;
+};
 
 void put(std::string& out, const WithStatus auto& message) {
   put_number(out, message.number);

@@ -24,13 +24,15 @@ const std::vector<std::string>& rank_order_names() {
 }
 
 const std::vector<std::string>& capture_range_names() {
-  static const std::vector<std::string> names{"none", "manual", "cudaProfilerApi", "nvtx", "anomaly"};
+  static const std::vector<std::string> names{"none", "manual", "cudaProfilerApi", "nvtx",
+                                              "anomaly"};
   return names;
 }
 
 CaptureRange parse_capture_range(std::string_view text) {
   if (::strcasecmp(std::string(text).c_str(), "hotkey") == 0)
-    throw base::Error("hotkey is not available; use manual, and open captures with: trainprof start");
+    throw base::Error(
+        "hotkey is not available; use manual, and open captures with: trainprof start");
   return static_cast<CaptureRange>(parse_choice(text, capture_range_names()));
 }
 

@@ -33,8 +33,9 @@ void resolve_window(Settings& settings) {
                       origin_of(settings, clash->other), clash->advice);
   }
   if (settings.capture_range == CaptureRange::anomaly && settings.backend != Backend::native) {
-    throw base::Error("{} is anomaly, which only the native backend can hold in memory; leave out {}",
-                      origin_of(settings, "capture_range"), origin_of(settings, "backend"));
+    throw base::Error(
+        "{} is anomaly, which only the native backend can hold in memory; leave out {}",
+        origin_of(settings, "capture_range"), origin_of(settings, "backend"));
   }
   if (settings.nvtx_capture) {
     settings.capture_range = CaptureRange::nvtx;

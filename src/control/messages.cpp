@@ -150,7 +150,8 @@ std::optional<Status> decode_status(std::string_view json) {
     if (parsed.contains("error")) Get{parsed}("error", status.error);
     for (const Json& rank : parsed.at("ranks")) visit_rank(status.ranks.emplace_back(), Get{rank});
     for (const Json& node : parsed.at("nodes")) visit_node(status.nodes.emplace_back(), Get{node});
-    if (parsed.contains("invitation")) visit_invitation(status.invitation.emplace(), Get{parsed.at("invitation")});
+    if (parsed.contains("invitation"))
+      visit_invitation(status.invitation.emplace(), Get{parsed.at("invitation")});
     get_activities(parsed, status);
     get_figures(parsed, status);
     return status;

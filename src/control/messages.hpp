@@ -70,7 +70,7 @@ struct Status {
   std::optional<int> world_size;
   std::vector<RankStatus> ranks;
   std::vector<NodeStatus> nodes;
-  std::optional<int> control_port;  // the leader's, if it listens
+  std::optional<int> control_port;       // the leader's, if it listens
   std::optional<Invitation> invitation;  // in answer to lead alone
   std::optional<Figures> figures;
   std::vector<std::string> notes;

@@ -81,6 +81,7 @@ Outcome Supervisor::wait() {
     if (entries[1].revents != 0) {
       has_request = true;
       begin_ending();
+      told_to_end_ns_ = base::monotonic_ns();
       if (!was_just_interrupted()) outcome_.interrupted_ns = base::monotonic_ns();
     }
   }
@@ -100,6 +101,7 @@ void Supervisor::receive(int signal) {
   if (signal == SIGINT && went_to_group && is_in_shell_foreground()) has_seen_control_c_ = true;
 
   if (running_.empty()) kill_at_ns_ = received_ns;  // only leftovers remain, and the user insists
+  told_to_end_ns_ = received_ns;
   if (!was_just_interrupted()) outcome_.interrupted_ns = received_ns;
   for (const auto& [pid, command] : running_) told_to_end_.insert(pid);
   if (went_to_group && signal == SIGTERM) {
@@ -129,6 +131,10 @@ bool Supervisor::reap() {
     begin_ending();
   }
   return pid == 0;
+}
+
+bool Supervisor::is_ending_on_request() const {
+  return told_to_end_ns_ != 0 && base::monotonic_ns() - told_to_end_ns_ < grace_after_signal_ns;
 }
 
 bool Supervisor::was_just_interrupted() const {

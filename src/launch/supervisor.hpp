@@ -4,6 +4,7 @@
 // grace period, SIGKILL. What a successful job leaves running is taken to be meant.
 #pragma once
 
+#include <atomic>
 #include <set>
 
 #include "launch/spawn.hpp"
@@ -35,6 +36,7 @@ class Supervisor {
 
   // Any thread may call.
   void request_end() const { end_requested_.set(); }
+  bool is_ending_on_request() const;
 
  private:
   void receive(int signal);
@@ -51,6 +53,7 @@ class Supervisor {
   std::set<pid_t> told_to_end_;
   std::optional<std::int64_t> kill_at_ns_;
   bool has_seen_control_c_ = false;
+  std::atomic<std::int64_t> told_to_end_ns_ = 0;
   Outcome outcome_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "base/processes.hpp"
+#include "base/clock.hpp"
 #include "base/text.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_reader.hpp"
@@ -33,6 +33,7 @@ LiveSession::LiveSession(const config::Settings& settings, Reservation reservati
                          const launch::Supervisor& supervisor, agent::Director& director,
                          agent::AgentOptions options)
     : settings_(settings),
+      supervisor_(supervisor),
       reservation_(std::move(reservation)),
       membership_(reservation_.membership),
       hang_watch_(*this, settings),
@@ -117,6 +118,13 @@ void LiveSession::pass_on(const model::Job& job) {
 void LiveSession::pass_on(cluster::ProcessNews news) {
   view_.add(cluster::own_node, news);
   if (follower_) follower_->tell(std::move(news));
+}
+
+model::RecordedJob LiveSession::recent() const {
+  model::RecordedJob run = view_.recent();
+  if (supervisor_.is_ending_on_request() && !run.job.interrupted_ns)
+    run.job.interrupted_ns = base::monotonic_ns();
+  return run;
 }
 
 void LiveSession::print(std::string lines) {

@@ -29,7 +29,7 @@ class LiveSession final : public WholeJob {
 
   bool is_leading() const override { return !follower_ || !follower_->is_connected(); }
   std::vector<RankPace> pace() const override { return view_.pace(); }
-  model::RecordedJob recent() const override { return view_.recent(); }
+  model::RecordedJob recent() const override;
   control::Status ask(const control::Request& request) override;
   void print(std::string lines) override;
   void store_hangs(std::vector<std::shared_ptr<const model::Hang>> hangs) override;
@@ -54,6 +54,7 @@ class LiveSession final : public WholeJob {
   control::Status as_one_node(control::Status status) const;
 
   const config::Settings& settings_;
+  const launch::Supervisor& supervisor_;
   Reservation reservation_;
   const cluster::Membership& membership_;
   cluster::LiveView view_;

@@ -21,7 +21,8 @@ constexpr std::int64_t spreading_ns = 100 * base::ns_per_ms;
 // A step that no rank will have begun when it hears of a window; 0 in a job without steps.
 wire::StepNumber step_to_come(const Status& status, const std::vector<RankPace>& paces) {
   std::uint64_t ended = 0;
-  for (const control::RankStatus& rank : status.ranks) ended = std::max(ended, rank.step.value_or(0));
+  for (const control::RankStatus& rank : status.ranks)
+    ended = std::max(ended, rank.step.value_or(0));
   if (ended == 0) return 0;
   std::int64_t shortest_ns = spreading_ns + 1;
   for (const RankPace& pace : paces) {
@@ -48,7 +49,8 @@ void add_the_rest(Status& status, const cluster::Membership& membership, std::st
   for (const control::NodeStatus& node : status.nodes) named.insert(node.name);
   for (int node = 0; node < membership.nodes.value_or(0); ++node) {
     if (!named.contains(std::to_string(node)))
-      status.nodes.push_back({.name = std::to_string(node), .state = std::string(state), .leader = node == 0});
+      status.nodes.push_back(
+          {.name = std::to_string(node), .state = std::string(state), .leader = node == 0});
   }
   std::ranges::stable_sort(status.nodes, {}, [](const control::NodeStatus& node) {
     return base::parse_whole_number(node.name);
@@ -59,7 +61,8 @@ void add_the_rest(Status& status, const cluster::Membership& membership, std::st
 
 Status LiveSession::as_one_node(Status status) const {
   // Or else each node would list every other node's ranks as missing.
-  if (follower_) std::erase_if(status.ranks, [](const control::RankStatus& rank) { return !rank.pid; });
+  if (follower_)
+    std::erase_if(status.ranks, [](const control::RankStatus& rank) { return !rank.pid; });
   control::NodeStatus node{membership_.node, base::host_name(),
                            status.exit_code ? "ended" : "reached", leader_.has_value()};
   for (const control::RankStatus& rank : status.ranks) {
@@ -115,8 +118,9 @@ Status LiveSession::answer_as_follower(const Request& request) {
   add_the_rest(status, membership_, "unreachable");
   if (std::ranges::none_of(status.nodes, &control::NodeStatus::leader))
     status.nodes.push_back({"leader", membership_.leader_host, "unreachable", true});
-  status.notes.push_back(fmt::format("This is node {} alone, since the leading node cannot be reached: {}.",
-                                     membership_.node, follower.why_not_connected()));
+  status.notes.push_back(
+      fmt::format("This is node {} alone, since the leading node cannot be reached: {}.",
+                  membership_.node, follower.why_not_connected()));
   if (request.wants_figures) status.figures = dashboard_.figures();
   return status;
 }

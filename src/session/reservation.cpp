@@ -56,7 +56,9 @@ std::nullopt_t go_unrecorded(std::string_view reason) {
 }  // namespace
 
 void resolve_defaults(config::Settings& settings) {
-  if (!settings.session) settings.session = default_name(cluster::find_membership(settings, launch::current_environment()));
+  if (!settings.session)
+    settings.session =
+        default_name(cluster::find_membership(settings, launch::current_environment()));
   settings.output = output_for(settings, *settings.session);
 }
 
@@ -72,7 +74,8 @@ std::optional<Reservation> reserve(config::Settings& settings, cluster::Membersh
       reservation->control_listener =
           base::listen_at(reservation->claim.control_socket(), SOCK_STREAM);
       if (membership.role == cluster::Role::leader && membership.is_on_one_host)
-        node_listener = base::listen_at(control::node_socket(settings.session.value()), SOCK_STREAM);
+        node_listener =
+            base::listen_at(control::node_socket(settings.session.value()), SOCK_STREAM);
     }
   } catch (const base::Error& error) {
     return go_unrecorded(error.what());
@@ -85,9 +88,9 @@ std::optional<Reservation> reserve(config::Settings& settings, cluster::Membersh
         settings.session.value());
   }
   try {
-    reservation->folder = std::make_unique<recording::RunFolder>(
-        recording::RunPaths{settings.output.value()}, settings.force_overwrite,
- seat_of(membership));
+    reservation->folder =
+        std::make_unique<recording::RunFolder>(recording::RunPaths{settings.output.value()},
+                                               settings.force_overwrite, seat_of(membership));
   } catch (const recording::DiskFull&) {
     return go_unrecorded(fmt::format("there is no space left for {}", settings.output.value()));
   }

@@ -9,8 +9,8 @@
 #include "launch/supervisor.hpp"
 #include "nsys/session.hpp"
 #include "session/job_commands.hpp"
-#include "session/plan.hpp"
 #include "session/live_session.hpp"
+#include "session/plan.hpp"
 #include "session/secrets.hpp"
 
 namespace trainprof::session {
@@ -100,8 +100,8 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
     std::optional<agent::Collector> collector;
     if (settings.backend == config::Backend::nsys) {
       nsys.emplace(settings, signals).attach(commands);
-      collector =
-          collector_for(*nsys, {std::filesystem::absolute(reservation.folder->paths().root), reservation.folder->paths().part});
+      collector = collector_for(*nsys, {std::filesystem::absolute(reservation.folder->paths().root),
+                                        reservation.folder->paths().part});
     }
     director.emplace(std::move(reservation.board), std::move(plan), std::move(collector));
     supervisor.emplace(commands, signals, nsys ? nsys->keeper() : 0);

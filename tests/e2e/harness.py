@@ -75,7 +75,11 @@ class Trainprof:
         self.folder = folder
         self.runtime = runtime
         self.out = folder / "run"
-        self.env = {**os.environ, "TRAINPROF_RUNTIME_DIR": str(runtime)}
+        self.env = {
+            **os.environ,
+            "TRAINPROF_RUNTIME_DIR": str(runtime),
+            "XDG_STATE_HOME": str(runtime / "state"),
+        }
         self.started = []
 
     def _options(self, env, options):

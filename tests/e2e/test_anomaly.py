@@ -14,7 +14,9 @@ def options(script, *more):
 
 
 def spans(report):
-    return [(each["closed_by"], each["first_step"], each["last_step"]) for each in report["captures"]]
+    return [
+        (each["closed_by"], each["first_step"], each["last_step"]) for each in report["captures"]
+    ]
 
 
 def test_a_slow_step_on_one_rank_is_stored_on_all_with_normal_ones_beside_it(trainprof):

@@ -183,7 +183,12 @@ def test_start_for_some_steps_gives_all_ranks_the_same_ones_though_a_node_is_ahe
 
     report = job.summary()
     assert captured(report) == [(7, 9)] * 3
-    assert [rank["ranges"].get("work", {}).get("count") for rank in report["ranks"]] == [None, 3, 3, 3]
+    assert [rank["ranges"].get("work", {}).get("count") for rank in report["ranks"]] == [
+        None,
+        3,
+        3,
+        3,
+    ]
 
 
 def test_a_trigger_on_one_rank_opens_and_closes_the_capture_on_all(job):

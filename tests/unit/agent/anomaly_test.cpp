@@ -14,7 +14,9 @@ std::vector<std::uint64_t> slow_among(const std::vector<std::int64_t>& durations
   std::vector<std::uint64_t> slow;
   model::StepPart part;
   for (const std::int64_t ms : durations_ms) {
-    part = {.number = part.number + 1, .begin_ns = part.end_ns, .end_ns = part.end_ns + ms * base::ns_per_ms};
+    part = {.number = part.number + 1,
+            .begin_ns = part.end_ns,
+            .end_ns = part.end_ns + ms * base::ns_per_ms};
     if (const auto found = rule.add(part)) slow.push_back(found->number);
   }
   return slow;
@@ -29,14 +31,16 @@ void add_step(HeldDetail& held, std::uint64_t number, std::uint64_t dropped = 0)
   recording::PayloadBuilder payload;
   payload.add_name(1, "name", "");
   payload.add_launch({1, 1, correlation, end_ns - step_ns / 2, end_ns - step_ns / 4});
-  payload.add_gpu_event({.name = 1, .correlation = correlation, .begin_ns = end_ns + 5, .end_ns = end_ns + 9});
+  payload.add_gpu_event(
+      {.name = 1, .correlation = correlation, .begin_ns = end_ns + 5, .end_ns = end_ns + 9});
   held.hold(payload.finish({}, 1), 2, dropped, end_ns);
   held.add_step({.number = number, .begin_ns = end_ns - step_ns, .end_ns = end_ns});
   held.forget_old(end_ns);
 }
 
 TEST_CASE("a step is slow by its job's own spread, and never for warm-up or a few milliseconds") {
-  CHECK(slow_among({9000, 100, 100, 100, 100, 100, 100, 160, 100}) == std::vector<std::uint64_t>{8});
+  CHECK(slow_among({9000, 100, 100, 100, 100, 100, 100, 160, 100}) ==
+        std::vector<std::uint64_t>{8});
   CHECK(slow_among({100, 100, 100, 100, 100, 100, 100, 140}).empty());
   CHECK(slow_among({1, 1, 1, 1, 1, 1, 1, 20}).empty());
 
@@ -51,7 +55,9 @@ TEST_CASE("a kernel is kept with the step that launched it") {
   HeldDetail held;
   for (std::uint64_t step = 1; step <= 50; ++step) add_step(held, step, step == 48 ? 7 : 0);
   std::vector<std::uint64_t> counts;
-  const auto count = [&](recording::PayloadBuilder& payload) { counts.push_back(payload.event_count()); };
+  const auto count = [&](recording::PayloadBuilder& payload) {
+    counts.push_back(payload.event_count());
+  };
 
   const HeldDetail::Cut cut = held.cut(44, 45, count);
   CHECK(counts == std::vector<std::uint64_t>{2, 2});

@@ -72,8 +72,11 @@ TEST_CASE("windows and steps arrive as they were sent") {
 TEST_CASE("a cut message is refused, and a damaged one is refused or read within its limits") {
   std::mt19937 random(3);
   const std::vector<Message> messages{Introduction{{.nodes = {{"1", "host"}}}, "mark"},
-                                      Update{1, true, step_news(1)}, Farewell{2, {}}, Receipt{3},
-                                      Question{4, {"stop"}}, Answer{5, {}}};
+                                      Update{1, true, step_news(1)},
+                                      Farewell{2, {}},
+                                      Receipt{3},
+                                      Question{4, {"stop"}},
+                                      Answer{5, {}}};
   for (const Message& message : messages) {
     const std::string bytes = encode(message);
     REQUIRE(decode(bytes).value().index() == message.index());
