@@ -48,7 +48,7 @@ def test_slow_steps_beyond_the_limit_are_counted_and_only_chosen_ranks_store(tra
 
     report = trainprof.summary()
     assert spans(report) == [("slow_step", 7, 10)]
-    assert [list(rank["ranges"]) for rank in report["ranks"]][0] == []
+    assert [bool(rank["ranges"]) for rank in report["ranks"]] == [False, True]
     assert "1 further slow step had no capture" in " ".join(report["notes"])
 
 
