@@ -6,6 +6,7 @@ import json
 import statistics
 import subprocess
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,6 +96,18 @@ def print_breakdown(costly: list[Outcome]) -> None:
         print("   ", ", ".join(f"{name} {right[name]}/{cases[name]}" for name in sorted(cases)))
 
 
+def print_noise(clean: Iterable[Run]) -> None:
+    """What the savings are measured against is itself only so steady."""
+    drifts = []
+    for run in clean:
+        half = run.job.steps // 2
+        drifts.append(abs(run.mean(1, half) / run.mean(half + 1, run.job.steps) - 1))
+    print(
+        f"the machine's noise: the halves of a clean run differ by {statistics.median(drifts):.1%}"
+        f" (median), {max(drifts):.1%} at most"
+    )
+
+
 def score(program: Path, folder: Path, is_verbose: bool) -> bool:
     """Prints the figures, and returns whether all meet their targets."""
     runs = [read_run(program, case) for case in sorted(folder.glob("*.json"))]
@@ -131,5 +144,6 @@ def score(program: Path, folder: Path, is_verbose: bool) -> bool:
         f"lost_share within {TARGET_ERROR} of the measured saving: {close} of {len(costly)}; "
         f"median error {statistics.median(errors):.3f}, largest {max(errors):.3f}"
     )
+    print_noise(clean.values())
     enough = TARGET_RIGHT * len(costly)
     return right >= enough and close >= enough and len(alarms) <= TARGET_ALARMS * len(clean)

@@ -1,9 +1,12 @@
 """Python's garbage collection, which is timed with no change to the job."""
 
 import contextlib
+import json
 import sqlite3
 import sys
 import textwrap
+
+from harness import WORKLOADS, findings, tool
 
 # Step 3 holds the only collection, which a finalizer draws out to 50 ms.
 JOB = """
@@ -36,6 +39,23 @@ def pauses(trainprof):
     assert trainprof("export", trainprof.out, "-o", file).returncode == 0
     with contextlib.closing(sqlite3.connect(file)) as database:
         return database.execute("SELECT kind, duration_ns FROM spans WHERE name = 'gc'").fetchall()
+
+
+def test_a_rank_that_collects_while_loading_is_blamed_for_collecting(trainprof):
+    launch = [tool("torchrun"), "--standalone", "--nproc-per-node", "2"]
+    result = trainprof.run("--", *launch, WORKLOADS / "parallel.py", "ddp", "gc")
+    assert result.returncode == 0, result.stderr
+    found = findings(trainprof.summary(), "straggler")
+    assert [(finding["ranks"], finding["cause"]) for finding in found] == [([1], "gc")]
+
+
+def test_steps_that_the_job_ends_itself_have_their_collections(trainprof):
+    run_code(trainprof, JOB.replace("step == 3", "False"))
+    quiet = trainprof.out.rename(trainprof.folder / "quiet")
+    run_code(trainprof, JOB.replace("step == 3", "True"))
+    found = json.loads(trainprof("diff", quiet, trainprof.out, "--json").stdout)
+    assert found["gc"]["before"] == 0
+    assert 0.05 <= found["gc"]["after"] <= found["after"]["mean"] * 1.001
 
 
 def test_a_long_collection_is_in_the_timeline_and_is_no_range(trainprof):

@@ -4,6 +4,7 @@ usage: parallel.py METHOD FAULT, under torchrun. Rank 0 prints its last loss exa
 """
 
 import contextlib
+import gc
 import os
 import sys
 import time
@@ -27,7 +28,20 @@ def stall(phase):
         time.sleep(STALL / micro_batches)
 
 
+class Garbage:
+    """Only the collector can free it, and that takes a while."""
+
+    def __init__(self):
+        self.itself = self
+
+    def __del__(self):
+        stall("gc")
+
+
 def collate(rows):
+    if fault == "gc":
+        Garbage()
+        gc.collect(1)
     stall("data")
     return torch.stack(rows)
 
