@@ -154,7 +154,8 @@ def test_other_users_cannot_reach_a_session(trainprof):
     for path in [control, *control.parents[:3]]:
         path.chmod(0o777)
     unset = dict.fromkeys(["steps", "duration", "backend"])
-    request = json.dumps({"version": 1, "verb": "stop", "ranks": [], **unset}).encode() + b"\n"
+    unset |= {"activity": False, "figures": False}
+    request = json.dumps({"version": 2, "verb": "stop", "ranks": [], **unset}).encode() + b"\n"
     ask = f"""import os, socket, contextlib
 os.setuid(65534)
 s = socket.socket(socket.AF_UNIX); s.connect({str(control)!r})
