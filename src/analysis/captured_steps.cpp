@@ -17,7 +17,10 @@ void CapturedStepFinder::add(const model::StepPart& step) {
   for (std::size_t place = first_unpassed_; place < by_time_.size(); ++place) {
     const model::Capture& capture = captures_[by_time_[place]];
     CapturedSteps& found = found_[by_time_[place]];
-    if (capture.first_step ? step.number < capture.first_step : step.end_ns < capture.begin_ns)
+    // After a restart, steps have numbers again that an earlier capture would wait for.
+    const bool is_over = step.begin_ns > capture.end_ns.value_or(INT64_MAX);
+    if (!is_over &&
+        (capture.first_step ? step.number < capture.first_step : step.end_ns < capture.begin_ns))
       return;
 
     const bool is_past_last = step.number > capture.last_step.value_or(UINT64_MAX);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/clock_refinement.hpp"
 #include "base/error.hpp"
 #include "importers/import.hpp"
 #include "recording/run_reader.hpp"
@@ -44,13 +45,23 @@ std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) 
   return all;
 }
 
+void add_captures(const fs::path& folder, importers::Detail detail, model::RecordedJob& run) {
+  importers::add_backend_captures(folder, detail, run);
+  analysis::refine_clocks(run);
+}
+
 Inputs open_inputs(const std::vector<std::string>& paths, importers::Detail detail) {
   if (paths.empty())
     throw base::Error("name the run or the traces: trainprof report trainprof-runs/SESSION");
   std::vector<recording::RunPaths> runs;
   std::ranges::transform(paths, std::back_inserter(runs), run_at);
   const auto run = std::ranges::find_if(runs, &recording::RunPaths::is_run);
-  if (run == runs.end()) return {importers::open_traces(paths, detail)};
+  if (run == runs.end()) {
+    Inputs inputs{importers::open_traces(paths, detail)};
+    // Only a timeline compares the times of different traces.
+    if (detail == importers::Detail::timeline) analysis::refine_clocks(inputs.run);
+    return inputs;
+  }
   std::error_code ignored;
   const auto other = std::ranges::find_if_not(runs, &recording::RunPaths::is_run);
   if (other != runs.end() && fs::exists(other->root, ignored)) {
@@ -60,7 +71,7 @@ Inputs open_inputs(const std::vector<std::string>& paths, importers::Detail deta
   }
 
   Inputs inputs{recording::open_runs(runs)};
-  importers::add_backend_captures(run->root, detail, inputs.run);
+  add_captures(run->root, detail, inputs.run);
   if (runs.size() == 1 && run->part.empty() && fs::exists(run->own_summary(), ignored))
     inputs.summary_file = run->own_summary();
   return inputs;

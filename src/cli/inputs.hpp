@@ -1,6 +1,8 @@
 // Turns the PATH arguments of `report` and `export` into one job.
 #pragma once
 
+#include <filesystem>
+
 #include "importers/detail.hpp"
 #include "model/job.hpp"
 
@@ -13,6 +15,11 @@ struct Inputs {
 
 // A file of a run stands for the whole run.
 std::vector<std::string> with_their_runs(const std::vector<std::string>& paths);
+
+// Reads what other backends captured of the run at `folder`, and refines its nodes' clocks by all
+// that was captured.
+void add_captures(const std::filesystem::path& folder, importers::Detail detail,
+                  model::RecordedJob& run);
 
 // Throws Error.
 Inputs open_inputs(const std::vector<std::string>& paths,

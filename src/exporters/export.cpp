@@ -7,6 +7,7 @@
 #include "exporters/choice.hpp"
 #include "exporters/clock.hpp"
 #include "exporters/rank_events.hpp"
+#include "model/retime.hpp"
 
 namespace trainprof::exporters {
 namespace {
@@ -25,6 +26,16 @@ Survey survey_ranks(const model::RecordedJob& run, std::span<const Rank> ranks) 
     ++progress.done;
   }
   return survey;
+}
+
+// Where a node's clock drifts, events that kept their durations would no longer nest.
+void replay_in_order(const model::RecordedJob& run, const model::Process& process,
+                     model::EventSink& sink) {
+  const auto& nodes = run.job.nodes;
+  if (process.node >= nodes.size() || nodes[process.node].clock.drift.value_or(0) == 0)
+    return run.replay(process, sink);
+  model::StretchingSink stretched(nodes[process.node].clock, sink);
+  run.replay(process, stretched);
 }
 
 [[noreturn]] void refuse_steps(const Survey& survey) {
@@ -86,7 +97,7 @@ Written export_job(const model::RecordedJob& run, const Request& request) {
     RankEvents events(*rank.process, numbering);
     if (survey.with_untimed_gpu_work.contains(rank.process))
       events.use_gpu_waits(analysis::steps_with_gpu_waits(run, *rank.process));
-    run.replay(*rank.process, events);
+    replay_in_order(run, *rank.process, events);
     writer->begin_rank(rank, events.names());
     events.drain([&](const Event& event, const Details& details) { narrower.add(event, details); });
     writer->end_rank();

@@ -45,6 +45,7 @@ class CaptureMerger {
     if (is_open) merged.end_ns.reset();
     unite_contents(merged, all);
     find_lapses(merged, all);
+    if (!merged.end_ns) close_if_requeued(merged, shares);
     return merged;
   }
 
@@ -104,6 +105,17 @@ class CaptureMerger {
           share != shares.end() && share->node == node && share->capture->end_ns;
       if (nodes_[node].launch == launch && !has_closed && (merged.end_ns || !nodes_[node].is_live))
         merged.lapsed_on_nodes.push_back(node);
+    }
+  }
+
+  // A launch that was killed left it open, and it must not run on into the next.
+  void close_if_requeued(Capture& merged, std::span<const Share> shares) const {
+    if (nodes_[shares.front().node].launch == nodes_.back().launch) return;
+    merged.closed_by = "exit";
+    merged.end_ns = merged.begin_ns;
+    for (const Share& share : shares) {
+      for (const Process* process : processes_[share.node])
+        merged.end_ns = std::max({*merged.end_ns, process->updated_ns, process->last_event_ns});
     }
   }
 

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/text.hpp"
 
@@ -97,7 +96,7 @@ AbsentNodes absent_nodes(const Job& job) {
   return absent;
 }
 
-std::vector<std::string> notes_on_nodes(const Job& job) {
+std::vector<std::string> notes_on_nodes(const Job& job, const NodeNames& unread) {
   std::vector<std::string> notes;
   if (const AbsentNodes absent = absent_nodes(job); absent.count > 0)
     notes.push_back(describe(absent, job));
@@ -105,7 +104,9 @@ std::vector<std::string> notes_on_nodes(const Job& job) {
     const std::vector<const Node*> nodes = nodes_where(job, holds);
     if (!nodes.empty()) notes.push_back(fmt::format(text, name_nodes(nodes, job)));
   };
-  const auto is_unfinished = [](const Node& node) { return !node.is_live && !node.exit_code; };
+  const auto is_unfinished = [&](const Node& node) {
+    return !node.is_live && !node.exit_code && !unread.contains({node.launch, node.name});
+  };
   note([&](const Node& node) { return is_unfinished(node) && !node.is_summary_only; },
        "The recording of {} is unfinished: trainprof was killed there, or is still running on "
        "another host. It holds what happened up to a second before its end.");

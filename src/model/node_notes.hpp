@@ -1,6 +1,8 @@
 // Says which of a job's nodes are missing from a run, or there only in part.
 #pragma once
 
+#include <set>
+
 #include "model/job.hpp"
 
 namespace trainprof::model {
@@ -16,6 +18,8 @@ struct AbsentNodes {
 };
 AbsentNodes absent_nodes(const Job& job);
 
-std::vector<std::string> notes_on_nodes(const Job& job);
+// Of the nodes in `unread` there is no manifest, so how they ended is unknown.
+using NodeNames = std::set<std::pair<int, std::string>>;  // with their launches
+std::vector<std::string> notes_on_nodes(const Job& job, const NodeNames& unread);
 
 }  // namespace trainprof::model

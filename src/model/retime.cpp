@@ -96,4 +96,31 @@ void ShiftingSink::move(std::int64_t& begin_ns, std::int64_t& end_ns) const {
   end_ns += offset_ns;
 }
 
+void StretchingSink::move(std::int64_t& begin_ns, std::int64_t& end_ns) const {
+  std::int64_t own_ns = begin_ns - clock_.offset_ns;
+  // Each round divides the error by a thousand or more.
+  for (int round = 0; round < 4; ++round) own_ns = begin_ns - offset_at(clock_, own_ns);
+  end_ns += offset_at(clock_, own_ns + (end_ns - begin_ns)) - offset_at(clock_, own_ns);
+}
+
+void shift_processes(RecordedJob& run, std::span<const std::int64_t> shifts_ns) {
+  const auto key_of = [](const Process& process) {
+    return std::tuple(process.node, process.number, process.start_ns);
+  };
+  std::map<decltype(key_of({})), std::int64_t> by_process;
+  for (std::size_t index = 0; index < run.processes.size(); ++index) {
+    Retiming{{.offset_ns = shifts_ns[index]}}.apply(run.processes[index]);
+    by_process[key_of(run.processes[index])] = shifts_ns[index];
+  }
+  run.replay = [replay = std::move(run.replay), by_process = std::move(by_process), key_of](
+                   const Process& process, EventSink& sink) {
+    const Retiming retiming{{.offset_ns = by_process.at(key_of(process))}};
+    if (retiming.is_identity()) return replay(process, sink);
+    Process unshifted = process;
+    Retiming{{.offset_ns = -retiming.clock.offset_ns}}.apply(unshifted);
+    ShiftingSink shifted(retiming, sink);
+    replay(unshifted, shifted);
+  };
+}
+
 }  // namespace trainprof::model

@@ -1,8 +1,8 @@
 // Moves a process and its events to another clock.
 #pragma once
 
-#include "model/capture.hpp"
 #include "model/clock_fit.hpp"
+#include "model/job.hpp"
 
 namespace trainprof::model {
 
@@ -65,5 +65,20 @@ class ShiftingSink final : public RetimingSink {
 
   const Retiming& retiming_;
 };
+
+// Follows a ShiftingSink, and gives each event the length that it had on the leader's clock, so
+// that those that nested or touched still do.
+class StretchingSink final : public RetimingSink {
+ public:
+  StretchingSink(const NodeClock& clock, EventSink& sink) : RetimingSink(sink), clock_(clock) {}
+
+ private:
+  void move(std::int64_t& begin_ns, std::int64_t& end_ns) const override;
+
+  const NodeClock& clock_;
+};
+
+// Moves each process and its events by its own amount.
+void shift_processes(RecordedJob& run, std::span<const std::int64_t> shifts_ns);
 
 }  // namespace trainprof::model

@@ -48,9 +48,13 @@ model::RecordedJob open(const std::vector<RunPaths>& runs, std::optional<KnownPa
   check_one_session(nodes, runs);
   std::vector<model::RecordedJob> parts;
   parts.reserve(nodes.size());
-  for (FoundNode& node : nodes) parts.push_back(std::move(node.part));
+  model::NodeNames unread;
+  for (FoundNode& node : nodes) {
+    if (!node.part.job.session) unread.emplace(node.node().launch, node.node().name);
+    parts.push_back(std::move(node.part));
+  }
   model::RecordedJob run = model::merge_nodes(std::move(parts));
-  const std::vector<std::string> notes = model::notes_on_nodes(run.job);
+  const std::vector<std::string> notes = model::notes_on_nodes(run.job, unread);
   run.job.notes.insert(run.job.notes.begin(), notes.begin(), notes.end());
   return run;
 }

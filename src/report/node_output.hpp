@@ -6,7 +6,8 @@
 
 namespace trainprof::report {
 
-inline std::string node_lines(const analysis::Result& /*result*/) { return ""; }
-inline void write_nodes(JsonWriter& /*json*/, const analysis::Result& /*result*/) {}
+// Empty for a job of one node.
+std::string node_lines(const analysis::Result& result);
+void write_nodes(JsonWriter& json, const analysis::Result& result);
 
 }  // namespace trainprof::report

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/node_summary.hpp"
 #include "report/gpu_json.hpp"
 #include "report/layout_json.hpp"
 #include "report/rank_keys.hpp"
@@ -76,6 +77,22 @@ void write_readings(JsonWriter& json, const RankResult& rank) {
   write_health(json.key("gpu_health"), rank);
 }
 
+void write_names(JsonWriter& json, const RankResult& rank) {
+  for (const NamedKind& kind : named_kinds) write_named(json.key(kind.key), rank.*kind.member);
+  json.key("domains").object([&] {
+    for (const auto& [domain, ranges] : rank.domains) write_named(json.key(domain), ranges);
+  });
+  json.key("marks").object([&] {
+    for (const auto& [name, count] : rank.marks) json.key(name).value(count);
+  });
+  json.key("thread_names").values(rank.thread_names);
+}
+
+void write_unknown_names(JsonWriter& json) {
+  for (const NamedKind& kind : named_kinds) json.key(kind.key).null();
+  for (const char* key : {"domains", "marks", "thread_names"}) json.key(key).null();
+}
+
 }  // namespace
 
 void write_stats(JsonWriter& json, const std::optional<Stats>& stats) {
@@ -110,14 +127,7 @@ void write_rank(JsonWriter& json, const RankResult& rank) {
         write_stats(json.key(model::phase_names[phase]), rank.phases[phase]);
       }
     });
-    for (const NamedKind& kind : named_kinds) write_named(json.key(kind.key), rank.*kind.member);
-    json.key("domains").object([&] {
-      for (const auto& [domain, ranges] : rank.domains) write_named(json.key(domain), ranges);
-    });
-    json.key("marks").object([&] {
-      for (const auto& [name, count] : rank.marks) json.key(name).value(count);
-    });
-    json.key("thread_names").values(rank.thread_names);
+    analysis::is_summary_only(rank) ? write_unknown_names(json) : write_names(json, rank);
     json.key("open_ranges").values(rank.open_ranges);
     write_readings(json, rank);
     json.key("steps_timed_on_gpu").value(rank.steps_timed_on_gpu);

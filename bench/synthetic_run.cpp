@@ -1,0 +1,187 @@
+// Writes the run of a large job that never ran, through the real writer.
+//
+//   synthetic_run FOLDER [nodes=2] [ranks=16] [steps=200] [tp=1] [pp=1] [slow_rank=R] [slow_step=S]
+//                 [block_ms=500]
+//
+// Steps take about 100 ms, with 2% of noise in each phase, and end together on all ranks. The slow
+// rank loads data for 40 ms longer, and the slow step takes 2 s longer on all. Each node has a
+// clock of its own. A real agent writes a block every 500 ms; a larger `block_ms` is much quicker.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <fstream>
+#include <numeric>
+
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "recording/block.hpp"
+#include "recording/disk_writer.hpp"
+#include "recording/manifest.hpp"
+#include "recording/payload.hpp"
+
+namespace {
+
+using namespace trainprof;
+using base::ns_per_ms;
+using base::ns_per_second;
+
+constexpr std::int64_t start_ns = 1'000 * ns_per_second;
+constexpr std::int64_t wall_offset_ns = 1'700'000'000 * ns_per_second;
+constexpr std::int64_t transfer_ns = 4 * ns_per_ms;
+
+using Options = std::map<std::string, int, std::less<>>;
+
+Options parse(std::span<char*> words) {
+  Options options{{"nodes", 2}, {"ranks", 16},     {"steps", 200},    {"tp", 1},
+                  {"pp", 1},    {"slow_rank", -1}, {"slow_step", -1}, {"block_ms", 500}};
+  for (const std::string_view word : words) {
+    const auto option = options.find(word.substr(0, word.find('=')));
+    const auto value = base::parse_whole_number(word.substr(word.find('=') + 1));
+    if (option == options.end() || !value) throw base::Error("cannot understand {}", word);
+    option->second = static_cast<int>(*value);
+  }
+  if (options["nodes"] == 0 || options["ranks"] % options["nodes"] != 0)
+    throw base::Error("ranks must be a multiple of nodes");
+  return options;
+}
+
+// Nearly normal, and the same whenever it is asked for.
+double noise(std::uint64_t seed) {
+  seed = (seed ^ seed >> 30) * 0xBF58476D1CE4E5B9;
+  seed = (seed ^ seed >> 27) * 0x94D049BB133111EB;
+  double sum = 0;
+  for (const std::uint16_t part : std::bit_cast<std::array<std::uint16_t, 4>>(seed ^ seed >> 31))
+    sum += part / 65536.0;
+  return (sum - 2) * 1.73;
+}
+
+class Writer {
+ public:
+  Writer(std::string folder, const Options& options)
+      : folder_(std::move(folder)),
+        options_(options),
+        slow_rank_(options.at("slow_rank")),
+        slow_step_(options.at("slow_step")) {
+    for (int step = 1; step <= options.at("steps"); ++step) {
+      std::int64_t longest_ns = 0;
+      for (int rank = 0; rank < options.at("ranks"); ++rank)
+        longest_ns = std::max(longest_ns, sum_of(work_of(rank, step)));
+      ends_ns_.push_back(ends_ns_.back() + longest_ns + transfer_ns);
+    }
+  }
+
+  void write_node(int node) const {
+    const int per_node = options_.at("ranks") / options_.at("nodes");
+    const model::Job job = job_of(node);
+    const recording::RunFolder folder({folder_}, false,
+                                      {job.key, 0, job.nodes[0].name, job.nodes[0].is_leader});
+    std::vector<model::Process> processes;
+    for (int local = 0; local < per_node; ++local) {
+      processes.push_back({.host = job.nodes[0].host,
+                           .number = static_cast<std::uint32_t>(local),
+                           .pid = 1000 + local,
+                           .program = "python",
+                           .identity = {node * per_node + local, options_.at("ranks"), local},
+                           .start_ns = start_ns + ahead_ns(node),
+                           .wall_offset_ns = job.nodes[0].wall_offset_ns});
+      write_rank(folder.paths(), processes.back(), ahead_ns(node));
+    }
+    recording::write_ledger(folder.paths(), processes);
+    recording::write_manifest(folder.paths().manifest(), job);
+  }
+
+ private:
+  using Phases = decltype(model::StepPart::phase_ns);
+
+  static std::int64_t ahead_ns(int node) { return node * 37 * ns_per_second; }
+  static std::int64_t sum_of(const Phases& phases) {
+    return std::reduce(phases.begin(), phases.end());
+  }
+
+  Phases work_of(int rank, int step) const {
+    Phases phases{2 * ns_per_ms, 28 * ns_per_ms, 56 * ns_per_ms, 8 * ns_per_ms, 0};
+    std::uint64_t seed = (std::uint64_t(rank) << 32 | std::uint64_t(step)) * phases.size();
+    for (std::int64_t& ns : phases)
+      ns += static_cast<std::int64_t>(0.02 * static_cast<double>(ns) * noise(++seed));
+    if (rank == slow_rank_) phases[model::data] += 40 * ns_per_ms;
+    if (step == slow_step_) phases[model::optimizer] += 2 * ns_per_second;
+    return phases;
+  }
+
+  model::Job job_of(int number) const {
+    model::Node node{.name = std::to_string(number),
+                     .host = fmt::format("gpu-{:04}", number),
+                     .is_leader = number == 0,
+                     .wall_offset_ns = wall_offset_ns - ahead_ns(number)};
+    constexpr int samples = 32;
+    for (int sample = 0; sample < samples && number > 0; ++sample) {
+      const auto error_ns = static_cast<std::int64_t>(10'000 * noise(number * samples + sample));
+      node.clock_samples.push_back(
+          {start_ns + ahead_ns(number) + (ends_ns_.back() - start_ns) / (samples - 1) * sample,
+           error_ns - ahead_ns(number), 60'000});
+    }
+    return {.session = "synthetic",
+            .command = {{"python", "train.py"}},
+            .settings = {{"tp", std::int64_t{options_.at("tp")}},
+                         {"pp", std::int64_t{options_.at("pp")}}},
+            .hosts = {node.host},
+            .started_wall_ns = start_ns + wall_offset_ns,
+            .expected_world_size = options_.at("ranks"),
+            .exit_code = 0,
+            .key = "synthetic",
+            .expected_nodes = options_.at("nodes"),
+            .nodes = {node}};
+  }
+
+  void write_rank(const recording::RunPaths& paths, model::Process& process,
+                  std::int64_t ahead_ns) const {
+    std::ofstream file(paths.process_file(process.number), std::ios::binary);
+    recording::BlockPacker packer;
+    recording::PayloadBuilder builder;
+    const auto store = [&] {
+      process.updated_ns = process.last_event_ns;
+      process.tallies[model::telemetry_stream].accepted += builder.event_count();
+      file << packer.pack(builder.finish(process, model::telemetry_stream));
+    };
+    const std::int64_t block_ns = options_.at("block_ms") * ns_per_ms;
+    process.updated_ns = process.last_event_ns = process.start_ns;
+    for (int step = 1; step < std::ssize(ends_ns_); ++step) {
+      model::StepPart part{.has_phases = true,
+                           .number = ++process.last_step,
+                           .begin_ns = ends_ns_[step - 1] + ahead_ns,
+                           .end_ns = ends_ns_[step] + ahead_ns,
+                           .tokens = 4096,
+                           .phase_ns = work_of(*process.identity.rank, step)};
+      part.phase_ns[model::comm_wait] = part.end_ns - part.begin_ns - sum_of(part.phase_ns);
+      builder.add_step(part);
+      process.last_event_ns = part.end_ns;
+      if (part.end_ns - process.updated_ns >= block_ns) store();
+    }
+    process.end_ns = process.last_event_ns;
+    process.exit.code = 0;
+    process.is_final = true;
+    store();
+    if (!file.flush()) throw base::Error("cannot write to {}", folder_);
+  }
+
+  std::string folder_;
+  const Options& options_;
+  int slow_rank_;
+  int slow_step_;
+  std::vector<std::int64_t> ends_ns_{start_ns};  // on the leader's clock; by step
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc < 2) throw base::Error("name the folder to write the run in");
+  const Options options = parse({argv + 2, argv + argc});
+  const Writer writer(argv[1], options);
+  for (int node = 0; node < options.at("nodes"); ++node) writer.write_node(node);
+  return 0;
+} catch (const std::exception& error) {
+  base::say(error.what());
+  return 2;
+}
