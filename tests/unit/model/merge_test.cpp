@@ -67,7 +67,7 @@ TEST_CASE_FIXTURE(TwoNodes, "a node's processes and events come on the leader's 
 
 TEST_CASE_FIXTURE(TwoNodes,
                   "drift moves events and leaves their durations, and a timeline's touch") {
-  follower.node().clock_samples.back().offset_ns -= 10'000'000;
+  follower.node().clock_samples.back().offset_ns -= 10'000'007;
   const RecordedJob run = merged();
   const std::vector<StepPart> steps = steps_of(run, 1);
   CHECK(std::abs(steps.back().begin_ns - (109 * second - 900'000)) < 10);
