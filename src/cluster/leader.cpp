@@ -58,11 +58,10 @@ void Leader::tick() {
   for (auto& [id, member] : members_) confirm(member);
 }
 
-std::vector<std::string> Leader::hosts() const {
+std::set<std::string> Leader::hosts() const {
   const std::lock_guard lock(mutex_);
-  std::vector<std::string> hosts;
-  hosts.reserve(members_.size());
-  for (const auto& [id, member] : members_) hosts.push_back(member.node.host);
+  std::set<std::string> hosts;
+  for (const auto& [id, member] : members_) hosts.insert(member.node.host);
   return hosts;
 }
 

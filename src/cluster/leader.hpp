@@ -2,6 +2,8 @@
 // and puts requests to all of them. With no follower it opens no socket. Any thread may call.
 #pragma once
 
+#include <set>
+
 #include "cluster/meeting.hpp"
 #include "cluster/own_node.hpp"
 #include "cluster/protocol.hpp"
@@ -22,7 +24,7 @@ class Leader {
 
   void tell(std::vector<agent::SharedWindow> windows);
   void tick();
-  std::vector<std::string> hosts() const;
+  std::set<std::string> hosts() const;
   bool has_followers() const;
 
   // Asks every follower while `meanwhile` runs. Returns a status for each, whether it has

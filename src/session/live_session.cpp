@@ -1,8 +1,6 @@
 // A live session's beginning and end.
 #include "session/live_session.hpp"
 
-#include <algorithm>
-
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "recording/manifest.hpp"
@@ -103,8 +101,11 @@ cluster::OwnNode LiveSession::own_node() {
 
 void LiveSession::complete(model::Job& job) const {
   if (follower_) job.nodes.front().clock_samples = follower_->clock_samples();
-  for (std::string& host : leader_ ? leader_->hosts() : std::vector<std::string>{}) {
-    if (std::ranges::find(job.hosts, host) == job.hosts.end()) job.hosts.push_back(std::move(host));
+  if (leader_) {
+    std::set<std::string> others = leader_->hosts();
+    others.erase(job.hosts.front());
+    job.hosts.resize(1);
+    job.hosts.insert(job.hosts.end(), others.begin(), others.end());
   }
   const std::lock_guard lock(hangs_mutex_);
   job.hangs = hangs_;
