@@ -31,7 +31,7 @@ Colours Colours::always() {
 std::string Colours::paint(Ink ink, std::string_view text) const {
   // Only the eight colours that every terminal has.
   constexpr std::array codes{"",      "1",     "2",     "33",    "1;31",
-                             "30;43", "30;46", "37;44", "37;45", "30;47"};
+                             "30;43", "30;46", "37;44", "30;42", "30;47"};
   if (!are_on_ || ink == Ink::plain) return std::string(text);
   std::string painted;
   while (!text.empty()) {

@@ -17,7 +17,7 @@ enum class Ink : std::uint8_t {
   on_yellow,
   on_cyan,
   on_blue,
-  on_magenta,
+  on_green,
   on_white
 };
 

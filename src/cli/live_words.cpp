@@ -90,7 +90,7 @@ bool is_out_of_reach(const NodeStatus& node) {
 }
 
 std::string node_name(const NodeStatus& node) {
-  const std::string name = base::shortened(node.name, 32);
+  std::string name = base::shortened(node.name, 32);
   if (!node.hostname || *node.hostname == node.name) return name;
   return fmt::format("{} ({})", name, base::shortened(*node.hostname, 32));
 }

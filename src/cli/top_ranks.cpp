@@ -27,7 +27,7 @@ constexpr std::array<Segment, 6> segments{
     {{model::data, 'D', Ink::on_yellow, "data", "data"},
      {model::forward, 'f', Ink::on_cyan, "forward", "fwd"},
      {model::backward, 'B', Ink::on_blue, "backward", "bwd"},
-     {model::optimizer, 'o', Ink::on_magenta, "optimizer", "opt"},
+     {model::optimizer, 'o', Ink::on_green, "optimizer", "opt"},
      {model::other, '=', Ink::on_white, "other", "other"},
      {model::comm_wait, '.', Ink::faint, "waiting", "wait"}}};
 

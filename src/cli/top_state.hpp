@@ -8,7 +8,7 @@ namespace trainprof::cli {
 enum class TopPage : std::uint8_t { ranks, findings, stacks };
 
 struct TopState {
-  std::string session;
+  std::string session;  // its name, or before the first answer what it was asked for by
   std::optional<control::Status> status;  // none before the first answer
   double silent_seconds = 0;              // since that answer
   std::string trouble;                    // why the last ask failed

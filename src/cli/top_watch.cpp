@@ -43,6 +43,7 @@ void TopWatch::take_status(TopFeed::Answer& answer) {
   answered_ns_ = base::monotonic_ns();
   has_ended_ = answer.status->exit_code.has_value();
   if (!answer.status->suspended) output_ = answer.status->output;
+  state.session = answer.status->session;
   state.status = std::move(answer.status);
 }
 

@@ -28,7 +28,7 @@ void visit_rank(Rank& rank, const Visit& visit) {
   visit("stalled", rank.stalled);
   const Visit phases = visit.within("phases");
   for (std::size_t phase = 0; phase < rank.phases.size(); ++phase)
-    phases(model::phase_names[phase].data(), rank.phases[phase]);
+    phases(std::string(model::phase_names[phase]).c_str(), rank.phases[phase]);
 }
 
 template <typename Found, typename Visit>

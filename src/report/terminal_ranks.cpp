@@ -88,8 +88,9 @@ class Chooser {
 
   Ranks choose(std::size_t rows) const {
     if (all_.size() <= rows + 1) return all_;  // counting the last would take its line
-    const std::size_t compared =
-        std::min(others_.size(), std::clamp<std::size_t>(stages_, rows / 3, rows / 2));
+    // Room is kept for the others, and more of it where not all at fault can be shown anyway.
+    const std::size_t wanted = at_fault_.size() >= rows ? rows : stages_;
+    const std::size_t compared = std::min(others_.size(), std::clamp(wanted, rows / 3, rows / 2));
     Ranks chosen = at_fault_;
     chosen.resize(std::min(chosen.size(), rows - compared));
     chosen.insert(chosen.end(), others_.begin(), others_.end());

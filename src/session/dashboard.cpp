@@ -15,6 +15,9 @@
 namespace trainprof::session {
 namespace {
 
+// An allowance for asking one node, which is done on the threads of the links.
+constexpr std::int64_t node_answer_ns = base::ns_per_ms / 2;
+
 std::int64_t thread_cpu_ns() {
   timespec time{};
   ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
@@ -30,19 +33,25 @@ class Rationed {
     constexpr std::int64_t rest_per_work = 40;
     const std::int64_t begin_ns = base::monotonic_ns();
     if (begin_ns < due_ns_) return;
-    const std::int64_t cpu_ns = thread_cpu_ns();
+    const std::int64_t before_ns = thread_cpu_ns();
     work();
-    due_ns_ = begin_ns + std::max(min_rest_ns, rest_per_work * (thread_cpu_ns() - cpu_ns));
+    const std::int64_t cpu_ns = thread_cpu_ns() - before_ns + std::exchange(elsewhere_ns_, 0);
+    due_ns_ = begin_ns + std::max(min_rest_ns, rest_per_work * cpu_ns);
   }
+
+  // What the work under way has had other threads do.
+  void count_elsewhere(std::int64_t cpu_ns) { elsewhere_ns_ += cpu_ns; }
 
  private:
   std::int64_t due_ns_ = 0;
+  std::int64_t elsewhere_ns_ = 0;
 };
 
 }  // namespace
 
 struct Dashboard::State {
   WholeJob& job;
+  bool is_leader;
 
   std::mutex mutex;  // for the next three
   Rationed analysing;
@@ -59,6 +68,10 @@ struct Dashboard::State {
   void analyse() {
     try {
       analysed = analyse_figures(job.recent());
+      // A node that is cut off cannot tell that of other nodes' ranks.
+      std::erase_if(analysed.findings, [this](const control::Finding& finding) {
+        return !is_leader && finding.kind == "missing_rank";
+      });
     } catch (const std::exception& error) {
       analysed = {};
       if (!std::exchange(has_said_failure, true))
@@ -87,6 +100,7 @@ struct Dashboard::State {
       if (status.error) return;
       status.figures = figures();
       file->offer(prometheus_text(status, is_running, base::wall_ns()));
+      writing.count_elsewhere(std::ssize(status.nodes) * node_answer_ns);
     } catch (const std::exception&) {
       return;  // The file's timestamp shows that it is old.
     }
@@ -98,7 +112,7 @@ struct Dashboard::State {
 };
 
 Dashboard::Dashboard(WholeJob& job, const config::Settings& settings, bool is_leader)
-    : state_(new State{job}) {
+    : state_(new State{job, is_leader}) {
   if (is_leader && settings.prometheus_file)
     base::say_if_fails([&] { state_->file.emplace(*settings.prometheus_file); });
 }

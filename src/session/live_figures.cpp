@@ -13,7 +13,7 @@ constexpr double news_seconds = 3;
 
 // A rank that is far behind the others has no step in common with them, and must not widen the
 // table of steps.
-[[maybe_unused]] std::uint64_t earliest_step(const model::RecordedJob& recent) {
+std::uint64_t earliest_step(const model::RecordedJob& recent) {
   const model::Roster roster = model::make_roster(recent.processes, recent.job.expected_world_size);
   std::uint64_t lowest = UINT64_MAX;
   std::uint64_t highest = 0;
@@ -39,7 +39,8 @@ std::optional<double> median_in(const std::optional<analysis::Stats>& stats) {
 }  // namespace
 
 control::Figures analyse_figures(const model::RecordedJob& recent) {
-  const analysis::AttemptResult result = analysis::analyse(recent).main;
+  const analysis::AttemptResult result =
+      analysis::analyse_recent(recent, earliest_step(recent)).main;
   const analysis::Mfu& rates = result.throughput.figures;
   control::Figures figures{.window = window_of(result.throughput.steps),
                            .tokens_per_second = rates.tokens_per_second,

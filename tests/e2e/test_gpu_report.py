@@ -147,21 +147,25 @@ def test_shares_say_which_time_they_are_of(trainprof):
     assert "50% of the time from their first event to their last (300 ms a rank)." in text
 
 
-@pytest.mark.parametrize(("stages", "shown"), [(2, 2), (6, 6), (20, 16)])
-def test_both_tables_show_every_stage_or_else_the_heaviest(trainprof, stages, shown):
+@pytest.mark.parametrize(("stages", "shown"), [(2, 2), (6, 6), (20, 4)])
+def test_the_table_shows_every_stage_or_else_the_heaviest(trainprof, stages, shown):
     folder = write_steps(trainprof, [30_000] * 5 * (stages - 1) + [90_000] * 5, 2)
-    tables = trainprof("report", folder, "--pp", stages).stdout.split("\nrank ")[1:]
-    assert len(tables) == 2
-    for table in tables:
-        seen = {int(rank) // 5 for rank in re.findall(r"^ +(\d+) ", table, re.M)}
-        assert (len(seen), max(seen)) == (shown, stages - 1)
+
+    def stages_in_tables(*options):
+        tables = trainprof("report", folder, "--pp", stages, *options).stdout.split("\nrank ")[1:]
+        return [{int(rank) // 5 for rank in re.findall(r"^ *(\d+) ", t, re.M)} for t in tables]
+
+    on_screen = stages_in_tables()
+    assert len(on_screen[0]) >= shown
+    assert all(stages - 1 in table for table in on_screen)
+    assert stages_in_tables("--full") == [set(range(stages))] * 2
 
 
 def test_several_slow_ranks_and_a_numbered_group_are_named_as_such(trainprof):
     args = {**ARGS, "Process Group Name": "3", "Group size": 6}
     del args["Process Group Description"]
     folder = write_steps(trainprof, [30_000] * 4 + [90_000] * 2, 8, args)
-    text = prose(trainprof("report", folder).stdout)
+    text = prose(trainprof("report", folder, "--full").stdout)
     assert text.startswith("Ranks 4-5 are slow in GPU compute")
     assert "Compare their kernels with the others'. Check for larger inputs on those ranks" in text
     assert "all_reduce in group 3" in text

@@ -1,0 +1,32 @@
+"""A job that steps until it is told to end, for the tests of what watches one."""
+
+import json
+
+from harness import BUILD, wait_until
+
+PACED = BUILD / "tests" / "paced_rank"
+MODEL = ["--params", "1B", "--peak-tflops", "150"]
+
+
+def status(trainprof):
+    result = trainprof("status", "--json")
+    return json.loads(result.stdout) if result.returncode == 0 else {}
+
+
+def status_when(trainprof, condition, what):
+    def answer():
+        now = status(trainprof)
+        return now and condition(now) and now
+
+    return wait_until(answer, what)
+
+
+def blames_rank_2(now):
+    return any(f["kind"] == "straggler" and f["ranks"] == [2] for f in now["findings"])
+
+
+def start_paced(trainprof, *options, ranks=4):
+    """Rank 2 is slow in loading data."""
+    job = trainprof.start("--session=demo", "--nproc-per-node", ranks, *options, PACED, 2)
+    status_when(trainprof, lambda now: now["step"], "the job steps")
+    return job
