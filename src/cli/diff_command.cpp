@@ -9,6 +9,8 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/job_options.hpp"
+#include "cli/page_output.hpp"
+#include "page/page.hpp"
 #include "report/diff_output.hpp"
 
 namespace trainprof::cli {
@@ -16,7 +18,7 @@ namespace {
 
 struct Side {
   analysis::StepLog steps;
-  analysis::Result result;
+  page::Subject subject;
 };
 
 // One side's events are let go before the other's are read.
@@ -24,8 +26,9 @@ Side read_side(const Invocation& call, const std::string& path) {
   Inputs inputs = open_inputs({path}, importers::Detail::analysis);
   apply_job_options(call, inputs.run);
   Side side;
-  side.result =
-      analysis::analyse(inputs.run, std::bind_front(&analysis::StepLog::add, &side.steps));
+  const auto observer = std::bind_front(&analysis::StepLog::add, &side.steps);
+  side.subject = call.html ? page::analyse(inputs.run, {path}, observer)
+                           : page::Subject{analysis::analyse(inputs.run, observer)};
   return side;
 }
 
@@ -40,21 +43,25 @@ void check_paths(const std::vector<std::string>& paths) {
 
 int diff(const Invocation& call) {
   check_paths(call.paths);
+  check_html(call);
   Side before = read_side(call, call.paths[0]);
   Side after = read_side(call, call.paths[1]);
-  const analysis::Diff found = analysis::diff_jobs(
-      {call.paths[0], before.result, before.steps}, {call.paths[1], after.result, after.steps},
-      call.fail_slower ? std::optional(*call.fail_slower / 100) : std::nullopt);
+  const analysis::Diff found =
+      analysis::diff_jobs({call.paths[0], before.subject.result, before.steps},
+                          {call.paths[1], after.subject.result, after.steps},
+                          call.fail_slower ? std::optional(*call.fail_slower / 100) : std::nullopt);
   if (found.limit && !found.change) {
     throw base::Error(
         "--fail-slower needs steps, and {} has none. They come from an optimizer, "
         "trainprof.step() or --step-range, and in a trace from ProfilerStep ranges",
         base::printable(call.paths[found.before.mean.value_or(0) > 0 ? 1 : 0]));
   }
+  if (call.html) page::write_diff_page(*call.html, before.subject, after.subject, found);
   if (call.json) {
     report::write_json(std::cout, found);
   } else {
     std::cout << report::diff_summary(found, base::Colours(STDOUT_FILENO));
+    if (call.html) std::cout << "Report: " << base::printable(*call.html) << '\n';
   }
   return found.is_over_limit ? 1 : 0;
 }

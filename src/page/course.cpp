@@ -1,5 +1,7 @@
 #include "page/course.hpp"
 
+#include <utility>
+
 #include "base/clock.hpp"
 #include "page/rank_figures.hpp"
 
@@ -156,10 +158,18 @@ void Course::replay(const model::Process& process, model::EventSink& sink) {
 }
 
 void Course::add(int rank, const model::StepPart& span, const analysis::StepTimes& times) {
+  if (rank != latest_rank_) finish_rank();
+  latest_rank_ = rank;
+  latest_work_.add(times.work());
   heat_map_.add(rank, span.number, times);
   const double seconds = times.total();
   step_times_[main_].add(span.number, rank, seconds);
   note_extent(rank, span, seconds);
+}
+
+void Course::finish_rank() {
+  if (const auto stats = std::exchange(latest_work_, {}).stats())
+    work_by_rank_[latest_rank_] = *stats;
 }
 
 void Course::note_extent(int rank, const model::StepPart& span, double seconds) {

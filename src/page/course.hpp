@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "analysis/statistics.hpp"
 #include "model/job.hpp"
 #include "model/roster.hpp"
 #include "page/heat_map.hpp"
@@ -33,12 +34,15 @@ class Course {
   // Analysis is to use these in place of the run's `replay`, and as its StepObserver.
   void replay(const model::Process& process, model::EventSink& sink);
   void add(int rank, const model::StepPart& span, const analysis::StepTimes& times);
+  // After a rank's last step; only that of the last rank is left to the caller.
+  void finish_rank();
 
   // Its members, into an open object.
   void write(JsonWriter& json) const;
 
   const model::RecordedJob& run() const { return run_; }
   const model::Attempt& main_attempt() const { return roster_.main_attempt(); }
+  const std::map<int, analysis::Stats>& work_by_rank() const { return work_by_rank_; }
   const std::unordered_map<std::uint64_t, StepExtent>& extents() const { return extents_; }
 
  private:
@@ -61,6 +65,9 @@ class Course {
   std::vector<std::pair<std::int64_t, std::int64_t>> captured_;  // periods, sorted and apart
 
   HeatMap heat_map_;
+  int latest_rank_ = 0;
+  analysis::Accumulator latest_work_;
+  std::map<int, analysis::Stats> work_by_rank_;
   std::vector<Series> step_times_;  // by attempt
   std::map<model::Gauge, Series> gauges_;
   std::map<std::string, Series> counters_;

@@ -65,9 +65,8 @@ Excerpt::Excerpt(const Window& chosen, std::size_t max_slices)
     : window(chosen), max_slices_(max_slices) {}
 
 void Excerpt::add(const Slice& slice) {
-  if (slice.end_ns < window.begin_ns ||
-      slice.begin_ns > (is_on_gpu(slice) ? reach_ns() : window.end_ns))
-    return;
+  const bool is_before = slice.begin_ns < window.begin_ns && slice.end_ns <= window.begin_ns;
+  if (is_before || slice.begin_ns >= (is_on_gpu(slice) ? reach_ns() : window.end_ns)) return;
   if (slice.track == Track::step) {
     if (!window.steps || slice.detail < window.steps->first || slice.detail > window.steps->last)
       return;
@@ -85,7 +84,7 @@ void Excerpt::add(const Slice& slice) {
 
 void Excerpt::trim() {
   std::erase_if(slices, [&](const Slice& slice) {
-    return slice.begin_ns > window.end_ns &&
+    return slice.begin_ns >= window.end_ns &&
            (slice.detail < launched_.first || slice.detail > launched_.second);
   });
 }
@@ -100,7 +99,7 @@ void Excerpt::thin(std::size_t count) {
 }
 
 void Excerpt::leave_out(const Slice& slice) {
-  if (slice.begin_ns > window.end_ns) return;
+  if (slice.begin_ns >= window.end_ns) return;
   ++left_out;
   if (!is_on_gpu(slice) || window.end_ns <= window.begin_ns) return;
   const auto place = [&](std::int64_t time_ns) {

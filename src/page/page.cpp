@@ -16,7 +16,8 @@ void write_subject(JsonWriter& json, const Subject& subject) {
   json.key("paths").array(
       subject.paths, [&](const std::string& path) { write_text(json, path); }, compact);
   write_overview(json, subject.result, subject.course != nullptr);
-  write_ranks(json.key("ranks"), subject.result.main);
+  write_ranks(json.key("ranks"), subject.result.main,
+              subject.course ? subject.course->work_by_rank() : std::map<int, analysis::Stats>());
   if (subject.course) subject.course->write(json);
 }
 
@@ -33,6 +34,7 @@ Subject analyse(const model::RecordedJob& run, std::vector<std::string> paths,
         course->add(rank, span, times);
         if (observer) observer(rank, span, times);
       });
+  course->finish_rank();
   return {std::move(result), std::move(paths), course};
 }
 

@@ -23,7 +23,7 @@ struct Subject {
   std::shared_ptr<const Course> course;  // null for telemetry files, which have no events
 };
 
-// As analysis::analyse. `run` must outlive what is returned.
+// As analysis::analyse. write_page replays `run`, which must still be there by then.
 Subject analyse(const model::RecordedJob& run, std::vector<std::string> paths,
                 const analysis::StepObserver& observer = {});
 

@@ -140,7 +140,8 @@ std::string gauge_key(model::Gauge gauge) {
   return gauge == model::Gauge::logged_temperature ? "logged_temperature" : "";
 }
 
-void write_ranks(JsonWriter& json, const analysis::AttemptResult& attempt) {
+void write_ranks(JsonWriter& json, const analysis::AttemptResult& attempt,
+                 const std::map<int, Stats>& work_by_rank) {
   std::vector<const RankResult*> ranks;
   std::vector<std::uint32_t> numbers;
   for (const RankResult& rank : attempt.ranks) {
@@ -151,6 +152,8 @@ void write_ranks(JsonWriter& json, const analysis::AttemptResult& attempt) {
   Columns columns(ranks.size());
   for (const RankResult* rank : ranks) {
     add_steps(columns, *rank);
+    if (const auto work = work_by_rank.find(rank->rank); work != work_by_rank.end())
+      add_times(columns, "work", work->second);
     add_gpu(columns, rank->gpu);
     add_readings(columns, rank->readings);
     columns.set("dropped", rank->dropped);

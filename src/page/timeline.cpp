@@ -7,6 +7,7 @@
 namespace trainprof::page {
 namespace {
 
+constexpr std::size_t max_name_bytes = 250'000;
 constexpr std::size_t max_name_columns = 160;
 constexpr std::size_t max_threads = 6;  // of a rank; any more share a track
 
@@ -20,7 +21,7 @@ class NameTable {
     std::string shown = base::shortened(base::printable(text), max_name_columns);
     // "<" takes six bytes in the page, and the names of kernels are full of it.
     bytes_ += shown.size() + 5 * std::ranges::count(shown, '<') + 4;
-    if (bytes_ > max_timeline_name_bytes) return places_[text] = 0;
+    if (bytes_ > max_name_bytes) return places_[text] = 0;
     texts_.push_back(std::move(shown));
     return places_[text] = static_cast<std::uint32_t>(texts_.size() - 1);
   }
@@ -125,7 +126,7 @@ void write_timeline(JsonWriter& json, const analysis::Result& result, const Cour
   std::vector<RankExcerpts> ranks;
   ranks.reserve(choice.ranks.size());
   for (const int rank : choice.ranks)
-    ranks.push_back(read_excerpts(course, rank, choice.windows, 4 * share));
+    ranks.push_back(read_excerpts(course, rank, choice.windows, 8 * share));
   fit_budget(ranks);
 
   NameTable names;

@@ -45,7 +45,7 @@ class WindowChooser {
     std::ranges::sort(steps_, {}, [](const auto& of) { return std::pair(-of.seconds(), of.step); });
   }
 
-  std::vector<Window> choose(std::span<const analysis::Finding> findings) {
+  std::vector<Window> choose(std::span<const analysis::Finding> findings, std::size_t room) {
     for (const analysis::Finding& finding : findings) {
       if (finding.kind == "crash" || finding.kind == "hang") add_ending(finding);
     }
@@ -59,6 +59,7 @@ class WindowChooser {
     }
     if (windows_.empty()) add_whole_capture();
     windows_.resize(std::min(windows_.size(), TimelineChoice::max_windows));
+    if (steps_.size() <= room) add_the_rest(room);
     return std::move(windows_);
   }
 
@@ -116,6 +117,13 @@ class WindowChooser {
     if (!within.empty()) add("finding", *within[marked.empty() ? within.size() / 2 : 0]);
   }
 
+  void add_the_rest(std::size_t room) {
+    std::ranges::sort(steps_, {}, &Candidate::step);
+    for (const Candidate& each : steps_) {
+      if (windows_.size() < room) add("other", each);
+    }
+  }
+
   void add_whole_capture() {
     const model::Capture& capture = captures_.front()->capture;
     Window window{.reason = "capture", .begin_ns = INT64_MAX, .end_ns = INT64_MIN};
@@ -125,7 +133,7 @@ class WindowChooser {
           std::min(capture.end_ns.value_or(INT64_MAX), process->last_event_ns);
       window.begin_ns = std::min(
           window.begin_ns, wall_time(*process, std::max(capture.begin_ns, process->start_ns)));
-      window.end_ns = std::max(window.end_ns, wall_time(*process, end_ns));
+      window.end_ns = std::max(window.end_ns, wall_time(*process, end_ns) + 1);
     }
     if (window.begin_ns < window.end_ns) windows_.push_back(window);
   }
@@ -178,7 +186,6 @@ TimelineChoice choose_timeline(const analysis::Result& result, const Course& cou
     }
   }
   if (captures.empty()) return choice;
-  choice.windows = WindowChooser(captures, course).choose(result.main.findings);
   choice.captured_ranks = events_by_rank.size();
 
   std::uint64_t events = 0;
@@ -190,6 +197,11 @@ TimelineChoice choose_timeline(const analysis::Result& result, const Course& cou
     choice.ranks.push_back(rank);
   }
   std::ranges::sort(choice.ranks);
+  const std::size_t room =
+      events <= max_timeline_slices
+          ? TimelineChoice::max_windows * TimelineChoice::max_ranks / choice.ranks.size()
+          : 0;
+  choice.windows = WindowChooser(captures, course).choose(result.main.findings, room);
   return choice;
 }
 

@@ -6,6 +6,9 @@
 
 namespace trainprof::page {
 
+// With their names, and the shading of what is left out, these take under 1.5 MB.
+inline constexpr std::size_t max_timeline_slices = 50'000;
+
 // A stretch of the job. Times are the wall clock's.
 struct Window {
   std::string reason;                       // as assets/timeline.js knows them
@@ -15,6 +18,7 @@ struct Window {
 };
 
 struct TimelineChoice {
+  // Small captures have more, as long as there are no more windows of ranks than these make.
   static constexpr std::size_t max_windows = 6;
   static constexpr std::size_t max_ranks = 64;
 

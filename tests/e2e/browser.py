@@ -27,7 +27,7 @@ KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27}
 
 
 class Browser:
-    """One tab. `problems` and `requests` are those since the last `open`."""
+    """One tab. It lists the pages `opened`, all `requests`, and all `problems` in the console."""
 
     def __init__(self, program="chromium"):
         self._profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
@@ -46,7 +46,7 @@ class Browser:
         self._last_id = 0
         self._session = None
         self._has_loaded = False
-        self.problems, self.requests = [], []
+        self.problems, self.requests, self.opened = [], [], []
         target = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", **target, flatten=True)["sessionId"]
         for domain in ("Page", "Runtime", "Log", "Network"):
@@ -117,9 +117,9 @@ class Browser:
     def open(self, file, width=1280, height=800, scheme="light", scale=1):
         self.resize(width, height, scale)
         self.prefer(scheme)
-        self.problems, self.requests = [], []
+        self.opened.append(Path(file).resolve().as_uri())
         self._has_loaded = False
-        self.call("Page.navigate", url=Path(file).resolve().as_uri())
+        self.call("Page.navigate", url=self.opened[-1])
         while not self._has_loaded:
             self._receive()
         self.settle()

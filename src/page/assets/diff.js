@@ -50,7 +50,7 @@ function shiftColumns(first) {
 }
 
 function shiftTables(diff) {
-  const colourOf = row => PHASES.find(([key]) => key === row.name)?.[2];
+  const colourOf = row => PHASES.find(([key]) => key === row.name.replace('work', 'other'))?.[2];
   const phases = [...diff.phases, diff.gc && {...diff.gc, name: 'garbage collection, within those'}];
   return [
     dataTable(

@@ -31,7 +31,7 @@ const GAUGES = [
   ['memory_clock', 'Memory clock', inUnit('MHz')],
   ['power', 'Power', inUnit('W')],
   ['utilization', 'Utilization', formatShare],
-].map(([key, label, format]) => ({key, label, format, isMemory: format === formatBytes}));
+].map(([key, label, format]) => ({key: `${key}`, label, format, isMemory: format === formatBytes}));
 
 function phaseLabel(key) {
   return PHASES.find(phase => phase[0] === key)?.[1] ?? inWords(key);
@@ -104,10 +104,8 @@ class Ranks {
       isLowBad: key.endsWith('clock') || key === 'utilization',
       isGauge: true,
     });
-    const work = place =>
-        this.value('step.median', place) - (this.value('comm_wait.median', place) || 0);
     return [
-      {label: 'Work a step', format: formatSeconds, at: work},
+      plain('Work a step', 'work.median', formatSeconds),
       plain('Step time, median', 'step.median', formatSeconds),
       plain('Step time, longest', 'step.max', formatSeconds),
       ...PHASES.map(([key, label]) => plain(capitalised(label), `${key}.median`, formatSeconds)),

@@ -37,7 +37,8 @@ class HeatCells {
   }
 
   // The cell with the largest value in those rows and columns; -1 if none has one.
-  worst(values, [top, bottom], [left, right]) {
+  worst(values, rows, columns) {
+    const [[top, bottom], [left, right]] = [rows, columns];
     let worst = -1;
     let most = -Infinity;
     for (let row = top; row < bottom; ++row) {
@@ -104,8 +105,9 @@ class HeatCells {
     const rowMedians = byRow.map(median);
     const stride = Math.ceil(values.length / 50000) | 1;
     const sample = values.filter((_, cell) => cell % stride === 0 && cell % count >= warmUp);
-    const [low, middle, high] = quantiles(sample, [0.05, 0.5, 0.97]);
-    const least = 0.3 * (median(this.data.work.filter((_, cell) => cell % stride === 0)) || 0);
-    return [Math.max(low, 0) || 0, largest([high, largest(rowMedians), middle + least, 1e-9])];
+    const [low, middle, high] = quantiles(sample, [0.2, 0.5, 0.98]);
+    const work = median(this.data.work.filter((_, cell) => cell % stride === 0)) || 0;
+    const top = clamp(high, middle + 0.3 * work, middle + 1.5 * work);
+    return [Math.max(low, 0) || 0, largest([top, largest(rowMedians), 1e-9])];
   }
 }

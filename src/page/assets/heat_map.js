@@ -162,7 +162,7 @@ class HeatMap {
       rows: [
         [label, formatSeconds(values[cell], EXACT)],
         ...PHASES.map(phase),
-        cells.data.phases?.gc?.[cell] > 0 && phase(['gc', 'garbage collection, within those']),
+        cells.data.phases?.gc?.[cell] > 0 && phase(['gc', 'garbage collection, within those', null]),
       ],
       note: ranks * steps > 1 &&
           `The worst of ${counted(steps, 'step')} on ${counted(ranks, 'rank')}.`,
@@ -190,7 +190,9 @@ function heatControls(maps) {
 function heatLead(report) {
   const {rows, columns} = report.heat_map;
   const parts = [[columns.width, 'step'], [rows.width, 'rank']].filter(([count]) => count > 1);
-  const waited = largest(report.ranks.values('comm_wait.mean')) > 0;
+  const {ranks} = report;
+  const waited = indexes(ranks.count).some(
+      place => ranks.value('work.mean', place) < 0.9999 * ranks.value('step.mean', place));
   return [
     waited ? 'Each step’s time less its waiting for other ranks: whoever holds the job up stands out.' :
              'Each step’s whole time: no waiting for other ranks was measured.',

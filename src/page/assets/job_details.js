@@ -60,6 +60,7 @@ function jobFacts(report) {
     ['Started', startTime(job)],
     ['Ran for', job.seconds && [formatDuration(job.seconds), jobState(report) && `; ${jobState(report)}`]],
     ['Hosts', someOf(ranks.texts('host'))],
+    ['Missing', report.coverage.missing.length > 0 && listed('rank', report.coverage.missing)],
     ['GPUs', someOf(ranks.texts('gpu'))],
     ['Layout', layout && layoutSummary(report)],
     ['Versions', [`trainprof ${job.version}`, ...report.facts.filter(isVersion).map(versionText)].join(', ')],

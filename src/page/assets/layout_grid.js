@@ -80,7 +80,8 @@ function layoutGrid(report) {
     },
     probe(frame, x, y) {
       const pool = poolAt(poolsOf(frame), x);
-      const {place, box} = pool ? cellAt(frame, Math.floor(y), pool) : {};
+      if (!pool) return null;
+      const {place, box} = cellAt(frame, Math.floor(y), pool);
       if (place === undefined) return null;
       return {
         box,

@@ -49,7 +49,7 @@ function lineChart(options) {
   };
 
   const draw = (pen, frame) => {
-    const size = format === formatBytes ? BYTE_UNITS.find(unit => high >= unit[0])?.[0] ?? 1 : 1;
+    const size = format === formatBytes ? 1024 ** Math.floor(Math.log2(Math.max(high, 1)) / 10) : 1;
     for (const value of ticks(low / size, high / size, frame.height / 30).map(of => of * size)) {
       const y = Math.round(yOf(frame, value));
       drawBox(pen, 'rule', frame.left, y, frame.width, 1);

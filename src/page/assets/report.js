@@ -24,6 +24,7 @@ function reportSections(report, map) {
   const isRun = !job.is_imported && Boolean(report.attempts);
   const band = 'The line is the mean of the ranks, and the band their extremes.';
   return [
+    ['Stacks', hangSection(report)],
     [
       'Ranks', map && heatSection(report, map),
       !hasSteps && 'Steps come from a PyTorch optimizer, --step-range NAME, or trainprof.step().'

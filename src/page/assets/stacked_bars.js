@@ -67,8 +67,19 @@ function blamedRanks(report) {
   return report.findings.find(namesSome)?.ranks ?? [];
 }
 
+// In a trace without launches, an idle GPU is counted in `other`, yet it is no work.
+function phaseTime(ranks, key, statistic, place) {
+  const of = (name, which = statistic) => ranks.value(`${name}.${which}`, place);
+  const idleBy = which => of('step', which) - (of('comm_wait', which) || 0) - of('work', which);
+  const idle = idleBy('mean') > 0.01 * of('step', 'mean') ? clamp(idleBy(statistic), 0, of('other')) : 0;
+  return key === 'idle' ? idle : of(key) - (key === 'other' ? idle : 0);
+}
+
 function phasesOf(...reports) {
-  return PHASES.filter(([key]) => reports.some(({ranks}) => largest(ranks.values(`${key}.mean`)) > 0));
+  const isSeen = key => reports.some(
+      ({ranks}) => indexes(ranks.count).some(place => phaseTime(ranks, key, 'mean', place) > 0));
+  const parts = [...PHASES, ['idle', 'GPU idle', 'idle']].filter(([key]) => isSeen(key));
+  return parts[0]?.[0] === 'other' ? [['other', 'work, in no known phase', 'other'], ...parts.slice(1)] : parts;
 }
 
 // Draws the reports' phases on one scale. `arrange` is given their plots and the controls.
@@ -77,10 +88,10 @@ function phaseBars(reports, arrange) {
   const holder = h('div');
   const show = ({key: statistic}) => {
     const totalOf = (ranks, place, some) =>
-        sum(some.map(([key]) => ranks.value(`${key}.${statistic}`, place)));
+        sum(some.map(([key]) => phaseTime(ranks, key, statistic, place)));
     const max = largest(reports.flatMap(
         ({ranks}) => indexes(ranks.count).map(place => totalOf(ranks, place, parts))));
-    const working = parts.filter(([key]) => key !== 'comm_wait');
+    const working = parts.filter(([key]) => key !== 'comm_wait' && key !== 'idle');
     fill(holder, arrange(reports.map(report => stackedBars({
       label: 'Phases of each rank',
       ranks: report.ranks,
@@ -89,7 +100,7 @@ function phaseBars(reports, arrange) {
       axis: 'a step',
       marks: timeMarks,
       parts,
-      valueOf: (key, place) => report.ranks.value(`${key}.${statistic}`, place),
+      valueOf: (key, place) => phaseTime(report.ranks, key, statistic, place),
       describe: (value, _, digits) => formatSeconds(value, digits),
       badness: place => totalOf(report.ranks, place, working),
     }))));

@@ -23,7 +23,7 @@ function stepCeiling(report) {
   return 1.08 * largest(tops) || 1;
 }
 
-// Each {steps: [first, last], label, isEnd}, from the findings that point at single steps.
+// Each {step, label, isLine}, from the findings that point at single steps.
 function stepEvents(report) {
   return report.findings.flatMap(({kind, steps, marked_steps: marked}) => {
     const label = kindLabel(kind).toLowerCase();

@@ -71,7 +71,7 @@ function dataTable(title, allColumns, rows, count = rows.length) {
       head.setAttribute('aria-sort', state.sign > 0 ? 'ascending' : 'descending');
       update();
     };
-    const head = h(column.isText ? 'th.text' : 'th', {scope: 'col'}, h('button', {onclick: sort}, column.label));
+    const head = h(column.isText ? 'th.text' : column.bar ? 'th.metered' : 'th', {scope: 'col'}, h('button', {onclick: sort}, column.label));
     return head;
   });
   const oninput = event => {

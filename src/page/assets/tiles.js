@@ -4,6 +4,10 @@ function tile(label, value, note, isBad = false) {
   return h(isBad ? 'div.tile.bad' : 'div.tile', h('dt', label), h('dd', h(value === DASH ? 'b.unknown' : 'b', value), h('span', note)));
 }
 
+function flagList(flags) {
+  return flags.map((flag, index) => [index > 0 && ', ', h('span.flag', flag)]);
+}
+
 function stepTile({ranks}) {
   const typical = median(ranks.values('step.median'));
   const steps = largest(ranks.values('step.count'));
@@ -21,7 +25,7 @@ function throughputTile({throughput, ranks}) {
     return tile('Throughput', [formatNumber(throughput.tokens_per_second), h('small', ' tokens/s')], isKnown(steps) && rate);
   if (!isKnown(steps)) return tile('Throughput', DASH, 'needs steps');
   const [value, unit] = rate.split(' ');
-  return tile('Throughput', [value, h('small', ` ${unit}`)], 'for tokens, give --tokens-per-step');
+  return tile('Throughput', [value, h('small', ` ${unit}`)], ['for tokens, give ', flagList(['--tokens-per-step'])]);
 }
 
 function mfuTile({throughput}) {
@@ -36,14 +40,16 @@ function mfuTile({throughput}) {
     !inputs.tokens_per_step && !inputs.flops_per_step && '--tokens-per-step',
     !peak && !inputs.peak_tflops && (inputs.device ? '--peak-tflops' : '--device'),
   ].filter(Boolean);
-  return tile('MFU', DASH, needed.length ? `give ${needed.join(', ')}` : 'see “The job” below');
+  return tile('MFU', DASH, needed.length ? ['give ', flagList(needed)] : 'see “The job” below');
 }
 
 // What the page lacks, each in a few words.
 function gapsOf({coverage, captures, job}) {
   const incomplete = captures.filter(capture => capture.incomplete > 0).map(capture => capture.id);
+  const missing = runsOf(coverage.missing).length > 3 ? counted(coverage.missing.length, 'rank') :
+                                                        listed('rank', coverage.missing);
   return [
-    coverage.missing.length > 0 && `${listed('rank', coverage.missing)} ${job.is_imported ? 'not traced' : 'missing'}`,
+    coverage.missing.length > 0 && `${missing} ${job.is_imported ? 'not traced' : 'missing'}`,
     coverage.dropped > 0 && `${counted(coverage.dropped, 'event')} dropped`,
     coverage.uncounted.length > 0 && job.session && `losses unknown on ${listed('rank', coverage.uncounted)}`,
     incomplete.length > 0 && `${listed('capture', incomplete)} incomplete`,

@@ -12,6 +12,7 @@ const WINDOW_REASONS = {
 function windowLabel({reason, steps}) {
   if (!steps) return 'The first capture';
   const [first, last] = steps;
+  if (reason === 'other') return `Step ${last}`;
   if (reason === 'ending') return `Step ${first} and on: ${WINDOW_REASONS.ending}`;
   return `Step ${last}: ${WINDOW_REASONS[reason]}${first < last ? `, after step ${first}` : ''}`;
 }

@@ -20,7 +20,7 @@ function slicesOf(track, names, shift) {
     const name = visible(names[track.names[index]]);
     const phase = kind.label === 'phases' && PHASES.find(([key]) => key === name);
     const length = track.lengths[index];
-    return {begin: begin - shift, end: begin - shift + length, length, name, colour: phase ? phase[2] : kind.colour};
+    return {begin: begin - shift, end: begin - shift + length, length, name: phase ? phase[1] : name, colour: phase ? phase[2] : kind.colour};
   });
 }
 

@@ -33,6 +33,14 @@ function formatValue(value) {
   return typeof value === 'number' ? formatNumber(value, EXACT) : String(value);
 }
 
+// Keys end in their units.
+function evidenceRow({name, value}) {
+  const [, stem, unit] = name.match(/^(.+)_(seconds|share|bytes)$/) ?? [];
+  const format = {seconds: formatSeconds, share: formatShare, bytes: formatBytes}[unit];
+  return format && typeof value === 'number' ? [inWords(stem), format(value, 4)] :
+                                               [inWords(name), formatValue(value)];
+}
+
 function costOf({lost_share: share}) {
   if (!isKnown(share)) return h('div.cost');
   return h('div.cost', h('b', share < 0.005 ? '<1%' : formatShare(share, 2)), 'of the time lost');
@@ -44,7 +52,7 @@ function findingView(report, finding, isFirst, choose, buttons) {
   const button = hasEvidenceOnMap(report, finding) &&
       h('button.show', {onclick: () => choose(finding, true), 'aria-pressed': false}, 'Show on the map');
   if (button) buttons.set(finding, button);
-  const evidence = factList(finding.evidence.map(({name, value}) => [inWords(name), formatValue(value)]));
+  const evidence = factList(finding.evidence.map(evidenceRow));
   return h(
       isFirst ? 'div.finding.first' : 'div.finding', {'data-kind': finding.kind},
       h('div.words', isFirst ? [h('p.kind', kindLabel(finding.kind)), h('h1', headline)] : null,
@@ -54,14 +62,17 @@ function findingView(report, finding, isFirst, choose, buttons) {
       costOf(finding));
 }
 
+function hasFailed({job}) {
+  return Boolean(job.exit_code) && !job.was_interrupted;
+}
+
 function quietVerdict(report) {
-  const {remarks, job} = report;
-  const hasFailed = job.exit_code > 0 && !job.was_interrupted;
+  const {remarks} = report;
   const [headline, rest] = splitSentences(remarks[0] ?? 'Nothing stands out.');
   const words = h(
-      'div.words', h('p.kind', hasFailed ? 'Failed' : 'No finding'), h('h1', headline),
+      'div.words', h('p.kind', hasFailed(report) ? 'Failed' : 'No finding'), h('h1', headline),
       h('p', [rest, ...remarks.slice(1)].join(' ')));
-  return h(hasFailed ? 'div.verdict.bad' : 'div.verdict', h('div.finding.first', words));
+  return h(hasFailed(report) ? 'div.verdict.bad' : 'div.verdict', h('div.finding.first', words));
 }
 
 const FIRST_FINDINGS = 3;
@@ -79,8 +90,11 @@ function verdictView(report, highlight) {
   };
   const views = findings.map((each, index) => findingView(report, each, index === 0, choose, buttons));
   if (buttons.size > 0) choose(buttons.keys().next().value, false);
+  // That the command failed is said first, where no finding says why.
+  const isUnexplained = hasFailed(report) && !findings.some(each => FATAL_KINDS.includes(each.kind));
+  const remarks = report.remarks.slice(isUnexplained ? 1 : 0);
   return h(
-      'div.verdict.bad', views.slice(0, FIRST_FINDINGS),
+      'div.verdict.bad', isUnexplained && h('p.failure', report.remarks[0]), views.slice(0, FIRST_FINDINGS),
       folded(counted(views.length - FIRST_FINDINGS, 'more finding'), views.slice(FIRST_FINDINGS)),
-      report.remarks.length > 0 && h('p.remarks', report.remarks.join(' ')));
+      remarks.length > 0 && h('p.remarks', remarks.join(' ')));
 }
