@@ -26,16 +26,6 @@ std::optional<std::string> if_present(const fs::path& file) {
   return fs::exists(file, ignored) ? std::optional(file.string()) : std::nullopt;
 }
 
-// A requeued job is reported again, so one that exists may be ours. Any other is the job's own.
-fs::path summary_of(const recording::RunPaths& paths) {
-  constexpr std::string_view ours = "{\n  \"schema_version\": 1,\n  \"job\": {\n    \"session\": ";
-  std::error_code ignored;
-  const bool is_ours = fs::is_regular_file(paths.summary(), ignored) &&
-                       base::read_file(paths.summary(), ours.size()) == ours;
-  return is_ours || !if_present(paths.summary()) ? paths.summary()
-                                                 : paths.root / "trainprof-summary.json";
-}
-
 void write_rank_files(const recording::RunPaths& paths, const analysis::Result& result) {
   ::mkdir(paths.telemetry().c_str(), 0777);
   for (const analysis::RankResult& rank : result.main.ranks) {
@@ -51,14 +41,14 @@ session::Reporter reporting_to(int fd) {
         [&] { importers::add_backend_captures(paths.root, importers::Detail::analysis, job); });
     const page::Subject subject = page::analyse(job, {paths.root});
     const analysis::Result& result = subject.result;
-    const fs::path summary = summary_of(paths);
+    const fs::path summary = paths.own_summary();
     base::say_if_fails([&] {
       base::replace_file(summary, [&](std::ostream& out) { report::write_json(out, result); });
       write_rank_files(paths, result);
     });
     std::optional<std::string> location = if_present(summary);
     base::say_if_fails([&] {
-      const fs::path file = page::page_of_run(paths.root);
+      const fs::path file = paths.own_page();
       page::write_page(file, subject);
       location = file;
     });

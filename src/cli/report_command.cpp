@@ -123,7 +123,7 @@ void mention_telemetry(const std::vector<std::string>& paths, model::Job& job) {
 // The page beside the run's summary; older runs have none.
 std::optional<std::string> stored_report(const Inputs& inputs) {
   if (!inputs.summary_file) return std::nullopt;
-  const auto file = page::page_of_run(std::filesystem::path(*inputs.summary_file).parent_path());
+  const auto file = recording::RunPaths{std::filesystem::path(*inputs.summary_file).parent_path()}.own_page();
   return page::is_page(file) ? file.string() : inputs.summary_file;
 }
 

@@ -12,6 +12,7 @@
 namespace trainprof::page {
 namespace {
 
+// recording/run_files.cpp knows a run's page by it too.
 constexpr std::string_view mark = "<!doctype html><!-- trainprof -->";
 
 constexpr std::string_view frame =
@@ -56,13 +57,6 @@ bool is_page(const std::filesystem::path& file) {
   std::error_code ignored;
   return std::filesystem::is_regular_file(file, ignored) &&
          base::read_file(file, mark.size()) == mark;
-}
-
-std::filesystem::path page_of_run(const std::filesystem::path& root) {
-  const std::filesystem::path usual = root / "report.html";
-  std::error_code ignored;
-  const bool is_taken = exists(symlink_status(usual, ignored)) && !is_page(usual);
-  return is_taken ? root / "trainprof-report.html" : usual;
 }
 
 }  // namespace trainprof::page

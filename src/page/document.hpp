@@ -13,7 +13,4 @@ void write_document(const std::filesystem::path& file, std::string_view json);
 // Whether trainprof wrote that file.
 bool is_page(const std::filesystem::path& file);
 
-// Where a run's page goes: report.html, unless the job has written one of its own.
-std::filesystem::path page_of_run(const std::filesystem::path& root);
-
 }  // namespace trainprof::page

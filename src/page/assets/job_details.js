@@ -106,6 +106,6 @@ function jobSection(report) {
       'job', 'The job', null, jobFacts(report),
       folded('How throughput and MFU were worked out', mfuFacts(report)),
       folded('Settings', valueList(report.job.settings)),
-      folded('What the first rank said of itself', valueList(report.facts)), rankTable(report),
+      folded('What the first rank said of itself', valueList(report.facts)), nodeTable(report), rankTable(report),
       !report.job.is_imported && captureTable(report));
 }

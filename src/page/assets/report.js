@@ -45,7 +45,7 @@ function reportSections(report, map) {
     [
       'Timeline',
       report.timeline &&
-          section('timeline', 'Timeline', 'Drag across it to zoom, and with Shift to pan.', timelineView(report)),
+          section('timeline', 'Timeline', `Drag across it to zoom, and with Shift to pan.${clockCaveat(report)}`, timelineView(report)),
       isRun && 'A timeline needs a capture with ranges or GPU work: --steps 11-12, or trainprof start.'
     ],
     [

@@ -44,7 +44,8 @@ function mfuTile({throughput}) {
 }
 
 // What the page lacks, each in a few words.
-function gapsOf({coverage, captures, job}) {
+function gapsOf({coverage, captures, job, nodes = []}) {
+  const relayed = nodes.filter(node => node.summary_only).length;
   const incomplete = captures.filter(capture => capture.incomplete > 0).map(capture => capture.id);
   const missing = runsOf(coverage.missing).length > 3 ? counted(coverage.missing.length, 'rank') :
                                                         listed('rank', coverage.missing);
@@ -52,6 +53,7 @@ function gapsOf({coverage, captures, job}) {
     coverage.missing.length > 0 && `${missing} ${job.is_imported ? 'not traced' : 'missing'}`,
     coverage.dropped > 0 && `${counted(coverage.dropped, 'event')} dropped`,
     coverage.uncounted.length > 0 && job.session && `losses unknown on ${listed('rank', coverage.uncounted)}`,
+    relayed > 0 && `only steps from ${counted(relayed, 'node')}`,
     incomplete.length > 0 && `${listed('capture', incomplete)} incomplete`,
   ].filter(Boolean);
 }

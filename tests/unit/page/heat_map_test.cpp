@@ -22,7 +22,8 @@ std::vector<int> every_third_rank(int count) {
 TEST_CASE("a heat map of any size keeps its longest work, with the rank and the step") {
   std::mt19937_64 random(1);
   for (int round = 0; round < 40; ++round) {
-    const std::vector<int> ranks = every_third_rank(1 + static_cast<int>(random() % (2 << round % 14)));
+    const std::vector<int> ranks =
+        every_third_rank(1 + static_cast<int>(random() % (2 << round % 14)));
     const std::uint64_t first = random() % 1000;
     const std::uint64_t steps = 1 + random() % (std::uint64_t{2} << round % 31);
     page::HeatMap map(ranks, first, first + steps - 1);

@@ -45,14 +45,16 @@ page::TimelineChoice choice_for(const model::RecordedJob& run,
 }  // namespace
 
 TEST_CASE("an anomaly's timeline has the slow step, after the normal one before it") {
-  const page::Window window = choice_for(job_with(2, {capture_of(68, 70, "anomaly")})).windows.at(0);
+  const page::Window window =
+      choice_for(job_with(2, {capture_of(68, 70, "anomaly")})).windows.at(0);
   CHECK(window.reason == "anomaly");
   CHECK(window.steps->first == 69);
   CHECK(window.steps->last == 70);
   CHECK(window.end_ns - window.begin_ns == 1100 * ms);
 }
 
-TEST_CASE("the timeline has a finding's step, a typical one and the slowest, if they were captured") {
+TEST_CASE(
+    "the timeline has a finding's step, a typical one and the slowest, if they were captured") {
   const page::TimelineChoice choice =
       choice_for(job_with(2, {capture_of(40, 80, "steps")}),
                  {{.kind = "straggler", .lost_share = 0.1, .marked_steps = {5, 42}}});
