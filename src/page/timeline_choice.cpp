@@ -37,6 +37,7 @@ class WindowChooser {
       if (found != by_last_step.end() && found->second->steps.ended->first <= step)
         steps_.push_back({step, &extent, found->second});
     }
+    all_ = steps_;
     // The first step warms up, and one at a capture's edge has gaps: neither is worth a look.
     const auto is_poor = [](const Candidate& each) {
       return each.step == 1 || each.capture->steps.partial.contains(each.step);
@@ -59,7 +60,7 @@ class WindowChooser {
     }
     if (windows_.empty()) add_whole_capture();
     windows_.resize(std::min(windows_.size(), TimelineChoice::max_windows));
-    if (steps_.size() <= room) add_the_rest(room);
+    if (all_.size() <= room) add_the_rest(room);
     return std::move(windows_);
   }
 
@@ -118,8 +119,8 @@ class WindowChooser {
   }
 
   void add_the_rest(std::size_t room) {
-    std::ranges::sort(steps_, {}, &Candidate::step);
-    for (const Candidate& each : steps_) {
+    std::ranges::sort(all_, {}, &Candidate::step);
+    for (const Candidate& each : all_) {
       if (windows_.size() < room) add("other", each);
     }
   }
@@ -140,7 +141,8 @@ class WindowChooser {
 
   const std::vector<const CaptureResult*>& captures_;
   const Course& course_;
-  std::vector<Candidate> steps_;  // the slowest first
+  std::vector<Candidate> all_;
+  std::vector<Candidate> steps_;  // those worth a look, the slowest first
   std::vector<Window> windows_;
 };
 

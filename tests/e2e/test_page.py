@@ -114,7 +114,7 @@ def test_charts_zoom_pan_and_reset(browser, straggler):
     browser.drag(MAP, (0.01, 0.5), (0.52, 0.5))
     assert step_at_right() == 20
     browser.drag(MAP, (0.9, 0.5), (0.43, 0.5), modifiers=SHIFT)
-    assert step_at_right() == 29
+    assert step_at_right() == 30
     browser.click("#work .zoom button:last-child")
     assert step_at_right() == 40
     browser.mouse("mouseWheel", browser.point(MAP, 0.01), deltaX=0, deltaY=-100, modifiers=CTRL)
@@ -186,7 +186,7 @@ def test_one_slow_step_of_one_rank_shows_among_many(trainprof, browser):
     if browser.each(".show[aria-pressed=true]"):
         browser.click(".show[aria-pressed=true]")
     assert count_pixels(browser, MAP, "heat4") >= 9
-    browser.hover(MAP, (55 + 299 * 4320.5 / 5000) / 356, 0.6)
+    browser.hover(MAP, (68 + 286 * 4320.5 / 5000) / 356, 0.6)
     assert browser.text("#tip").startswith("Rank 3, step 4,321 Work 30 ms The worst of")
 
 

@@ -74,29 +74,41 @@ function stepMarks(frame, first, last, offset = 0) {
       .map(step => [offset + step + 0.5, formatCount(step)]);
 }
 
-// Labels rows with their ranks, as densely as fits; `blamed` rows go first, and get a pointer.
+// Labels rows with their ranks, as densely as fits. A few `blamed` rows go first, and get a pointer;
+// many get a bar beside them.
 function drawRankAxis(pen, frame, rankAt, count, blamed = []) {
   const [low, high] = frame.y;
   const every = 2 ** Math.max(Math.ceil(Math.log2(11.9 * (high - low) / frame.height)), 0);
+  const marked = new Set(blamed.length < count ? blamed : []);
   const taken = [];
-  const label = (row, ink) => {
+  const label = row => {
     const y = frame.py(row + 0.5);
     if (y < frame.top || y > frame.bottom) return;
-    if (ink) drawPointer(pen, frame.left - 3, y, false);
+    if (marked.has(row) && marked.size <= 8) drawPointer(pen, frame.left - 3, y, false);
     if (taken.some(other => Math.abs(other - y) < 11)) return;
     taken.push(y);
+    setFont(pen, marked.has(row) ? 700 : 400);
+    const ink = colour(marked.has(row) ? 'fault' : 'muted');
     drawText(pen, `rank ${rankAt(row)}`, frame.left - 12, y, 'right', ink);
   };
-  setFont(pen, 700);
-  if (blamed.length < count) blamed.forEach(row => label(row, colour('fault')));
-  setFont(pen);
+  for (const row of marked) {
+    const [top, bottom] = [row, row + 1].map(of => clamp(frame.py(of), frame.top, frame.bottom));
+    if (marked.size <= 8) {
+      label(row);
+    } else if (top < bottom) {
+      drawBox(pen, 'fault', frame.left - 7, Math.floor(top), 3, Math.ceil(bottom - top) + 1);
+    }
+  }
   const stride = every > 1 ? 2 * every : 1;
   for (let row = Math.floor(low / stride) * stride; row < Math.min(high, count); row += stride)
     label(row);
+  setFont(pen);
 }
 
+const AXIS_WIDTH = 68;
+
 function rankAxisWidth(ranks) {
-  return 48 + 7 * String(ranks.at(-1)).length;
+  return Math.max(48 + 7 * String(ranks.at(-1)).length, AXIS_WIDTH);
 }
 
 // Rows are comfortable when there are few, and share a bounded height when there are many.

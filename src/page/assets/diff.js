@@ -9,7 +9,8 @@ const DIFF_VERDICTS = {
 
 function diffVerdict(diff) {
   const [kind, element] = DIFF_VERDICTS[diff.verdict];
-  const [headline, rest] = splitSentences(diff.message);
+  // The interval is shown beside the words.
+  const [headline, rest] = splitSentences(diff.message.replace(/ \([^()]*95% interval[^()]*\)/, ''));
   const {change} = diff;
   const percent = signed(formatShare);
   const gate = isKnown(diff.limit) &&
@@ -89,7 +90,7 @@ function diffPage({diff, before, after}) {
     ...after.notes.map(note => `After: ${note}`),
   ];
   return {
-    title: `${jobTitle(before)} → ${jobTitle(after)}`,
+    title: sides.map(inputName).join(' → '),
     about: '',
     top: [
       diffVerdict(diff),

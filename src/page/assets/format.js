@@ -52,7 +52,7 @@ function inUnit(unit) {
 
 function signed(format) {
   return (value, digits = 3) =>
-             (value > 0 ? '+' : value < 0 ? '−' : '') + format(Math.abs(value), digits);
+             `${value > 0 ? '+' : value < 0 ? '−' : ''}${format(Math.abs(value), digits)}`.replace(/^.</, '<');
 }
 
 // Hovering gives this many digits.
@@ -85,6 +85,11 @@ function listed(noun, numbers) {
   const text = runs.length > 6 ? `${runs.slice(0, 5).join(', ')}, … (${numbers.length} in all)` :
                                  runs.join(', ');
   return `${noun}${numbers.length === 1 ? '' : 's'} ${text}`;
+}
+
+// Keeps a number and its unit on one line.
+function unbroken(text) {
+  return text.replace(/(\d) (ns|us|ms|s|min|[KMGT]i?B)\b/g, '$1\u00a0$2');
 }
 
 function capitalised(text) {

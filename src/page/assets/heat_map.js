@@ -8,6 +8,7 @@ class HeatMap {
     this.cells = new HeatCells(report);
     this.ranks = report.ranks;
     this.finding = null;
+    this.caption = h('span.control');
     this.figure = {label: '', values: report.heat_map.work, scale: [0, 1]};
     const {rows, columns} = this.cells;
     // The step in which a job died or hung never ended, and still gets a column.
@@ -35,6 +36,7 @@ class HeatMap {
 
   highlight(finding) {
     this.finding = finding;
+    fill(this.caption, finding && evidenceCaption(finding));
     this.plot.reset();
   }
 
@@ -100,18 +102,23 @@ class HeatMap {
     const outline = (left, top, right, bottom) => {
       // Around what is thin, rather than on it.
       const [padX, padY] = [right - left, bottom - top].map(size => size < 9 ? 4 : 0);
-      pen.strokeRect(left - padX, top - padY, right - left + 2 * padX, bottom - top + 2 * padY);
+      const box = [left - padX, top - padY, right - left + 2 * padX, bottom - top + 2 * padY];
+      for (const [name, width] of [['paper', 4], ['ink', 2]]) {
+        Object.assign(pen, {strokeStyle: colour(name), lineWidth: width});
+        pen.strokeRect(...box);
+      }
+      if (FATAL_KINDS.includes(kind) && steps)
+        drawText(pen, '✕', (left + right) / 2, (top + bottom) / 2 + 1, 'center', colour('fault'));
     };
     const xOf = step => clamp(frame.px(step), frame.left, frame.right);
     const isInView = ([first, last]) => last + 1 > frame.x[0] && first < frame.x[1];
     const shown = spans.filter(isInView);
     const rowRuns = blamed.length ? runsOf(blamed) : [[0, this.cells.rows.count - 1]];
-    pen.strokeStyle = colour('ink');
-    pen.lineWidth = 2;
     frame.clipped(() => {
       if (kind === 'moving_straggler') return this.drawSlowest(pen, frame);
-      if (shown.length * rowRuns.length > frame.width / 16) return;
-      for (const [first, last] of shown) {
+      // So many boxes would hide the cells; the pointers above tell the steps.
+      const isCrowded = shown.length > 1 && shown.length * rowRuns.length > frame.width / 24;
+      for (const [first, last] of isCrowded ? [[shown[0][0], shown.at(-1)[1]]] : shown) {
         for (const [top, bottom] of rowRuns)
           outline(xOf(first), frame.py(top), xOf(last + 1) - 1, frame.py(bottom + 1) - 1);
       }
@@ -132,6 +139,7 @@ class HeatMap {
         pen.beginPath();
         pen.arc((left + right) / 2, (top + bottom) / 2, right - left > 9 ? 3.5 : 1.5, 0, 7);
         pen.fillStyle = colour('paper');
+        pen.strokeStyle = colour('ink');
         pen.lineWidth = 1.5;
         pen.fill();
         pen.stroke();
@@ -168,6 +176,12 @@ class HeatMap {
           `The worst of ${counted(steps, 'step')} on ${counted(ranks, 'rank')}.`,
     };
   }
+}
+
+function evidenceCaption({kind, marked_steps: marked}) {
+  const pointed = marked.length > 0 ? '; ▼ its steps' : '';
+  return kind === 'moving_straggler' ? `Dots: the slowest of a stage in each step${pointed}` :
+                                       `Outlined: ${kindLabel(kind).toLowerCase()}${pointed}`;
 }
 
 // The chooser and the legend of one or several maps, which then share one scale.

@@ -62,7 +62,7 @@ function layoutGrid(report) {
   const plot = new Plot({
     label: 'Ranks by pipeline stage and replica',
     height: rows.keys.length * clamp(Math.floor(400 / rows.keys.length), 6, 32),
-    margins: {left: Math.min(24 + 6 * largest(rowLabels.map(each => each.length)), 130), top: 4},
+    margins: {left: clamp(20 + 6 * largest(rowLabels.map(each => each.length)), AXIS_WIDTH, 130), top: 4},
     x: [0, columns.keys.length],
     y: [0, rows.keys.length],
     minSpan: {x: 32},

@@ -88,7 +88,7 @@ function lineChart(options) {
   return new Plot({
     label: options.label,
     height: options.height,
-    margins: {left: 66, ...options.margins},
+    margins: options.margins,
     x: [xOf(pieces[0], 0), options.end ?? xOf(last, last.series.bins.count)],
     minSpan: options.isZoomable ? {x: 8 * finest} : {},
     draw,

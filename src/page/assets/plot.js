@@ -10,7 +10,7 @@
 class Plot {
   constructor(options) {
     this.options = {y: [0, 1], minSpan: {}, ...options};
-    this.margins = {left: 60, right: 2, top: 10, bottom: 22, ...options.margins};
+    this.margins = {left: AXIS_WIDTH, right: 2, top: 10, bottom: 22, ...options.margins};
     this.view = {x: this.options.x, y: this.options.y};
     this.frame = null;
     this.canvas = h('canvas');

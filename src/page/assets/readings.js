@@ -9,7 +9,6 @@ function timeChart(label, series, format, isFromZero) {
   const plot = lineChart({
     label,
     height: 90,
-    margins: {left: 70},
     format,
     y: [low, most + pad],
     axis: 'time',

@@ -1,7 +1,7 @@
 // The page of one job: its sections in order. One without data says in a line how to get it.
 
 function heatSection(report, map) {
-  return section('work', 'Ranks by steps', heatLead(report), map.plot.withBar(heatControls([map])));
+  return section('work', 'Ranks by steps', heatLead(report), map.plot.withBar(heatControls([map]), map.caption));
 }
 
 function gpuSection(report) {
@@ -62,8 +62,8 @@ function reportSections(report, map) {
   ];
 }
 
-function jobTitle({job, paths}) {
-  return job.session ?? paths[0]?.split('/').filter(Boolean).at(-1) ?? 'report';
+function inputName({paths}) {
+  return paths[0]?.split('/').filter(Boolean).at(-1) ?? 'report';
 }
 
 function reportPage(report) {
@@ -76,7 +76,7 @@ function reportPage(report) {
   const hints = sections.filter(([, view, hint]) => !view && hint).map(([, , hint]) => hint);
   const about = [startTime(report.job), report.job.seconds && formatDuration(report.job.seconds), jobState(report)];
   return {
-    title: jobTitle(report),
+    title: report.job.session ?? inputName(report),
     about: about.filter(Boolean).join(' · '),
     top: [verdict, tilesView(report)],
     sections: [

@@ -20,7 +20,7 @@ function stepTile({ranks}) {
 
 function throughputTile({throughput, ranks}) {
   const steps = 1 / (throughput.inputs.step_seconds?.value ?? median(ranks.values('step.median')));
-  const rate = steps < 0.1 ? `${formatNumber(3600 * steps)} steps/h` : `${formatNumber(steps)} steps/s`;
+  const rate = steps < 1 ? `${formatNumber(60 * steps)} steps/min` : `${formatNumber(steps)} steps/s`;
   if (isKnown(throughput.tokens_per_second))
     return tile('Throughput', [formatNumber(throughput.tokens_per_second), h('small', ' tokens/s')], isKnown(steps) && rate);
   if (!isKnown(steps)) return tile('Throughput', DASH, 'needs steps');

@@ -14,7 +14,8 @@ function kindLabel(kind) {
 }
 
 // [first sentence, the rest]
-function splitSentences(text) {
+function splitSentences(sentences) {
+  const text = unbroken(sentences);
   const end = text.search(/(?<=[.!?])\s+(?=[A-Z0-9])/);
   return end < 0 ? [text.trim(), ''] : [text.slice(0, end), text.slice(end).trim()];
 }
