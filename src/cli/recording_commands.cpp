@@ -6,9 +6,9 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/inputs.hpp"
 #include "config/resolve.hpp"
 #include "config/yaml.hpp"
-#include "importers/import.hpp"
 #include "page/page.hpp"
 #include "report/json.hpp"
 #include "report/terminal.hpp"
@@ -38,7 +38,7 @@ void write_rank_files(const recording::RunPaths& paths, const analysis::Result& 
 session::Reporter reporting_to(int fd) {
   return [fd](const recording::RunPaths& paths, model::RecordedJob job) {
     base::say_if_fails(
-        [&] { importers::add_backend_captures(paths.root, importers::Detail::analysis, job); });
+        [&] { add_captures(paths.root, importers::Detail::analysis, job); });
     const page::Subject subject = page::analyse(job, {paths.root});
     const analysis::Result& result = subject.result;
     const fs::path summary = paths.own_summary();

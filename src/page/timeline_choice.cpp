@@ -99,7 +99,7 @@ class WindowChooser {
   void add_anomalies() {
     std::set<const CaptureResult*> shown;
     for (const Candidate& each : steps_) {
-      if (each.capture->capture.opened_by == "anomaly" && shown.size() < max_anomalies &&
+      if (each.capture->capture.closed_by == "slow_step" && shown.size() < max_anomalies &&
           shown.insert(each.capture).second)
         add("anomaly", each, find(each.step - 1));
     }

@@ -6,7 +6,7 @@
 
 namespace trainprof::page {
 
-// With their names, and the shading of what is left out, these take under 1.5 MB.
+// With their names, and the shading of what is left out, these take about 1 MB.
 inline constexpr std::size_t max_timeline_slices = 50'000;
 
 // A stretch of the job. Times are the wall clock's.

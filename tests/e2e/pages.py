@@ -19,7 +19,9 @@ def write_traces(folder, ranks, steps, work_ms, kernels=("gemm", "softmax"), **h
             on_gpu = [(name, index * each, each, 7) for index, name in enumerate(kernels)]
             host = {"ph": "X", "pid": 100 + rank, "tid": 100 + rank}
             name = f"ProfilerStep#{step}"
-            events.append({**host, "cat": "user_annotation", "name": name, "ts": now, "dur": length})
+            events.append(
+                {**host, "cat": "user_annotation", "name": name, "ts": now, "dur": length}
+            )
             for name, begin, took, stream in [*on_gpu, (NCCL, work, length - work, 20)]:
                 kernel = {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": stream}
                 args = {"device": 0, "stream": stream}

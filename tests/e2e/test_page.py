@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 import sys
 
 import nvidia
@@ -258,6 +259,30 @@ def test_a_crash_leads_the_page_and_its_last_step_is_on_the_timeline(trainprof, 
     assert "SIGKILL" in column(browser, "Ranks", 3)[1]
     assert browser.text("#timeline option:checked").startswith("Step 5 and on")
     assert count_pixels(browser, "#steps .area", "fault") > 50
+
+
+def test_an_anomaly_is_shown_after_a_normal_step(trainprof, browser):
+    script = ["steps:8:2:100", "steps:1:2:2000", "steps:2:2:100"]
+    trainprof.run("-c", "anomaly", "--step-range=step", RANK, *script)
+    browser.open(trainprof.out / "report.html")
+    assert browser.text("#timeline option:checked") == "Step 9: unusually slow, after step 8"
+    browser.focus("#timeline .area")
+    browser.press("ArrowRight")
+    assert browser.text("#tip b") == "step 8"
+    browser.press("ArrowRight")
+    assert browser.text("#tip b") == "step 9"
+
+
+def test_many_nodes_show_their_clocks_and_a_stall_is_marked(trainprof, browser):
+    sizes = ["nodes=8", "ranks=128", "steps=300", "pp=2", "slow_rank=77", "slow_step=200"]
+    subprocess.run([BUILD / "tests" / "synthetic_run", trainprof.out, *sizes], check=True)
+    browser.open(page_of(trainprof, trainprof.out))
+    assert column(browser, "Nodes and their clocks", 3)[:2] == ["ranks 0-15", "ranks 16-31"]
+    assert browser.text("h1").startswith("Rank 77 ")
+    assert count_pixels(browser, "#steps .area", "fault") > 10
+    browser.hover("#steps .area", (68 + 1062 * 199.5 / 300) / 1132)
+    assert browser.text("#tip").startswith("Step 200 highest")
+    assert browser.text("#tip").endswith("Stall.")
 
 
 def test_restarts_and_captures_are_marked_on_the_step_times(trainprof, browser):

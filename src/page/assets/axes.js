@@ -74,8 +74,8 @@ function stepMarks(frame, first, last, offset = 0) {
       .map(step => [offset + step + 0.5, formatCount(step)]);
 }
 
-// Labels rows with their ranks, as densely as fits. A few `blamed` rows go first, and get a pointer;
-// many get a bar beside them.
+// Labels rows with their ranks, as densely as fits. A few `blamed` rows go first, and get a
+// pointer; many get a bar beside them.
 function drawRankAxis(pen, frame, rankAt, count, blamed = []) {
   const [low, high] = frame.y;
   const every = 2 ** Math.max(Math.ceil(Math.log2(11.9 * (high - low) / frame.height)), 0);

@@ -1,6 +1,11 @@
 // Reads what src/page/encoding.cpp wrote, and the arithmetic that several charts share.
 
-const ARRAY_TYPES = {f32: Float32Array, u8: Uint8Array, u16: Uint16Array, u32: Uint32Array};
+const ARRAY_TYPES = {
+  f32: Float32Array,
+  u8: Uint8Array,
+  u16: Uint16Array,
+  u32: Uint32Array
+};
 
 // Replaces each packed array within `value` by a typed one.
 function unpack(value) {

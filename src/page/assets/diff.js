@@ -10,28 +10,39 @@ const DIFF_VERDICTS = {
 function diffVerdict(diff) {
   const [kind, element] = DIFF_VERDICTS[diff.verdict];
   // The interval is shown beside the words.
-  const [headline, rest] = splitSentences(diff.message.replace(/ \([^()]*95% interval[^()]*\)/, ''));
+  const [headline, rest] =
+      splitSentences(diff.message.replace(/ \([^()]*95% interval[^()]*\)/, ''));
   const {change} = diff;
   const percent = signed(formatShare);
   const gate = isKnown(diff.limit) &&
-      ` That is ${diff.is_over_limit ? '' : 'not surely '}over the limit of ${formatShare(diff.limit)}.`;
-  return h(element, h(
-      'div.finding.first', h('div.words', h('p.kind', kind), h('h1', headline), h('p', rest, gate)),
-      change &&
-          h('div.cost', h('b', percent(change.share)),
-            isKnown(change.low) ? `${percent(change.low)} to ${percent(change.high)}` : 'of step time',
-            isKnown(change.low) && h('span', '95% confidence'))));
+      ` That is ${diff.is_over_limit ? '' : 'not surely '}over the limit of ${
+                   formatShare(diff.limit)}.`;
+  return h(
+      element,
+      h('div.finding.first',
+        h('div.words', h('p.kind', kind), h('h1', headline), h('p', rest, gate)),
+        change &&
+            h('div.cost', h('b', percent(change.share)),
+              isKnown(change.low) ? `${percent(change.low)} to ${percent(change.high)}` :
+                                    'of step time',
+              isKnown(change.low) && h('span', '95% confidence'))));
 }
 
 function sideBySide(views, sides = null) {
-  return h('div.pair', views.map((view, index) => h(
-      'div.side', h('h3', ['Before', 'After'][index], sides && [' ', h('code', sides[index].paths.join(' '))]),
-      view || h('p.foot', 'None.'))));
+  return h(
+      'div.pair',
+      views.map(
+          (view, index) =>
+              h('div.side',
+                h('h3', ['Before', 'After'][index],
+                  sides && [' ', h('code', sides[index].paths.join(' '))]),
+                view || h('p.foot', 'None.'))));
 }
 
 function sideSummary(report, {mean, steps}) {
   const step = tile('Step time', formatSeconds(mean), `mean of ${counted(steps, 'step')}`);
-  const finding = each => h('li', h('b', `${kindLabel(each.kind)}. `), splitSentences(each.message)[0]);
+  const finding = each =>
+      h('li', h('b', `${kindLabel(each.kind)}. `), splitSentences(each.message)[0]);
   const findings = shownFindings(report);
   return [
     h('dl.tiles', step, throughputTile(report), mfuTile(report), dataTile(report)),
@@ -45,18 +56,21 @@ function shiftColumns(first) {
     ...first,
     numberColumn('before', row => row.before, formatSeconds),
     numberColumn('after', row => row.after, formatSeconds),
-    numberColumn('change', change, signed(formatSeconds), {bar: row => change(row) > 0 ? 'fault' : 'good'}),
+    numberColumn(
+        'change', change, signed(formatSeconds), {bar: row => change(row) > 0 ? 'fault' : 'good'}),
     numberColumn('relative', row => change(row) / row.before, signed(formatShare)),
   ];
 }
 
 function shiftTables(diff) {
   const colourOf = row => PHASES.find(([key]) => key === row.name.replace('work', 'other'))?.[2];
-  const phases = [...diff.phases, diff.gc && {...diff.gc, name: 'garbage collection, within those'}];
+  const phases =
+      [...diff.phases, diff.gc && {...diff.gc, name: 'garbage collection, within those'}];
   return [
     dataTable(
         'Phases of the average rank, a step',
-        shiftColumns([textColumn('phase', row => phaseLabel(row.name), {isWide: true, colour: colourOf})]),
+        shiftColumns(
+            [textColumn('phase', row => phaseLabel(row.name), {isWide: true, colour: colourOf})]),
         phases.filter(row => row && (row.before > 0 || row.after > 0))),
     dataTable(
         'Work of each rank, a step', shiftColumns([
@@ -75,15 +89,17 @@ function diffHeatSection(sides) {
   const maps = sides.map(side => side.heat_map && new HeatMap(side));
   const drawn = maps.filter(Boolean);
   return drawn.length > 0 &&
-      section('work', 'Ranks by steps', heatLead(sides.findLast(side => side.heat_map)),
-              h('div.bar', heatControls(drawn)), sideBySide(maps.map(map => map?.plot.element)));
+      section(
+             'work', 'Ranks by steps', heatLead(sides.findLast(side => side.heat_map)),
+             h('div.bar', heatControls(drawn)), sideBySide(maps.map(map => map?.plot.element)));
 }
 
 function diffPage({diff, before, after}) {
   const sides = [before, after];
   const stepped = sides.filter(side => stepPieces(side).length > 0);
   const ceiling = largest(stepped.map(stepCeiling));
-  const ofEach = (has, view) => sides.some(has) && sideBySide(sides.map(side => has(side) && view(side)));
+  const ofEach = (has, view) =>
+      sides.some(has) && sideBySide(sides.map(side => has(side) && view(side)));
   const hasPhases = phasesOf(before, after).some(([key]) => key !== 'other');
   const notes = [
     ...before.notes.map(note => `Before: ${note}`),
@@ -99,9 +115,24 @@ function diffPage({diff, before, after}) {
     ],
     sections: [
       ['Ranks', diffHeatSection(sides)],
-      ['Steps', optionalSection('steps', 'Step time', null, ofEach(side => stepped.includes(side), side => stepChart(side, ceiling)))],
-      ['Phases', hasPhases && section('phases', 'Phases', null, phaseBars(sides, plots => sideBySide(plots.map(plot => plot.element))))],
-      ['GPU', optionalSection('gpu', 'GPU time', null, ofEach(side => side.ranks.has('gpu.span'), gpuBars))],
+      [
+        'Steps',
+        optionalSection(
+            'steps', 'Step time', null,
+            ofEach(side => stepped.includes(side), side => stepChart(side, ceiling)))
+      ],
+      [
+        'Phases',
+        hasPhases &&
+            section(
+                'phases', 'Phases', null,
+                phaseBars(sides, plots => sideBySide(plots.map(plot => plot.element))))
+      ],
+      [
+        'GPU',
+        optionalSection(
+            'gpu', 'GPU time', null, ofEach(side => side.ranks.has('gpu.span'), gpuBars))
+      ],
       ['Changes', optionalSection('changes', 'What changed', null, shiftTables(diff))],
       ['Jobs', section('job', 'The jobs', null, sideBySide(sides.map(jobFacts)))],
       ['', optionalSection('notes', 'Notes', null, noteList(notes))],

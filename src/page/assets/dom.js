@@ -37,15 +37,16 @@ function fill(element, ...children) {
 }
 
 function section(id, title, lead, ...content) {
-  return h('section', {id, 'aria-label': title}, h('h2', title), lead && h('p.lead', lead), content);
+  return h(
+      'section', {id, 'aria-label': title}, h('h2', title), lead && h('p.lead', lead), content);
 }
 
 // `options` have a `label`; `act` is given the chosen one.
 function chooser(label, options, act) {
   if (options.length < 2) return null;
-  const select = h(
-      'select', {onchange: () => act(options[select.selectedIndex])},
-      options.map(option => h('option', option.label)));
+  const select =
+      h('select', {onchange: () => act(options[select.selectedIndex])},
+        options.map(option => h('option', option.label)));
   return h('label.control', label, select);
 }
 

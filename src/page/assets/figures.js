@@ -99,8 +99,8 @@ class Ranks {
     const ofGauge = ({key, label, format, isMemory}) => ({
       label: `${label}, ${isMemory ? 'peak' : 'mean'}`,
       format,
-      at: place => isMemory ? this.value(`${key}.max`, place) * 2 ** 20 :
-                              this.value(`${key}.mean`, place),
+      at: place =>
+          isMemory ? this.value(`${key}.max`, place) * 2 ** 20 : this.value(`${key}.mean`, place),
       isLowBad: key.endsWith('clock') || key === 'utilization',
       isGauge: true,
     });

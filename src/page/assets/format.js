@@ -43,7 +43,8 @@ function formatDuration(seconds) {
 
 function formatShare(share, digits = 3) {
   if (!isKnown(share)) return DASH;
-  return share > 0 && share < 0.001 ? '<0.1%' : `${(100 * share).toFixed(Math.max(digits - 2, 0))}%`;
+  return share > 0 && share < 0.001 ? '<0.1%' :
+                                      `${(100 * share).toFixed(Math.max(digits - 2, 0))}%`;
 }
 
 function inUnit(unit) {
@@ -51,8 +52,11 @@ function inUnit(unit) {
 }
 
 function signed(format) {
-  return (value, digits = 3) =>
-             `${value > 0 ? '+' : value < 0 ? '−' : ''}${format(Math.abs(value), digits)}`.replace(/^.</, '<');
+  return (value, digits = 3) => `${
+                                    value > 0     ? '+' :
+                                        value < 0 ? '−' :
+                                                    ''}${format(Math.abs(value), digits)}`
+                                    .replace(/^.</, '<');
 }
 
 // Hovering gives this many digits.

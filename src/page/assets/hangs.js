@@ -10,8 +10,12 @@ function frameText({file, line, function: name}) {
 // Innermost first, with the frames of libraries faint. A long one shows the user's own, and folds.
 function stackView(stack) {
   const isLibrary = ({file}) => /-packages\/|\/lib\/python|^</.test(file);
-  const list = frames => h('ol.stack', frames.map(frame => h(
-      isLibrary(frame) ? 'li.library' : 'li', {title: frame.file}, h('code', frameText(frame)))));
+  const list = frames =>
+      h('ol.stack',
+        frames.map(
+            frame =>
+                h(isLibrary(frame) ? 'li.library' : 'li', {title: frame.file},
+                  h('code', frameText(frame)))));
   const frames = [...stack].reverse();
   if (frames.length <= SHOWN_FRAMES) return frames.length > 0 && list(frames);
   const telling = frames.filter((frame, index) => index === 0 || !isLibrary(frame));
@@ -33,14 +37,18 @@ function placeView(place) {
       h('h3', capitalised(listed('rank', place.ranks)), place.at_fault && ', at fault'),
       h('p', capitalised(doing.join(', '))), stackView(place.stack),
       place.no_stack && h('p.foot', `No stack: ${place.no_stack}`),
-      folded(counted(place.other_threads.length, 'other thread'), place.other_threads.map(stackView)));
+      folded(
+          counted(place.other_threads.length, 'other thread'), place.other_threads.map(stackView)));
 }
 
 function hangView(hang) {
-  const waits = hang.collectives.filter(each => each.absent.length > 0).map(
-      ({call, waiting, absent}) => `${capitalised(listed('rank', waiting))} ` +
-          `wait${waiting.length === 1 ? 's' : ''} for ${listed('rank', absent)} in ${call}.`);
-  const calls = hang.mismatch.map(({call, ranks}) => `${capitalised(listed('rank', ranks))} called ${call}.`);
+  const waits = hang.collectives.filter(each => each.absent.length > 0)
+                    .map(
+                        ({call, waiting, absent}) => `${capitalised(listed('rank', waiting))} ` +
+                            `wait${waiting.length === 1 ? 's' : ''} for ${
+                                                         listed('rank', absent)} in ${call}.`);
+  const calls =
+      hang.mismatch.map(({call, ranks}) => `${capitalised(listed('rank', ranks))} called ${call}.`);
   const when = isKnown(hang.step) ? `in step ${hang.step}` : 'before the first step';
   return [
     h('p.lead',

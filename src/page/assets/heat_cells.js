@@ -78,7 +78,8 @@ class HeatCells {
 
   wholeSteps() {
     const phases = PHASES.map(([key]) => this.data.phases[key]).filter(Boolean);
-    return this.data.work.map((work, cell) => isKnown(work) ? sum(phases.map(of => of[cell])) : NaN);
+    return this.data.work.map(
+        (work, cell) => isKnown(work) ? sum(phases.map(of => of[cell])) : NaN);
   }
 
   // Each {label, values()}. Only a map whose cells are single steps has phases.

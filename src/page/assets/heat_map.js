@@ -18,7 +18,8 @@ class HeatMap {
     this.plot = new Plot({
       label,
       height: rowsHeight(rows.count),
-      margins: {left: rankAxisWidth(report.ranks.numbers), top: 12, right: this.stages.length ? 52 : 2},
+      margins:
+          {left: rankAxisWidth(report.ranks.numbers), top: 12, right: this.stages.length ? 52 : 2},
       x: [columns.first, this.lastStep + 1],
       y: [0, rows.count],
       minSpan: {x: 8 * columns.width, y: 32},
@@ -162,15 +163,16 @@ class HeatMap {
     }
     const ranks = (rows[1] - rows[0]) * cells.rows.width;
     const steps = (columns[1] - columns[0]) * cells.columns.width;
-    const phase = ([key, name, ink]) => cells.data.phases?.[key] &&
-        [name, formatSeconds(cells.data.phases[key][cell], EXACT), ink];
+    const phase = ([key, name, ink]) =>
+        cells.data.phases?.[key] && [name, formatSeconds(cells.data.phases[key][cell], EXACT), ink];
     return {
       box,
       title: `${this.ranks.title(cells.rankOf(cell))}, step ${formatCount(cells.stepOf(cell))}`,
       rows: [
         [label, formatSeconds(values[cell], EXACT)],
         ...PHASES.map(phase),
-        cells.data.phases?.gc?.[cell] > 0 && phase(['gc', 'garbage collection, within those', null]),
+        cells.data.phases?.gc?.[cell] > 0 &&
+            phase(['gc', 'garbage collection, within those', null]),
       ],
       note: ranks * steps > 1 &&
           `The worst of ${counted(steps, 'step')} on ${counted(ranks, 'rank')}.`,
@@ -205,11 +207,14 @@ function heatLead(report) {
   const {rows, columns} = report.heat_map;
   const parts = [[columns.width, 'step'], [rows.width, 'rank']].filter(([count]) => count > 1);
   const {ranks} = report;
-  const waited = indexes(ranks.count).some(
-      place => ranks.value('work.mean', place) < 0.9999 * ranks.value('step.mean', place));
+  const waited =
+      indexes(ranks.count)
+          .some(
+              place => ranks.value('work.mean', place) < 0.9999 * ranks.value('step.mean', place));
   return [
-    waited ? 'Each step’s time less its waiting for other ranks: whoever holds the job up stands out.' :
-             'Each step’s whole time: no waiting for other ranks was measured.',
+    waited ?
+        'Each step’s time less its waiting for other ranks: whoever holds the job up stands out.' :
+        'Each step’s whole time: no waiting for other ranks was measured.',
     parts.length > 0 &&
         ` A cell is the worst of ${parts.map(part => counted(...part)).join(' on ')}.`,
   ];

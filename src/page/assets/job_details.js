@@ -5,7 +5,8 @@ function rankColumn(ranks) {
 }
 
 function rankTable({ranks}) {
-  const figure = (label, key, format) => numberColumn(label, place => ranks.value(key, place), format);
+  const figure = (label, key, format) =>
+      numberColumn(label, place => ranks.value(key, place), format);
   const columns = [
     rankColumn(ranks),
     textColumn('host', place => ranks.text('host', place), {isWide: true}),
@@ -45,11 +46,13 @@ function startTime({started_ms: ms, is_imported: isImported}) {
 function jobState({job}) {
   if (job.is_live) return 'still running';
   if (job.was_interrupted) return 'told to end';
-  return job.exit_code ? `failed with status ${job.exit_code}` : job.exit_code === 0 && 'ended well';
+  return job.exit_code ? `failed with status ${job.exit_code}` :
+                         job.exit_code === 0 && 'ended well';
 }
 
 function someOf(texts) {
-  return texts.slice(0, 12).join(', ') + (texts.length > 12 ? ` and ${texts.length - 12} more` : '');
+  return texts.slice(0, 12).join(', ') +
+      (texts.length > 12 ? ` and ${texts.length - 12} more` : '');
 }
 
 function jobFacts(report) {
@@ -58,12 +61,18 @@ function jobFacts(report) {
     ['Command', job.command && h('code', job.command)],
     ['Read from', report.paths.length > 0 && h('code', someOf(report.paths))],
     ['Started', startTime(job)],
-    ['Ran for', job.seconds && [formatDuration(job.seconds), jobState(report) && `; ${jobState(report)}`]],
+    [
+      'Ran for',
+      job.seconds && [formatDuration(job.seconds), jobState(report) && `; ${jobState(report)}`]
+    ],
     ['Hosts', someOf(ranks.texts('host'))],
     ['Missing', report.coverage.missing.length > 0 && listed('rank', report.coverage.missing)],
     ['GPUs', someOf(ranks.texts('gpu'))],
     ['Layout', layout && layoutSummary(report)],
-    ['Versions', [`trainprof ${job.version}`, ...report.facts.filter(isVersion).map(versionText)].join(', ')],
+    [
+      'Versions',
+      [`trainprof ${job.version}`, ...report.facts.filter(isVersion).map(versionText)].join(', ')
+    ],
   ]);
 }
 
@@ -81,9 +90,11 @@ function valueList(values) {
 
 function mfuFacts({throughput}) {
   const {formula, flops_per_token: perToken, first_step: first, last_step: last} = throughput;
-  const inputs = Object.entries(throughput.inputs).map(([name, {value, basis, source}]) => [
-    inWords(name), `${formatValue(value)} (${basis}${source ? `: ${source}` : ''})`
-  ]);
+  const inputs = Object.entries(throughput.inputs)
+                     .map(
+                         ([name, {value, basis, source}]) =>
+                             [inWords(name),
+                              `${formatValue(value)} (${basis}${source ? `: ${source}` : ''})`]);
   return [
     factList([
       ['steps', isKnown(first) && formatSpan([first, last])],
@@ -98,7 +109,8 @@ function mfuFacts({throughput}) {
 function noteList(notes, count = notes.length) {
   return notes.length > 0 &&
       h('ul.notes', notes.map(note => h('li', note)),
-        count > notes.length && h('li', `--json has ${counted(count - notes.length, 'more note')}.`));
+        count > notes.length &&
+            h('li', `--json has ${counted(count - notes.length, 'more note')}.`));
 }
 
 function jobSection(report) {
@@ -106,6 +118,6 @@ function jobSection(report) {
       'job', 'The job', null, jobFacts(report),
       folded('How throughput and MFU were worked out', mfuFacts(report)),
       folded('Settings', valueList(report.job.settings)),
-      folded('What the first rank said of itself', valueList(report.facts)), nodeTable(report), rankTable(report),
-      !report.job.is_imported && captureTable(report));
+      folded('What the first rank said of itself', valueList(report.facts)), nodeTable(report),
+      rankTable(report), !report.job.is_imported && captureTable(report));
 }

@@ -12,7 +12,8 @@ function layoutSummary({layout}) {
 
 // Sorts the distinct keys, which are lists, and gives a lookup of each one's place.
 function gridAxis(keys) {
-  const order = (a, b) => a.map((part, at) => part < b[at] ? -1 : +(part > b[at])).find(Boolean) ?? 0;
+  const order = (a, b) =>
+      a.map((part, at) => part < b[at] ? -1 : +(part > b[at])).find(Boolean) ?? 0;
   const distinct = [...new Map(keys.map(key => [key.join(), key])).values()].sort(order);
   const places = new Map(distinct.map((key, place) => [key.join(), place]));
   return {keys: distinct, placeOf: key => places.get(key.join())};
@@ -27,7 +28,8 @@ function layoutGrid(report) {
   const columnKey = place => ['dp', 'cp', 'tp'].map(axis => ranks.value(axis, place));
   const [rows, columns] = [rowKey, columnKey].map(keyOf => gridAxis(placed.map(keyOf)));
   const grid = rows.keys.map(() => []);
-  for (const place of placed) grid[rows.placeOf(rowKey(place))][columns.placeOf(columnKey(place))] = place;
+  for (const place of placed)
+    grid[rows.placeOf(rowKey(place))][columns.placeOf(columnKey(place))] = place;
   const rowLabels = rows.keys.map(([module, stage]) => visible(`${module} stage ${stage}`.trim()));
   const beginsReplica = column => columns.keys[column][0] !== columns.keys[column - 1]?.[0];
   const blamed = new Set(ranks.placesOf(blamedRanks(report)));
@@ -55,14 +57,18 @@ function layoutGrid(report) {
     const texts = [`rank ${rank}: ${figure.format(figure.at(place))}`, String(rank)];
     setFont(pen, blamed.has(place) ? 700 : 400);
     const text = height > 11 && texts.find(each => pen.measureText(each).width + 6 < width);
-    if (text) drawText(pen, text, left + width / 2, top + height / 2 + 1, 'center', inkOn(fillColour));
+    if (text)
+      drawText(pen, text, left + width / 2, top + height / 2 + 1, 'center', inkOn(fillColour));
     setFont(pen);
   };
 
   const plot = new Plot({
     label: 'Ranks by pipeline stage and replica',
     height: rows.keys.length * clamp(Math.floor(400 / rows.keys.length), 6, 32),
-    margins: {left: clamp(20 + 6 * largest(rowLabels.map(each => each.length)), AXIS_WIDTH, 130), top: 4},
+    margins: {
+      left: clamp(20 + 6 * largest(rowLabels.map(each => each.length)), AXIS_WIDTH, 130),
+      top: 4
+    },
     x: [0, columns.keys.length],
     y: [0, rows.keys.length],
     minSpan: {x: 32},
@@ -71,12 +77,17 @@ function layoutGrid(report) {
       rowLabels.forEach((label, row) => {
         frame.clipped(() => poolsOf(frame).forEach(pool => drawCell(pen, frame, row, pool)));
         if (row % every === 0)
-          drawText(pen, fitted(pen, label, frame.left - 12), frame.left - 12, frame.py(row + 0.5), 'right');
+          drawText(
+              pen, fitted(pen, label, frame.left - 12), frame.left - 12, frame.py(row + 0.5),
+              'right');
       });
       const starts = indexes(columns.keys.length).filter(beginsReplica);
-      drawAxisBelow(pen, frame, 'replica', starts.map((column, index) => [
-        (column + (starts[index + 1] ?? columns.keys.length)) / 2, String(columns.keys[column][0])
-      ]));
+      drawAxisBelow(
+          pen, frame, 'replica',
+          starts.map(
+              (column, index) =>
+                  [(column + (starts[index + 1] ?? columns.keys.length)) / 2,
+                   String(columns.keys[column][0])]));
     },
     probe(frame, x, y) {
       const pool = poolAt(poolsOf(frame), x);
@@ -87,7 +98,8 @@ function layoutGrid(report) {
         box,
         title: ranks.title(ranks.numbers[place]),
         rows: [[figure.label, figure.format(figure.at(place), EXACT)]],
-        note: ['tp', 'cp', 'dp', 'pp'].map(axis => `${axis} ${ranks.value(axis, place)}`).join(', '),
+        note:
+            ['tp', 'cp', 'dp', 'pp'].map(axis => `${axis} ${ranks.value(axis, place)}`).join(', '),
       };
     },
     stride: frame => [poolsOf(frame)[0][1] - poolsOf(frame)[0][0], 1],
@@ -98,7 +110,8 @@ function layoutGrid(report) {
     figure = chosen;
     const [low, middle, high] = quantiles(placed.map(figure.at), [0, 0.5, 1]);
     // Ranks that are nearly alike must look alike.
-    scale = figure.isLowBad ? [high, Math.min(low, 0.8 * middle)] : [low, Math.max(high, 1.3 * middle)];
+    scale =
+        figure.isLowBad ? [high, Math.min(low, 0.8 * middle)] : [low, Math.max(high, 1.3 * middle)];
     fill(ramp, heatLegend(scale[0], scale[1], figure.format));
     plot.draw();
   };

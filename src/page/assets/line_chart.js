@@ -93,6 +93,7 @@ function lineChart(options) {
     minSpan: options.isZoomable ? {x: 8 * finest} : {},
     draw,
     probe,
-    stride: frame => [finest * Math.ceil(1.5 * (frame.x[1] - frame.x[0]) / finest / frame.width), 0],
+    stride:
+        frame => [finest * Math.ceil(1.5 * (frame.x[1] - frame.x[0]) / finest / frame.width), 0],
   });
 }

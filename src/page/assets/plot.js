@@ -15,21 +15,22 @@ class Plot {
     this.frame = null;
     this.canvas = h('canvas');
     this.marker = h('div.marker', {hidden: ''});
-    this.area = h(
-        'div.area', {
+    this.area =
+        h('div.area', {
           tabindex: 0,
           role: 'application',
           'aria-label': `${options.label}. Arrow keys read values.`,
           style: `height: ${options.height + this.margins.top + this.margins.bottom}px`,
         },
-        this.canvas, this.marker);
+          this.canvas, this.marker);
     const button = (label, text, onclick) =>
         h('button', {onclick, 'aria-label': label, title: label}, text);
     this.resetButton = button('Show all (0)', 'Reset', () => this.reset());
-    this.buttons = this.zoomAxes().length === 0 ? null : h(
-        'div.zoom', button('Zoom out (−)', '−', () => this.zoom(2)),
-        button('Zoom in (+), or drag across the chart', '+', () => this.zoom(0.5)),
-        this.resetButton);
+    this.buttons = this.zoomAxes().length === 0 ?
+        null :
+        h('div.zoom', button('Zoom out (−)', '−', () => this.zoom(2)),
+          button('Zoom in (+), or drag across the chart', '+', () => this.zoom(0.5)),
+          this.resetButton);
     this.element = h('div.plot', this.area);
     this.input = new PlotInput(this);
 
@@ -76,7 +77,13 @@ class Plot {
     const width = outerWidth - left - this.margins.right;
     const {x, y} = this.view;
     return {
-      x, y, left, top, width, height, outerWidth,
+      x,
+      y,
+      left,
+      top,
+      width,
+      height,
+      outerWidth,
       right: left + width,
       bottom: top + height,
       px: value => left + (value - x[0]) / (x[1] - x[0]) * width,

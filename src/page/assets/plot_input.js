@@ -3,7 +3,12 @@
 // Hovering or the arrow keys read values. Dragging, Ctrl with the wheel, or + and - zoom. Dragging
 // with Shift, or scrolling sideways, pans. A double click, 0 or Escape shows all again.
 
-const ARROWS = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1]};
+const ARROWS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1]
+};
 const MIN_DRAG_PIXELS = 6;
 
 class PlotInput {
@@ -73,7 +78,8 @@ class PlotInput {
     }
     const axes = this.dragAxes(at);
     if (axes.length === 0) return;
-    const [xs, ys] = ['x', 'y'].map(axis => axes.includes(axis) ? [drag[axis], at[axis]] : [0, 1e5]);
+    const [xs, ys] =
+        ['x', 'y'].map(axis => axes.includes(axis) ? [drag[axis], at[axis]] : [0, 1e5]);
     plot.mark([Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)]);
     hideTip();
   }

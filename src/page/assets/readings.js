@@ -46,7 +46,9 @@ function gaugeTable({ranks}) {
   const columns = [
     rankColumn(ranks),
     textColumn('GPU', place => ranks.text('gpu', place)),
-    ...figures.map(({label, at, format}) => numberColumn(label.replace(/^[A-Z](?=[a-z])/, first => first.toLowerCase()), at, format)),
+    ...figures.map(
+        ({label, at, format}) => numberColumn(
+            label.replace(/^[A-Z](?=[a-z])/, first => first.toLowerCase()), at, format)),
     textColumn('clock held down by', place => ranks.text('throttling', place)),
   ];
   return dataTable('Each GPU', columns, indexes(ranks.count));

@@ -1,15 +1,19 @@
 // The page of one job: its sections in order. One without data says in a line how to get it.
 
 function heatSection(report, map) {
-  return section('work', 'Ranks by steps', heatLead(report), map.plot.withBar(heatControls([map]), map.caption));
+  return section(
+      'work', 'Ranks by steps', heatLead(report),
+      map.plot.withBar(heatControls([map]), map.caption));
 }
 
 function gpuSection(report) {
   const tables = [kernelTable(report), collectiveTable(report)].filter(Boolean);
   const hasTimes = report.ranks.has('gpu.span');
   return (hasTimes || tables.length > 0) &&
-      section('gpu', 'GPU time', 'From each GPU’s first captured event to its last. Tables sum all ranks.',
-              hasTimes && gpuBars(report), tables);
+      section(
+             'gpu', 'GPU time',
+             'From each GPU’s first captured event to its last. Tables sum all ranks.',
+             hasTimes && gpuBars(report), tables);
 }
 
 function optionalSection(id, title, lead, ...content) {
@@ -29,7 +33,10 @@ function reportSections(report, map) {
       'Ranks', map && heatSection(report, map),
       !hasSteps && 'Steps come from a PyTorch optimizer, --step-range NAME, or trainprof.step().'
     ],
-    ['Steps', stepPieces(report).length > 0 && section('steps', 'Step time', null, stepChart(report))],
+    [
+      'Steps',
+      stepPieces(report).length > 0 && section('steps', 'Step time', null, stepChart(report))
+    ],
     [
       'Phases',
       hasPhases && section('phases', 'Phases', null, phaseBars([report], ([plot]) => plot.element)),
@@ -37,7 +44,8 @@ function reportSections(report, map) {
     ],
     [
       'Layout',
-      report.layout && optionalSection('layout', 'Layout', `${layoutSummary(report)}.`, layoutGrid(report)),
+      report.layout &&
+          optionalSection('layout', 'Layout', `${layoutSummary(report)}.`, layoutGrid(report)),
       !report.layout && report.attempts && ranks.count > 1 &&
           'For a grid of stages and replicas, give --tp, --pp or --dp.'
     ],
@@ -45,17 +53,25 @@ function reportSections(report, map) {
     [
       'Timeline',
       report.timeline &&
-          section('timeline', 'Timeline', `Drag across it to zoom, and with Shift to pan.${clockCaveat(report)}`, timelineView(report)),
-      isRun && 'A timeline needs a capture with ranges or GPU work: --steps 11-12, or trainprof start.'
+          section(
+              'timeline', 'Timeline',
+              `Drag across it to zoom, and with Shift to pan.${clockCaveat(report)}`,
+              timelineView(report)),
+      isRun &&
+          'A timeline needs a capture with ranges or GPU work: --steps 11-12, or trainprof start.'
     ],
     [
       'Health',
-      optionalSection('health', 'GPU memory, temperature and clocks', report.attempts && band, gaugeCharts(report), gaugeTable(report)),
+      optionalSection(
+          'health', 'GPU memory, temperature and clocks', report.attempts && band,
+          gaugeCharts(report), gaugeTable(report)),
       'GPU memory, temperature and clocks are sampled by trainprof run on NVIDIA GPUs.'
     ],
     [
       'Timers',
-      optionalSection('timers', 'Timers and counters', null, timerTables(report), counterTable(report), counterCharts(report)),
+      optionalSection(
+          'timers', 'Timers and counters', null, timerTables(report), counterTable(report),
+          counterCharts(report)),
       isRun && 'Timers and counters come from trainprof.timer() and trainprof.counter().'
     ],
     ['Job', jobSection(report)],
@@ -74,7 +90,10 @@ function reportPage(report) {
   });
   const sections = reportSections(report, map);
   const hints = sections.filter(([, view, hint]) => !view && hint).map(([, , hint]) => hint);
-  const about = [startTime(report.job), report.job.seconds && formatDuration(report.job.seconds), jobState(report)];
+  const about = [
+    startTime(report.job), report.job.seconds && formatDuration(report.job.seconds),
+    jobState(report)
+  ];
   return {
     title: report.job.session ?? inputName(report),
     about: about.filter(Boolean).join(' · '),

@@ -5,12 +5,18 @@
 //   parts     each [key, label, colour's name]
 //   valueOf   (key, place); describe (value, place); badness (place)
 function stackedBars({label, ranks, blamed, max, axis, marks, parts, valueOf, describe, badness}) {
-  const poolsOf = frame => pools(frame.y[0], frame.y[1], ranks.count, frame.height, MIN_CELL_PIXELS);
-  const edgesOf = (frame, pool) => pool.map(place => Math.round(frame.py(place)));
+  // Only some ranks may have been captured.
+  const places = indexes(ranks.count).filter(place => isKnown(badness(place)));
+  const worstOf = pool => places[worstIn(pool, row => badness(places[row]))];
+  const isBlamed = new Set(blamed);
+  const rankAt = row => ranks.numbers[places[row]];
+  const blamedRows = indexes(places.length).filter(row => isBlamed.has(rankAt(row)));
+  const poolsOf = frame =>
+      pools(frame.y[0], frame.y[1], places.length, frame.height, MIN_CELL_PIXELS);
+  const edgesOf = (frame, pool) => pool.map(row => Math.round(frame.py(row)));
 
   const drawBar = (pen, frame, pool) => {
-    const place = worstIn(pool, badness);
-    if (place < 0) return;
+    const place = worstOf(pool);
     const [top, bottom] = edgesOf(frame, pool);
     const gap = bottom - top > 20 ? 6 : bottom - top > 9 ? 2 : bottom - top > 4 ? 1 : 0;
     let total = 0;
@@ -28,25 +34,26 @@ function stackedBars({label, ranks, blamed, max, axis, marks, parts, valueOf, de
 
   return new Plot({
     label,
-    height: rowsHeight(ranks.count),
+    height: rowsHeight(places.length),
     margins: {left: rankAxisWidth(ranks.numbers), top: 4},
     x: [0, max],
-    y: [0, ranks.count],
+    y: [0, places.length],
     minSpan: {y: 32},
     draw(pen, frame) {
       frame.clipped(() => poolsOf(frame).forEach(pool => drawBar(pen, frame, pool)));
-      drawRankAxis(pen, frame, place => ranks.numbers[place], ranks.count, ranks.placesOf(blamed));
+      drawRankAxis(pen, frame, rankAt, places.length, blamedRows);
       drawAxisBelow(pen, frame, axis, marks(frame));
     },
     probe(frame, _, y) {
       const pool = poolAt(poolsOf(frame), y);
-      const place = pool ? worstIn(pool, badness) : -1;
-      if (place < 0) return null;
+      if (!pool) return null;
+      const place = worstOf(pool);
       const [top, bottom] = edgesOf(frame, pool);
       return {
         box: [frame.left, top, frame.right, bottom],
         title: ranks.title(ranks.numbers[place]),
-        rows: parts.map(([key, text, name]) => [text, describe(valueOf(key, place), place, EXACT), name]),
+        rows: parts.map(
+            ([key, text, name]) => [text, describe(valueOf(key, place), place, EXACT), name]),
         note: pool[1] - pool[0] > 1 && `The worst of ${pool[1] - pool[0]} ranks.`,
       };
     },
@@ -71,7 +78,8 @@ function blamedRanks(report) {
 function phaseTime(ranks, key, statistic, place) {
   const of = (name, which = statistic) => ranks.value(`${name}.${which}`, place);
   const idleBy = which => of('step', which) - (of('comm_wait', which) || 0) - of('work', which);
-  const idle = idleBy('mean') > 0.01 * of('step', 'mean') ? clamp(idleBy(statistic), 0, of('other')) : 0;
+  const idle =
+      idleBy('mean') > 0.01 * of('step', 'mean') ? clamp(idleBy(statistic), 0, of('other')) : 0;
   return key === 'idle' ? idle : of(key) - (key === 'other' ? idle : 0);
 }
 
@@ -79,7 +87,9 @@ function phasesOf(...reports) {
   const isSeen = key => reports.some(
       ({ranks}) => indexes(ranks.count).some(place => phaseTime(ranks, key, 'mean', place) > 0));
   const parts = [...PHASES, ['idle', 'GPU idle', 'idle']].filter(([key]) => isSeen(key));
-  return parts[0]?.[0] === 'other' ? [['other', 'work, in no known phase', 'other'], ...parts.slice(1)] : parts;
+  return parts[0]?.[0] === 'other' ?
+      [['other', 'work, in no known phase', 'other'], ...parts.slice(1)] :
+      parts;
 }
 
 // Draws the reports' phases on one scale. `arrange` is given their plots and the controls.
@@ -93,21 +103,24 @@ function phaseBars(reports, arrange) {
         ({ranks}) => indexes(ranks.count).map(place => totalOf(ranks, place, parts))));
     const working = parts.filter(([key]) => key !== 'comm_wait' && key !== 'idle');
     fill(holder, arrange(reports.map(report => stackedBars({
-      label: 'Phases of each rank',
-      ranks: report.ranks,
-      blamed: blamedRanks(report),
-      max: max || 1,
-      axis: 'a step',
-      marks: timeMarks,
-      parts,
-      valueOf: (key, place) => phaseTime(report.ranks, key, statistic, place),
-      describe: (value, _, digits) => formatSeconds(value, digits),
-      badness: place => totalOf(report.ranks, place, working),
-    }))));
+                                       label: 'Phases of each rank',
+                                       ranks: report.ranks,
+                                       blamed: blamedRanks(report),
+                                       max: max || 1,
+                                       axis: 'a step',
+                                       marks: timeMarks,
+                                       parts,
+                                       valueOf: (key, place) =>
+                                           phaseTime(report.ranks, key, statistic, place),
+                                       describe: (value, _, digits) => formatSeconds(value, digits),
+                                       badness: place => totalOf(report.ranks, place, working),
+                                     }))));
   };
   const statistics = [{label: 'Median', key: 'median'}, {label: 'Mean', key: 'mean'}];
   show(statistics[0]);
-  return h('div.chart', h('div.bar', chooser('Of the steps', statistics, show), partsLegend(parts)), holder);
+  return h(
+      'div.chart', h('div.bar', chooser('Of the steps', statistics, show), partsLegend(parts)),
+      holder);
 }
 
 function gpuBars(report) {

@@ -40,13 +40,15 @@ function stepChart(report, ceiling = stepCeiling(report), label = 'Step time') {
   const capturesOf = piece =>
       report.captures.filter(capture => capture.steps && capture.attempt === piece.attempt);
   for (const piece of pieces) {
-    piece.note = (first, last) => [
-      first < last && `The slowest of steps ${formatSpan([first, last])}.`,
-      ...capturesOf(piece)
-          .filter(({steps}) => steps[0] <= last && first <= steps[1])
-          .map(capture => `In capture ${capture.id}.`),
-      ...new Set(events.filter(({step}) => piece === main && first <= step && step <= last)
-                     .map(event => `${capitalised(event.label)}.`)),
+    piece.note =
+        (first,
+         last) => [first < last && `The slowest of steps ${formatSpan([first, last])}.`,
+                   ...capturesOf(piece)
+                       .filter(({steps}) => steps[0] <= last && first <= steps[1])
+                       .map(capture => `In capture ${capture.id}.`),
+                   ...new Set(
+                       events.filter(({step}) => piece === main && first <= step && step <= last)
+                           .map(event => `${capitalised(event.label)}.`)),
     ].filter(Boolean).join(' ');
   }
 
@@ -56,15 +58,17 @@ function stepChart(report, ceiling = stepCeiling(report), label = 'Step time') {
       if (!isInView(x)) return;
       for (let y = frame.top; y < frame.bottom; y += 6) drawBox(pen, name, Math.round(x), y, 1, 3);
       const isNearEnd = x > frame.right - 70;
-      drawText(pen, text, x + (isNearEnd ? -5 : 5), frame.bottom - 9, isNearEnd ? 'right' : 'left',
-               colour(name));
+      drawText(
+          pen, text, x + (isNearEnd ? -5 : 5), frame.bottom - 9, isNearEnd ? 'right' : 'left',
+          colour(name));
     };
     for (const piece of pieces) {
       const {bins, max} = piece.series;
       const at = step => frame.px(piece.offset + step);
       for (const {steps: [first, last]} of capturesOf(piece)) {
         const [left, right] = [first, last + 1].map(of => clamp(at(of), frame.left, frame.right));
-        if (left < right) drawBox(pen, 'capture', left, frame.bottom - 3, Math.max(right - left, 3), 4);
+        if (left < right)
+          drawBox(pen, 'capture', left, frame.bottom - 3, Math.max(right - left, 3), 4);
       }
       if (piece.attempt > 1) rule(at(bins.first - (piece.offset ? 0.5 : 0)), 'restart', 'ink');
       if (max[0] > ceiling && isInView(at(bins.first + 0.5)))
@@ -87,8 +91,9 @@ function stepChart(report, ceiling = stepCeiling(report), label = 'Step time') {
     axis: 'step',
     pieces,
     end: largest([
-      last.offset + last.series.bins.last, ...events.map(event => main.offset + event.step)
-    ]) + 1,
+           last.offset + last.series.bins.last, ...events.map(event => main.offset + event.step)
+         ]) +
+        1,
     isZoomable: true,
     marks: frame => pieces.flatMap(
         ({series: {bins}, offset}) => stepMarks(frame, bins.first, bins.last, offset)),

@@ -16,11 +16,13 @@ function tableCell(column, row, most) {
   const value = column.get(row);
   if (column.isText) {
     const name = column.colour?.(row);
-    return h(column.isWide ? 'td.text.wide' : 'td.text', {title: value}, name && swatch(name), value);
+    return h(
+        column.isWide ? 'td.text.wide' : 'td.text', {title: value}, name && swatch(name), value);
   }
   const name = typeof column.bar === 'function' ? column.bar(row) : column.bar;
   const width = 100 * Math.abs(value) / most;
-  const bar = name && h('span.meter', h('i', {style: `width: ${width || 0}%; background: var(--${name})`}));
+  const bar =
+      name && h('span.meter', h('i', {style: `width: ${width || 0}%; background: var(--${name})`}));
   return h('td', {title: column.format(value, 7)}, column.format(value), bar);
 }
 
@@ -29,8 +31,14 @@ function dataTable(title, allColumns, rows, count = rows.length) {
   if (rows.length === 0) return null;
   const hasValue = (column, row) => column.isText ? column.get(row) : isKnown(column.get(row));
   const columns = allColumns.filter(column => column && rows.some(row => hasValue(column, row)));
-  const most = columns.map(column => column.bar && largest(rows.map(row => Math.abs(column.get(row)))));
-  const state = {column: null, sign: 1, filter: '', limit: rows.length <= FIRST_ROWS + 6 ? Infinity : FIRST_ROWS};
+  const most =
+      columns.map(column => column.bar && largest(rows.map(row => Math.abs(column.get(row)))));
+  const state = {
+    column: null,
+    sign: 1,
+    filter: '',
+    limit: rows.length <= FIRST_ROWS + 6 ? Infinity : FIRST_ROWS
+  };
   const body = h('tbody');
   const foot = h('p.foot', {'aria-live': 'polite'});
 
@@ -56,22 +64,30 @@ function dataTable(title, allColumns, rows, count = rows.length) {
     if (state.column) found.sort(order);
     const shown = found.slice(0, state.limit);
     const rest = found.length - shown.length;
-    fill(body, shown.map(row => h('tr', columns.map((each, at) => tableCell(each, row, most[at])))));
+    fill(
+        body, shown.map(row => h('tr', columns.map((each, at) => tableCell(each, row, most[at])))));
     fill(
         foot, found.length === 0 && 'Nothing matches. ',
-        rest > 0 && h('button', {onclick: showMore}, `Show ${formatCount(Math.min(rest, MORE_ROWS))} more`),
+        rest > 0 &&
+            h('button', {onclick: showMore}, `Show ${formatCount(Math.min(rest, MORE_ROWS))} more`),
         count > rows.length &&
             ` The page has the first ${rows.length} of ${formatCount(count)}; --json has all.`);
   };
   const heads = columns.map(column => {
     const sort = () => {
-      state.sign = state.column === column ? -state.sign : column.isText || column.isSearched ? 1 : -1;
+      state.sign = state.column === column   ? -state.sign :
+          column.isText || column.isSearched ? 1 :
+                                               -1;
       state.column = column;
       heads.forEach(each => each.removeAttribute('aria-sort'));
       head.setAttribute('aria-sort', state.sign > 0 ? 'ascending' : 'descending');
       update();
     };
-    const head = h(column.isText ? 'th.text' : column.bar ? 'th.metered' : 'th', {scope: 'col'}, h('button', {onclick: sort}, column.label));
+    const head =
+        h(column.isText  ? 'th.text' :
+              column.bar ? 'th.metered' :
+                           'th',
+          {scope: 'col'}, h('button', {onclick: sort}, column.label));
     return head;
   });
   const oninput = event => {
@@ -83,5 +99,7 @@ function dataTable(title, allColumns, rows, count = rows.length) {
       h('input', {type: 'search', placeholder: 'Filter', 'aria-label': `Filter ${title}`, oninput});
   return h(
       'div.table', h('div.bar', h('h3', title), filter),
-      h('div.scroll', {tabindex: -1}, h('table', {'aria-label': title}, h('thead', h('tr', heads)), body)), foot);
+      h('div.scroll', {tabindex: -1},
+        h('table', {'aria-label': title}, h('thead', h('tr', heads)), body)),
+      foot);
 }

@@ -1,7 +1,9 @@
 // The figures of the first screen. One that is unknown says how to get it.
 
 function tile(label, value, note, isBad = false) {
-  return h(isBad ? 'div.tile.bad' : 'div.tile', h('dt', label), h('dd', h(value === DASH ? 'b.unknown' : 'b', value), h('span', note)));
+  return h(
+      isBad ? 'div.tile.bad' : 'div.tile', h('dt', label),
+      h('dd', h(value === DASH ? 'b.unknown' : 'b', value), h('span', note)));
 }
 
 function flagList(flags) {
@@ -13,19 +15,24 @@ function stepTile({ranks}) {
   const steps = largest(ranks.values('step.count'));
   return tile(
       'Step time', formatSeconds(typical),
-      isKnown(typical) ?
-          `median of ${counted(steps, 'step')}; longest ${formatSeconds(largest(ranks.values('step.max')))}` :
-          'no steps were recorded');
+      isKnown(typical) ? `median of ${counted(steps, 'step')}; longest ${
+                             formatSeconds(largest(ranks.values('step.max')))}` :
+                         'no steps were recorded');
 }
 
 function throughputTile({throughput, ranks}) {
   const steps = 1 / (throughput.inputs.step_seconds?.value ?? median(ranks.values('step.median')));
-  const rate = steps < 1 ? `${formatNumber(60 * steps)} steps/min` : `${formatNumber(steps)} steps/s`;
+  const rate =
+      steps < 1 ? `${formatNumber(60 * steps)} steps/min` : `${formatNumber(steps)} steps/s`;
   if (isKnown(throughput.tokens_per_second))
-    return tile('Throughput', [formatNumber(throughput.tokens_per_second), h('small', ' tokens/s')], isKnown(steps) && rate);
+    return tile(
+        'Throughput', [formatNumber(throughput.tokens_per_second), h('small', ' tokens/s')],
+        isKnown(steps) && rate);
   if (!isKnown(steps)) return tile('Throughput', DASH, 'needs steps');
   const [value, unit] = rate.split(' ');
-  return tile('Throughput', [value, h('small', ` ${unit}`)], ['for tokens, give ', flagList(['--tokens-per-step'])]);
+  return tile(
+      'Throughput', [value, h('small', ` ${unit}`)],
+      ['for tokens, give ', flagList(['--tokens-per-step'])]);
 }
 
 function mfuTile({throughput}) {
@@ -52,7 +59,8 @@ function gapsOf({coverage, captures, job, nodes = []}) {
   return [
     coverage.missing.length > 0 && `${missing} ${job.is_imported ? 'not traced' : 'missing'}`,
     coverage.dropped > 0 && `${counted(coverage.dropped, 'event')} dropped`,
-    coverage.uncounted.length > 0 && job.session && `losses unknown on ${listed('rank', coverage.uncounted)}`,
+    coverage.uncounted.length > 0 && job.session &&
+        `losses unknown on ${listed('rank', coverage.uncounted)}`,
     relayed > 0 && `only steps from ${counted(relayed, 'node')}`,
     incomplete.length > 0 && `${listed('capture', incomplete)} incomplete`,
   ].filter(Boolean);
@@ -62,10 +70,15 @@ function dataTile(report) {
   const {coverage, ranks, job, note_count: notes} = report;
   const gaps = gapsOf(report);
   const fine = job.session ? 'no events dropped' : 'all that were expected';
-  const value = [`${formatCount(ranks.count)} of ${formatCount(coverage.expected)}`, h('small', coverage.expected === 1 ? ' rank' : ' ranks')];
+  const value = [
+    `${formatCount(ranks.count)} of ${formatCount(coverage.expected)}`,
+    h('small', coverage.expected === 1 ? ' rank' : ' ranks')
+  ];
   const link = notes > 0 && ['; ', h('a', {href: '#notes'}, counted(notes, 'note'))];
   const isBad = gaps.length > 0 || ranks.count === 0;
-  return tile(isBad ? 'Data: incomplete' : 'Data', ranks.count ? value : 'None', [ranks.count ? gaps.join('; ') || fine : 'no rank was recorded', link], isBad);
+  return tile(
+      isBad ? 'Data: incomplete' : 'Data', ranks.count ? value : 'None',
+      [ranks.count ? gaps.join('; ') || fine : 'no rank was recorded', link], isBad);
 }
 
 function tilesView(report) {

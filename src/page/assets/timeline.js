@@ -19,15 +19,20 @@ function windowLabel({reason, steps}) {
 
 function timelineOmissions(timeline, excerpts, layout) {
   const {windows, captured_steps: steps, captured_ranks: ranks} = timeline;
-  const held = new Set(windows.flatMap(each => each.reason === 'ending' ? each.steps[0] : each.steps ?? [])).size;
+  const held =
+      new Set(windows.flatMap(each => each.reason === 'ending' ? each.steps[0] : each.steps ?? []))
+          .size;
   const leftOut = sum(excerpts.map(excerpt => excerpt.left_out));
   const of = (some, all, noun) => some < all && `${some} of ${counted(all, `captured ${noun}`)}`;
-  const shares = [of(held, steps, 'step'), of(windows[0].ranks.length, ranks, 'rank')].filter(Boolean);
+  const shares =
+      [of(held, steps, 'step'), of(windows[0].ranks.length, ranks, 'rank')].filter(Boolean);
   return [
     shares.length > 0 && `The page holds ${shares.join(' and ')}. `,
     leftOut > 0 &&
         `The ${formatCount(leftOut)} shortest events here are left out` +
-            `${layout.lanes.some(lane => lane.shade) ? '; those on the GPU show as shading' : ''}. `,
+            `${
+                layout.lanes.some(lane => lane.shade) ? '; those on the GPU show as shading' :
+                                                        ''}. `,
     layout.hidden > 0 &&
         (excerpts.length > 1 ? `Choose one rank to see ${counted(layout.hidden, 'more event')}. ` :
                                `${counted(layout.hidden, 'event')} nested too deep to draw. `),
@@ -53,7 +58,8 @@ function timelineView(report) {
   // Traces of hosts whose clocks differ would otherwise lie far apart.
   const first = timeline.windows[0];
   const spans = first.ranks.map(({steps}) => sum(steps.map(step => step.length)));
-  const isSkewed = first.reason !== 'ending' && largest(spans) > 0 && first.length > 3 * largest(spans);
+  const isSkewed =
+      first.reason !== 'ending' && largest(spans) > 0 && first.length > 3 * largest(spans);
   const state = {stretch: first, rank: null, isAligned: isSkewed};
   const [holder, omissions, zoom] = [h('div'), h('span'), h('div.zoom')];
 
@@ -62,7 +68,9 @@ function timelineView(report) {
     const excerpts = stretch.ranks.filter(excerpt => rank === null || excerpt.rank === rank);
     const layout = layOutTimeline(stretch, excerpts, timeline.names, isAligned);
     const plot = layout.lanes.length > 0 && timelinePlot(report, stretch, layout);
-    fill(holder, plot ? [timelineLegend(layout), plot.element] : h('p.foot', 'Nothing was captured here.'));
+    fill(
+        holder,
+        plot ? [timelineLegend(layout), plot.element] : h('p.foot', 'Nothing was captured here.'));
     fill(zoom, plot && plot.buttons);
     fill(omissions, timelineOmissions(timeline, excerpts, layout));
   };
@@ -75,9 +83,16 @@ function timelineView(report) {
   return h(
       'div.chart',
       h('div.bar',
-        chooser('Show', windows, ({stretch}) => update({stretch})) ?? h('span.control', windows[0].label),
-        ranks.length > 1 && chooser('of', [{label: `${ranks.length} ranks`, rank: null}, ...ranks], ({rank}) => update({rank})),
-        ranks.length > 1 && first.steps && h('label.control', align, 'Align at the step’s start'), zoom),
-      holder, h('p.foot', omissions, 'For everything, with launches and operators, run this and open the file in Perfetto:'),
+        chooser('Show', windows, ({stretch}) => update({stretch})) ??
+            h('span.control', windows[0].label),
+        ranks.length > 1 &&
+            chooser(
+                'of', [{label: `${ranks.length} ranks`, rank: null}, ...ranks],
+                ({rank}) => update({rank})),
+        ranks.length > 1 && first.steps && h('label.control', align, 'Align at the step’s start'),
+        zoom),
+      holder,
+      h('p.foot', omissions,
+        'For everything, with launches and operators, run this and open the file in Perfetto:'),
       commandLine(timeline.export));
 }

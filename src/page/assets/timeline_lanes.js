@@ -20,7 +20,13 @@ function slicesOf(track, names, shift) {
     const name = visible(names[track.names[index]]);
     const phase = kind.label === 'phases' && PHASES.find(([key]) => key === name);
     const length = track.lengths[index];
-    return {begin: begin - shift, end: begin - shift + length, length, name: phase ? phase[1] : name, colour: phase ? phase[2] : kind.colour};
+    return {
+      begin: begin - shift,
+      end: begin - shift + length,
+      length,
+      name: phase ? phase[1] : name,
+      colour: phase ? phase[2] : kind.colour
+    };
   });
 }
 
@@ -42,7 +48,8 @@ function pack(slices, depth, isGpu, tolerance) {
   return {lanes, hidden};
 }
 
-// Gives {lanes, bands, height, end, hidden}: a band for each rank, and its lanes from top to bottom.
+// Gives {lanes, bands, height, end, hidden}: a band for each rank, and its lanes from top to
+// bottom.
 function layOutTimeline(stretch, excerpts, names, isAligned) {
   const isCrowded = excerpts.length > MANY_RANKS;
   const hasGpu = excerpts.some(({tracks}) => tracks.some(track => TRACKS[track.kind].isGpu));
@@ -56,12 +63,22 @@ function layOutTimeline(stretch, excerpts, names, isAligned) {
       const {lanes, hidden} = pack(slices, depth, kind.isGpu, 3e-7 * stretch.length);
       layout.hidden += hidden;
       band.lanes.push(...lanes.map((each, index) => ({
-        rank: excerpt.rank, kind, label, shift, slices: each, isFirst: index === 0, shade: index ? null : shade
-      })));
+                                     rank: excerpt.rank,
+                                     kind,
+                                     label,
+                                     shift,
+                                     slices: each,
+                                     isFirst: index === 0,
+                                     shade: index ? null : shade
+                                   })));
     };
     const steps = excerpt.steps.map(({step, begin, length}) => ({
-      begin: begin - shift, end: begin - shift + length, length, name: `step ${step}`, colour: 'step'
-    }));
+                                      begin: begin - shift,
+                                      end: begin - shift + length,
+                                      length,
+                                      name: `step ${step}`,
+                                      colour: 'step'
+                                    }));
     if (steps.length && !isCrowded) addLanes(TRACKS[0], 'step', steps);
     for (const track of excerpt.tracks) {
       const kind = TRACKS[track.kind];

@@ -51,14 +51,17 @@ function timelinePlot(report, stretch, layout) {
 
   const draw = (pen, frame) => {
     const marks = timeMarks(frame);
-    for (const [time] of marks) drawBox(pen, 'rule', Math.round(frame.px(time)), frame.top, 1, frame.height);
+    for (const [time] of marks)
+      drawBox(pen, 'rule', Math.round(frame.px(time)), frame.top, 1, frame.height);
     let free = 0;
     for (const {rank, top, bottom} of bands) {
       const y = frame.py(isCrowded ? (top + bottom) / 2 : top + 8);
       if (!isCrowded && top > 0) drawBox(pen, 'rule', 0, frame.py(top) - 5, frame.right, 1);
       if (y < free && !blamed.has(rank)) continue;
       setFont(pen, blamed.has(rank) ? 700 : 400);
-      drawText(pen, `rank ${rank}`, rankWidth - 12, y, 'right', colour(blamed.has(rank) ? 'fault' : 'ink'));
+      drawText(
+          pen, `rank ${rank}`, rankWidth - 12, y, 'right',
+          colour(blamed.has(rank) ? 'fault' : 'ink'));
       free = y + 12;
     }
     setFont(pen);
@@ -80,7 +83,9 @@ function timelinePlot(report, stretch, layout) {
     return slice && {
       box: [frame.px(slice.begin), frame.py(lane.top), frame.px(slice.end), frame.py(lane.bottom)],
       title: slice.name,
-      rows: [['takes', formatSeconds(slice.length, EXACT)], ['begins at', formatSeconds(slice.begin, 6)]],
+      rows: [
+        ['takes', formatSeconds(slice.length, EXACT)], ['begins at', formatSeconds(slice.begin, 6)]
+      ],
       note: `${report.ranks.title(lane.rank)}, ${lane.label}`,
     };
   };
@@ -92,7 +97,8 @@ function timelinePlot(report, stretch, layout) {
     const near = lane.slices.indexOf(sliceAt(lane.slices, cursor?.x ?? frame.x[0], Infinity));
     const slice = lane.slices[clamp(near + (cursor ? dx : 0), 0, lane.slices.length - 1)];
     const middle = slice && (Math.max(slice.begin, 0) + Math.min(slice.end, layout.end)) / 2;
-    const stays = !slice || (dx === 0 && cursor && slice.begin <= cursor.x && cursor.x <= slice.end);
+    const stays =
+        !slice || (dx === 0 && cursor && slice.begin <= cursor.x && cursor.x <= slice.end);
     return {x: stays ? cursor?.x ?? 0 : middle, y: lane.top + 2};
   };
 

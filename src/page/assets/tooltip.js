@@ -8,7 +8,8 @@ function showTip({title, rows = [], note = ''}, x, y) {
   tip.hidden = false;
   const gap = 14;
   const {clientWidth, clientHeight} = document.documentElement;
-  const place = (at, size, room) => Math.max(at + gap + size < room ? at + gap : at - gap - size, 4);
+  const place = (at, size, room) =>
+      Math.max(at + gap + size < room ? at + gap : at - gap - size, 4);
   tip.style.left = `${place(x, tip.offsetWidth, clientWidth)}px`;
   tip.style.top = `${place(y, tip.offsetHeight, clientHeight)}px`;
 }

@@ -48,8 +48,10 @@ function collectiveTable({collectives}) {
 }
 
 function timerTables(report) {
-  const kinds = [['timers', 'Timers'], ['cuda_timers', 'CUDA timers'], ['ranges', 'Ranges in captures']];
-  const columns = [textColumn('name', row => row.name, {isWide: true}), ...timeColumns(report, 'range')];
+  const kinds =
+      [['timers', 'Timers'], ['cuda_timers', 'CUDA timers'], ['ranges', 'Ranges in captures']];
+  const columns =
+      [textColumn('name', row => row.name, {isWide: true}), ...timeColumns(report, 'range')];
   return kinds.map(([key, title]) => dataTable(title, columns, report[key].rows, report[key].count))
       .filter(Boolean);
 }

@@ -51,7 +51,8 @@ function costOf({lost_share: share}) {
 function findingView(report, finding, isFirst, choose, buttons) {
   const [headline, rest] = splitSentences(finding.message);
   const button = hasEvidenceOnMap(report, finding) &&
-      h('button.show', {onclick: () => choose(finding, true), 'aria-pressed': false}, 'Show on the map');
+      h('button.show', {onclick: () => choose(finding, true), 'aria-pressed': false},
+        'Show on the map');
   if (button) buttons.set(finding, button);
   const evidence = factList(finding.evidence.map(evidenceRow));
   return h(
@@ -70,9 +71,9 @@ function hasFailed({job}) {
 function quietVerdict(report) {
   const {remarks} = report;
   const [headline, rest] = splitSentences(remarks[0] ?? 'Nothing stands out.');
-  const words = h(
-      'div.words', h('p.kind', hasFailed(report) ? 'Failed' : 'No finding'), h('h1', headline),
-      h('p', [rest, ...remarks.slice(1)].join(' ')));
+  const words =
+      h('div.words', h('p.kind', hasFailed(report) ? 'Failed' : 'No finding'), h('h1', headline),
+        h('p', [rest, ...remarks.slice(1)].join(' ')));
   return h(hasFailed(report) ? 'div.verdict.bad' : 'div.verdict', h('div.finding.first', words));
 }
 
@@ -89,13 +90,16 @@ function verdictView(report, highlight) {
     buttons.forEach((button, each) => button.setAttribute('aria-pressed', each === chosen));
     highlight(chosen, isAsked);
   };
-  const views = findings.map((each, index) => findingView(report, each, index === 0, choose, buttons));
+  const views =
+      findings.map((each, index) => findingView(report, each, index === 0, choose, buttons));
   if (buttons.size > 0) choose(buttons.keys().next().value, false);
   // That the command failed is said first, where no finding says why.
-  const isUnexplained = hasFailed(report) && !findings.some(each => FATAL_KINDS.includes(each.kind));
+  const isUnexplained =
+      hasFailed(report) && !findings.some(each => FATAL_KINDS.includes(each.kind));
   const remarks = report.remarks.slice(isUnexplained ? 1 : 0);
   return h(
-      'div.verdict.bad', isUnexplained && h('p.failure', report.remarks[0]), views.slice(0, FIRST_FINDINGS),
+      'div.verdict.bad', isUnexplained && h('p.failure', report.remarks[0]),
+      views.slice(0, FIRST_FINDINGS),
       folded(counted(views.length - FIRST_FINDINGS, 'more finding'), views.slice(FIRST_FINDINGS)),
       remarks.length > 0 && h('p.remarks', remarks.join(' ')));
 }

@@ -31,8 +31,8 @@ model::RecordedJob job_with(int ranks, const std::vector<model::Capture>& captur
   return run;
 }
 
-model::Capture capture_of(std::uint64_t first, std::uint64_t last, const char* opened_by) {
-  return {.id = 1, .opened_by = opened_by, .first_step = first, .last_step = last};
+model::Capture capture_of(std::uint64_t first, std::uint64_t last, const char* closed_by) {
+  return {.id = 1, .closed_by = closed_by, .first_step = first, .last_step = last};
 }
 
 page::TimelineChoice choice_for(const model::RecordedJob& run,
@@ -46,7 +46,7 @@ page::TimelineChoice choice_for(const model::RecordedJob& run,
 
 TEST_CASE("an anomaly's timeline has the slow step, after the normal one before it") {
   const page::Window window =
-      choice_for(job_with(2, {capture_of(68, 70, "anomaly")})).windows.at(0);
+      choice_for(job_with(2, {capture_of(68, 70, "slow_step")})).windows.at(0);
   CHECK(window.reason == "anomaly");
   CHECK(window.steps->first == 69);
   CHECK(window.steps->last == 70);
@@ -66,7 +66,7 @@ TEST_CASE(
 }
 
 TEST_CASE("of many ranks, the timeline has the one at fault") {
-  const page::TimelineChoice choice = choice_for(job_with(200, {capture_of(1, 100, "launch")}),
+  const page::TimelineChoice choice = choice_for(job_with(200, {capture_of(1, 100, "exit")}),
                                                  {{.kind = "straggler", .ranks = {177}}});
   CHECK(choice.ranks.size() == 40);
   CHECK(choice.ranks.back() == 177);
