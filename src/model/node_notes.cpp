@@ -53,11 +53,9 @@ std::string describe(const AbsentNodes& absent, const Job& job) {
   if (is_live && !absent.has_leader)
     return fmt::format("{} {} not joined yet.", subject, is_one ? "has" : "have");
   return fmt::format(
-      "{} {} missing{}. If {} recorded on another disk, copy {} here and name all the folders: "
+      "{} {} missing. If {} recorded on another disk, copy {} here and name all the folders: "
       "trainprof report RUN_A RUN_B",
-      subject, is_one ? "is" : "are",
-      absent.has_leader ? "" : ": the leader never heard from there", is_one ? "it" : "they",
-      is_one ? "its run" : "their runs");
+      subject, is_one ? "is" : "are", is_one ? "it" : "they", is_one ? "its run" : "their runs");
 }
 
 }  // namespace

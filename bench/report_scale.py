@@ -1,0 +1,69 @@
+"""Measures the memory and CPU time of `trainprof report` on large synthetic runs.
+
+    python bench/report_scale.py [--block-ms N] [RANKSxSTEPS ...]
+
+Each run has nodes of 8 ranks, one slow rank and one slow step. Fails if a report misses the rank,
+needs 1 GB, or costs over half as much again for each step of a rank as that of the first size.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+BUILD = Path(os.environ.get("TRAINPROF_BUILD", Path(__file__).resolve().parents[1] / "build"))
+SIZES = ["256x2500", "256x10000", "1024x2500", "1024x10000"]
+RANKS_PER_NODE = 8
+MAX_BYTES = 10**9
+
+
+def generate(run: Path, ranks: int, steps: int, block_ms: int) -> None:
+    options = {"nodes": ranks // RANKS_PER_NODE, "ranks": ranks, "steps": steps, "tp": 2, "pp": 4}
+    options |= {"slow_rank": ranks // 3, "slow_step": steps // 2, "block_ms": block_ms}
+    words = [f"{name}={value}" for name, value in options.items()]
+    subprocess.run([BUILD / "tests" / "synthetic_run", run, *words], check=True)
+
+
+def report(run: Path) -> tuple[Path, float, int]:
+    """Its JSON file, CPU seconds and peak bytes of memory. It writes the page too."""
+    output = run.with_suffix(".json")
+    command = [BUILD / "bin" / "trainprof", "report", run, "--json"]
+    with output.open("w") as file:
+        process = subprocess.Popen([*command, "--html", run.with_suffix(".html")], stdout=file)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0, run
+    return output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", default=SIZES)
+    parser.add_argument("--block-ms", type=int, default=500, help="how often a rank is written")
+    options = parser.parse_args()
+    print("| ranks | steps | on disk | CPU | for a rank's step | peak memory | for a rank's step |")
+    print("|---:" * 7 + "|")
+    costs = []
+    for size in options.sizes:
+        ranks, steps = map(int, size.split("x"))
+        with tempfile.TemporaryDirectory() as scratch:
+            run = Path(scratch, "run")
+            generate(run, ranks, steps, options.block_ms)
+            stored = sum(file.stat().st_size for file in run.rglob("*.tpr"))
+            output, seconds, peak = report(run)
+            found = json.loads(output.read_text())["findings"]
+        assert [ranks // 3] in [each["ranks"] for each in found], found
+        cells = ranks * steps
+        costs.append((seconds / cells, peak / cells, peak))
+        time = f"{seconds:.1f} s | {seconds / cells * 1e6:.2f} us"
+        memory = f"{peak / 1e6:.0f} MB | {peak / cells:.0f} bytes"
+        print(f"| {ranks:,} | {steps:,} | {stored / 1e6:.0f} MB | {time} | {memory} |", flush=True)
+    limits = (1.5 * costs[0][0], 1.5 * costs[0][1], MAX_BYTES)
+    return any(value > limit for cost in costs for value, limit in zip(cost, limits, strict=True))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
