@@ -38,7 +38,8 @@ struct Addition {
 // What takes a time of the trace, which is on its host's wall clock, to the clock of the process.
 std::int64_t wall_offset_ns(const Trace& trace, const model::Process& process,
                             const model::Job& job) {
-  if (process.node >= job.nodes.size()) return process.wall_offset_ns;
+  if (job.nodes.empty() || (job.nodes.size() == 1 && job.nodes[0].is_leader))
+    return process.wall_offset_ns;
   const model::Node& node = job.nodes[process.node];
   const std::int64_t own_ns = std::clamp(node.wall_offset_ns, INT64_MIN / 2, INT64_MAX / 2);
   const long double middle_ns = trace.wall_begin_ns() / 2.0L + trace.wall_end_ns() / 2.0L;

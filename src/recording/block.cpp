@@ -14,6 +14,7 @@ namespace trainprof::recording {
 namespace {
 
 constexpr std::string_view magic = "TPRB";
+constexpr std::size_t window_bytes = 64 << 10;
 
 struct Header {
   std::array<char, 4> magic;
@@ -69,7 +70,7 @@ std::optional<std::string_view> BlockReader::next() {
 BlockReader::Outcome BlockReader::read_block() {
   Header header{};
   if (size_ - offset_ < sizeof header) return Outcome::cut;
-  base::read_at(file_.get(), {reinterpret_cast<char*>(&header), sizeof header}, offset_);
+  bytes_at(offset_, sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
   if (std::string_view(header.magic.data(), magic.size()) != magic ||
       header.size > ZSTD_compressBound(max_payload_bytes)) {
     return Outcome::damaged;
@@ -80,19 +81,26 @@ BlockReader::Outcome BlockReader::read_block() {
   }
   if (header.size > size_ - offset_ - sizeof header) return Outcome::cut;
 
-  frame_.resize(header.size);
-  if (base::read_at(file_.get(), frame_, offset_ + sizeof header) != frame_.size()) {
-    return Outcome::damaged;
-  }
-  const auto payload_size = ZSTD_getFrameContentSize(frame_.data(), frame_.size());
+  const std::string_view frame = bytes_at(offset_ + sizeof header, header.size);
+  if (frame.size() != header.size) return Outcome::damaged;
+  const auto payload_size = ZSTD_getFrameContentSize(frame.data(), frame.size());
   if (payload_size > max_payload_bytes) return Outcome::damaged;  // as are zstd's error values
   payload_.resize(payload_size);
-  if (ZSTD_decompressDCtx(context_.get(), payload_.data(), payload_.size(), frame_.data(),
-                          frame_.size()) != payload_size) {
+  if (ZSTD_decompressDCtx(context_.get(), payload_.data(), payload_.size(), frame.data(),
+                          frame.size()) != payload_size) {
     return Outcome::damaged;
   }
   offset_ += sizeof header + header.size;
   return Outcome::intact;
+}
+
+std::string_view BlockReader::bytes_at(std::uint64_t offset, std::size_t count) {
+  if (offset < window_offset_ || offset + count > window_offset_ + window_.size()) {
+    window_.resize(std::min<std::uint64_t>(std::max(count, window_bytes), size_ - offset));
+    window_.resize(base::read_at(file_.get(), window_, offset));
+    window_offset_ = offset;
+  }
+  return std::string_view(window_).substr(offset - window_offset_, count);
 }
 
 void BlockReader::seek_next_magic() {

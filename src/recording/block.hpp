@@ -48,6 +48,8 @@ class BlockReader {
   enum class Outcome : std::uint8_t { intact, damaged, cut };
   Outcome read_block();
   void seek_next_magic();
+  // Fewer if they cannot be read. Valid until the next call.
+  std::string_view bytes_at(std::uint64_t offset, std::size_t count);
 
   base::Fd file_;
   int open_error_ = 0;
@@ -58,7 +60,8 @@ class BlockReader {
   bool ends_mid_block_ = false;
   std::optional<std::uint32_t> newer_version_;
   std::shared_ptr<ZSTD_DCtx_s> context_;
-  std::string frame_;
+  std::string window_;  // blocks are small, and a network file system is slow for each read
+  std::uint64_t window_offset_ = 0;
   std::string payload_;
 };
 

@@ -110,7 +110,9 @@ class Finder {
     }
     node.part.is_live = is_live && !node.part.job.exit_code;
     std::vector<RunPaths>& folders = is_own ? node.folders.own : node.folders.relayed;
-    folders.push_back(is_own ? found.folders.own.front() : found.folders.relayed.front());
+    const RunPaths& folder = is_own ? found.folders.own.front() : found.folders.relayed.front();
+    if (std::ranges::count(folders, folder.recording(), &RunPaths::recording) == 0)
+      folders.push_back(folder);
   }
 
   std::optional<KnownPart> known_;

@@ -53,6 +53,11 @@ class Checker {
     std::map<std::string, const FoundNode*> by_name;
     const FoundNode* last_to_end = nodes.front();
     for (const FoundNode* node : nodes) {
+      const auto size = node->part.job.expected_nodes;
+      const auto first_size = nodes.front()->part.job.expected_nodes;
+      if (size && first_size && size != first_size)
+        refuse(*nodes.front(), *node, "are of different jobs");
+
       const auto [seat, is_new] = by_name.try_emplace(node->node().name, node);
       if (!is_new && !is_replacement(*seat->second, *node, nodes))
         refuse(*seat->second, *node, fmt::format("each have a node {} of their own", seat->first));
@@ -72,6 +77,7 @@ class Checker {
   // It is one if another node lived through the change.
   static bool is_replacement(const FoundNode& earlier, const FoundNode& later,
                              const std::vector<const FoundNode*>& nodes) {
+    if (end_of(earlier) > start_of(later) + slack_seconds) return false;
     return std::ranges::any_of(nodes, [&](const FoundNode* other) {
       return other->node().name != later.node().name && start_of(*other) < end_of(earlier) &&
              end_of(*other) > start_of(later);

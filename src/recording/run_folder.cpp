@@ -48,8 +48,16 @@ RunFolder::RunFolder(RunPaths paths, bool overwrite, const Seat& seat)
 
 void RunFolder::take_seat(bool overwrite, const Seat& seat) {
   std::optional<Turn> turn;
-  if (is_shared_) turn.emplace(whole_);
-  const Place place = find_place(whole_, seat, overwrite);
+  // Nobody replaces a run that is live, so a thousand nodes can join that side by side.
+  std::optional<Place> beside_live;
+  const auto has_place_beside_live = [&] {
+    if (!whole_.is_live()) return false;
+    const Place found = find_place(whole_, seat, overwrite);
+    if (!found.is_first && RunPaths{found.paths.root}.is_live()) beside_live = found;
+    return beside_live.has_value();
+  };
+  if (is_shared_) turn.emplace(whole_, has_place_beside_live);
+  const Place place = beside_live ? *beside_live : find_place(whole_, seat, overwrite);
   if (turn && turn->failure() != 0) fail_to_create(whole_, turn->failure());
   paths_ = place.paths;
 

@@ -24,18 +24,19 @@ auto stamp_of(const std::filesystem::path& path) {
 
 }  // namespace
 
-Turn::Turn(const RunPaths& run, std::chrono::milliseconds patience)
+Turn::Turn(const RunPaths& run, const std::function<bool()>& is_needless,
+           std::chrono::milliseconds patience)
     : path_(run.recording() / ".turn") {
   std::minstd_rand random(std::random_device{}());
   decltype(stamp_of(path_)) seen;
   Clock::time_point seen_since = Clock::now();
-  for (unsigned pause_us = 1'000;; pause_us = std::min(2 * pause_us, 500'000U)) {
+  for (unsigned pause_us = 1'000; !is_needless(); pause_us = std::min(2 * pause_us, 500'000U)) {
     // One that is refused takes an empty folder away again.
     std::error_code failure;
     std::filesystem::create_directories(run.recording(), failure);
-    const bool is_ours =
+    is_held_ =
         !failure && base::Fd(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (is_ours) return;
+    if (is_held_) return;
     if (failure || (errno != EEXIST && errno != ENOENT)) {
       failure_ = failure ? failure.value() : errno;
       return;
@@ -54,7 +55,7 @@ Turn::Turn(const RunPaths& run, std::chrono::milliseconds patience)
 }
 
 Turn::~Turn() {
-  if (failure_ == 0) ::unlink(path_.c_str());
+  if (is_held_) ::unlink(path_.c_str());
 }
 
 void Turn::show_progress() const { ::utimensat(AT_FDCWD, path_.c_str(), nullptr, 0); }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 
 #include "recording/run_folder.hpp"
 
@@ -10,8 +11,11 @@ namespace trainprof::recording {
 
 class Turn {
  public:
-  // Waits for it. A holder that shows no progress for `patience` is taken for dead.
-  explicit Turn(const RunPaths& run, std::chrono::milliseconds patience = std::chrono::seconds(10));
+  // Waits for it, unless it `is_needless` meanwhile. A holder that shows no progress for `patience`
+  // is taken for dead.
+  explicit Turn(
+      const RunPaths& run, const std::function<bool()>& is_needless = [] { return false; },
+      std::chrono::milliseconds patience = std::chrono::seconds(10));
   ~Turn();
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
@@ -23,6 +27,7 @@ class Turn {
  private:
   std::filesystem::path path_;
   int failure_ = 0;
+  bool is_held_ = false;
 };
 
 }  // namespace trainprof::recording

@@ -7,10 +7,11 @@ import subprocess
 
 import pytest
 from exports import export, rows
-from harness import BUILD, PROGRAM, RANK, ROOT, TIMEOUT, findings, prose, tool
+from harness import BUILD, PROGRAM, RANK, ROOT, SH_RANK, TIMEOUT, findings, prose, tool
 from torch_traces import one_rank
 
 STORED = ROOT / "tests" / "runs" / "format-1-nodes"
+TOKEN = {"TRAINPROF_TOKEN": "a secret of the test"}
 
 
 def free_port():
@@ -25,13 +26,28 @@ def run_nodes(trainprof, port, folders, *options):
         trainprof.start(
             *(*common, *options, "-o", folder, "--control-port", port, "--node-rank", node),
             *("--", RANK, "steps:5:2"),
-            env={"TRAINPROF_TOKEN": "a secret of the test"},
+            env=TOKEN,
         )
         for node, folder in enumerate(folders)
     ]
     for node in nodes:
         node.communicate(timeout=TIMEOUT)
     return [node.returncode for node in nodes]
+
+
+def start_ahead(trainprof, seconds, folder, options, env):
+    """Starts trainprof as on a host that has been up for that much longer."""
+    clock = [tool("unshare"), "--time", f"--monotonic={seconds}"]
+    if subprocess.run([*clock, "true"], check=False).returncode != 0:
+        pytest.skip("time namespaces cannot be made; that needs root")
+    command = [*clock, PROGRAM, "run", "-o", folder, *map(str, options)]
+    trainprof.started.append(subprocess.Popen(command, **trainprof._options(env, {})))
+    return trainprof.started[-1]
+
+
+def finish(process):
+    printed = process.communicate(timeout=TIMEOUT)[1]
+    assert process.returncode == 0, printed
 
 
 def step_counts(attempt):
@@ -52,7 +68,9 @@ def test_the_stored_run_has_a_shifted_node_and_one_that_only_the_leader_told_of(
     assert "4 of 4 ranks recorded, no events dropped" in text
 
     # Its ranks end each step together, as the timeline must show.
-    query = "SELECT min(begin_ns + duration_ns), max(begin_ns + duration_ns) FROM steps GROUP BY step"
+    query = (
+        "SELECT min(begin_ns + duration_ns), max(begin_ns + duration_ns) FROM steps GROUP BY step"
+    )
     spreads = sorted(b - a for a, b in rows(export(trainprof, STORED, "t.sqlite"), query))
     assert spreads[len(spreads) // 2] < 0.05e9
 
@@ -85,7 +103,7 @@ def test_folders_merge_only_if_they_are_of_one_session(trainprof, verb):
     assert run_nodes(trainprof, port, ["a", "b"]) == [0, 0]
     assert run_nodes(trainprof, port, ["again"] * 2) == [0, 0]
     assert trainprof(*verb, "b", "a").returncode == 0
-    for other, why in (("again", "each have a node 0"), (STORED, "are of different jobs")):
+    for other, why in (("again", "each have a node"), (STORED, "are of different jobs")):
         refused = trainprof(*verb, "a", other)
         assert refused.returncode == 2
         assert f"a and {other} are not of one session: they {why}" in prose(refused.stderr)
@@ -97,17 +115,10 @@ def test_a_requeued_job_adds_an_attempt_with_its_own_traces_on_another_clock(tra
     assert first.returncode == 137
     before = (trainprof.out / "run.json").read_bytes()
 
-    later_boot = [tool("unshare"), "--time", "--monotonic=90000"]
-    if subprocess.run([*later_boot, "true"], check=False).returncode != 0:
-        pytest.skip("time namespaces cannot be made; that needs root")
     options = ["--force-overwrite", "--backend=torch", "--steps=3-4", *one_rank("plain")]
-    second = subprocess.run(
-        [*later_boot, PROGRAM, "run", "-o", trainprof.out, *options],
-        **trainprof._options({**job, "SLURM_RESTART_COUNT": "1"}, {}),
-        timeout=TIMEOUT,
-        check=False,
+    finish(
+        start_ahead(trainprof, 90_000, trainprof.out, options, job | {"SLURM_RESTART_COUNT": "1"})
     )
-    assert second.returncode == 0, second.stderr
     assert (trainprof.out / "run.json").read_bytes() == before
 
     report = trainprof.summary()
@@ -116,6 +127,65 @@ def test_a_requeued_job_adds_an_attempt_with_its_own_traces_on_another_clock(tra
     captures = [(each["id"], each["attempt"], each["last_step"]) for each in report["captures"]]
     assert captures == [(1, 1, 9), (2, 2, 4)]
     assert {"work-3", "work-4"} <= set(report["ranks"][0]["ranges"])
+
+
+# The first time, node 1's rank fails once node 0's has made its steps and waits.
+FAILS_ONCE = f"""
+if [ -e tried.$NODE ]; then exec {SH_RANK} steps:6:1; fi
+touch tried.$NODE
+if [ $NODE = 0 ]; then exec {SH_RANK} steps:3:1 pause:first; fi
+until [ -e first.0 -o -e first.1 ]; do sleep 0.01; done
+exec {SH_RANK} steps:3:1 kill
+"""
+
+
+def test_an_elastic_restart_is_a_second_attempt_though_only_one_node_counts_it(trainprof):
+    torchrun = [tool("torchrun"), "--nnodes=2", "--max-restarts=1", "--rdzv-backend=c10d"]
+    torchrun += [
+        f"--rdzv-endpoint=127.0.0.1:{free_port()}",
+        "--rdzv-id=7",
+        "--local-addr=127.0.0.1",
+    ]
+    options = ["--step-range=step", "--control-port", free_port(), "--", *torchrun]
+    nodes = [
+        trainprof.start(*options, "--no-python", "sh", "-c", FAILS_ONCE, env={"NODE": str(node)})
+        for node in (0, 1)
+    ]
+    for node in nodes:
+        finish(node)
+
+    report = trainprof.report()
+    [first] = report["other_attempts"]
+    assert (step_counts(first), step_counts(report)) == ([3, 3], [6, 6])
+    assert findings(first, "crash")[0]["cause"] == "SIGKILL"
+    assert (report["job"]["exit_code"], findings(report, "crash")) == (0, [])
+
+
+def test_gathered_traces_of_pytorch_lie_in_their_steps_on_the_leaders_clock(trainprof):
+    options = ["--nnodes=2", "--nproc-per-node=1", "--master-addr=127.0.0.1"]
+    options += ["--master-port", free_port(), "--control-port", free_port()]
+    options += ["--backend=torch", "--steps=3-4", *one_rank("plain")]
+    nodes = [
+        start_ahead(trainprof, 700 * node, folder, ["--node-rank", node, *options], TOKEN)
+        for node, folder in enumerate("ab")
+    ]
+    for node in nodes:
+        finish(node)
+
+    assert trainprof("export", "b", "a", "-o", "t.sqlite").returncode == 0
+    query = """
+    SELECT w.rank, s.step FROM spans w
+    JOIN steps s ON s.rank = w.rank AND w.name = 'work-' || s.step
+    WHERE w.begin_ns BETWEEN s.begin_ns AND s.begin_ns + s.duration_ns ORDER BY 1, 2"""
+    assert rows(trainprof.folder / "t.sqlite", query) == [(0, 3), (0, 4), (1, 3), (1, 4)]
+    # Neither rank can leave an all-reduce before the other has entered it.
+    query = """
+    SELECT max(begin_ns) - min(begin_ns + duration_ns) FROM spans
+    WHERE name = 'gloo:all_reduce' GROUP BY step"""
+    clock = json.loads(trainprof("report", "--json", "a", "b").stdout)["nodes"][1]["clock"]
+    gaps = [gap for (gap,) in rows(trainprof.folder / "t.sqlite", query)]
+    assert len(gaps) == 2
+    assert max(gaps) <= clock["uncertainty_ns"]
 
 
 def test_a_timeline_of_traces_aligns_their_hosts_on_their_collectives(trainprof):

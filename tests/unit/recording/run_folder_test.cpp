@@ -144,6 +144,8 @@ TEST_CASE_FIXTURE(SharedFolder, "a refused node leaves a user's folder as it was
 
 TEST_CASE_FIXTURE(SharedFolder, "the turn of a node that was killed passes on") {
   test::write_file(run.recording() / ".turn", "");
-  CHECK(Turn(run, std::chrono::milliseconds(1)).failure() == 0);
+  CHECK(Turn(
+            run, [] { return false; }, std::chrono::milliseconds(1))
+            .failure() == 0);
   CHECK(files().empty());
 }
