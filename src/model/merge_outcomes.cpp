@@ -25,6 +25,7 @@ struct Outcome {
 // Those of the last launch, without any that the job went on without.
 std::vector<Outcome> deciding_nodes(std::span<const RecordedJob> parts, const RecordedJob& run) {
   std::vector<Outcome> all;
+  all.reserve(parts.size());
   for (std::size_t index = 0; index < parts.size(); ++index)
     all.push_back({&parts[index].job, &run.job.nodes[index], 0, parts[index].job.ending_ns});
   const Roster roster = make_roster(run.processes, run.job.expected_world_size);

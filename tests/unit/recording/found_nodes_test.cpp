@@ -7,7 +7,6 @@ using namespace trainprof;
 using namespace trainprof::recording;
 using test::has_note;
 using test::second;
-namespace fs = std::filesystem;
 
 namespace {
 
