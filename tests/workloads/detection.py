@@ -70,8 +70,9 @@ def observe(cases):
     seen = {}
 
     def on_fact(key, value):
-        seen[key] = value
-        seen["facts"] += 1
+        if not key.endswith(".version"):
+            seen[key] = value
+            seen["facts"] += 1
         fact(key, value)
 
     def on_tokens(count):

@@ -139,8 +139,16 @@ def _words(values: Mapping[str, int]) -> str:
     return " ".join(f"{axis}={value}" for axis, value in values.items())
 
 
+def _tell_versions() -> None:
+    torch = sys.modules["torch"]
+    tell("python.version", ".".join(map(str, sys.version_info[:3])))
+    tell("torch.version", torch.__version__)
+    tell("cuda.version", torch.version.cuda)
+
+
 def tell_models(models: Sequence[Model]) -> None:
     """Tells of the modules that together are what this rank trains."""
+    _attempt("the versions", _tell_versions)
     largest = max(models, key=Model.size, default=None)
     layout = (largest and largest.layout) or _attempt(_LAYOUT, live_layout)
     if layout is not None:
