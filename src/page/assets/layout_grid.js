@@ -62,6 +62,17 @@ function layoutGrid(report) {
     setFont(pen);
   };
 
+  const starts = indexes(columns.keys.length).filter(beginsReplica);
+  const replicaMarks = frame => {
+    const pixels = frame.px(columns.keys.length / starts.length) - frame.px(0);
+    const every = 2 ** Math.max(Math.ceil(Math.log2(32 / pixels)), 0);
+    const mark = (column, index) => {
+      const end = starts[index + 1] ?? columns.keys.length;
+      return [(column + end) / 2, String(columns.keys[column][0])];
+    };
+    return starts.map(mark).filter((_, index) => index % every === 0);
+  };
+
   const plot = new Plot({
     label: 'Ranks by pipeline stage and replica',
     height: rows.keys.length * clamp(Math.floor(400 / rows.keys.length), 6, 32),
@@ -81,13 +92,7 @@ function layoutGrid(report) {
               pen, fitted(pen, label, frame.left - 12), frame.left - 12, frame.py(row + 0.5),
               'right');
       });
-      const starts = indexes(columns.keys.length).filter(beginsReplica);
-      drawAxisBelow(
-          pen, frame, 'replica',
-          starts.map(
-              (column, index) =>
-                  [(column + (starts[index + 1] ?? columns.keys.length)) / 2,
-                   String(columns.keys[column][0])]));
+      drawAxisBelow(pen, frame, 'replica', replicaMarks(frame));
     },
     probe(frame, x, y) {
       const pool = poolAt(poolsOf(frame), x);

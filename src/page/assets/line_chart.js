@@ -33,10 +33,15 @@ function lineChart(options) {
     pen.beginPath();
     trace(points, 'max');
     trace([...points].reverse(), 'min');
-    pen.fillStyle = pen.strokeStyle = colour('band');
-    pen.lineWidth = 1.5;
+    pen.fillStyle = colour('band');
     pen.fill();
+    // One slow step among thousands is a spike too thin to fill.
+    pen.beginPath();
+    trace(points, 'max');
+    pen.strokeStyle = colour('muted');
+    pen.lineWidth = 0.75;
     pen.stroke();
+    pen.lineWidth = 1.5;
     pen.beginPath();
     trace(points, 'mean');
     pen.fillStyle = pen.strokeStyle = colour('line');

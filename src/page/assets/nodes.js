@@ -1,7 +1,7 @@
 // The nodes that recorded a job, and how well their clocks are known.
 
 const CLOCK_SOURCES = new Map([
-  ['leader', 'it leads'],
+  ['leader', 'its own clock'],
   ['network', 'messages to the leader'],
   ['collectives', 'collectives'],
   ['wall', 'its wall clock alone'],

@@ -11,8 +11,8 @@ function stackedBars({label, ranks, blamed, max, axis, marks, parts, valueOf, de
   const isBlamed = new Set(blamed);
   const rankAt = row => ranks.numbers[places[row]];
   const blamedRows = indexes(places.length).filter(row => isBlamed.has(rankAt(row)));
-  const poolsOf = frame =>
-      pools(frame.y[0], frame.y[1], places.length, frame.height, MIN_CELL_PIXELS);
+  const minPixels = places.length > 64 ? 10 : 1;
+  const poolsOf = frame => pools(frame.y[0], frame.y[1], places.length, frame.height, minPixels);
   const edgesOf = (frame, pool) => pool.map(row => Math.round(frame.py(row)));
 
   const drawBar = (pen, frame, pool) => {
@@ -35,7 +35,7 @@ function stackedBars({label, ranks, blamed, max, axis, marks, parts, valueOf, de
   return new Plot({
     label,
     height: rowsHeight(places.length),
-    margins: {left: rankAxisWidth(ranks.numbers), top: 4},
+    margins: {left: rankAxisWidth(ranks.numbers), top: 7},
     x: [0, max],
     y: [0, places.length],
     minSpan: {y: 32},
