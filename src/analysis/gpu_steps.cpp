@@ -92,7 +92,9 @@ RankResult GpuSteps::summarise_again(StepSampling sampling, bool is_idle_waiting
                                      RankSummary& rank) {
   CapturedStepFinder no_captures({});
   StepSummary summary(records_.steps.read()->part.source, sampling, no_captures);
-  if (!is_idle_waiting) summary.on_step = rank.on_corrected_step;
+  // An observer sees the steps that findings rest on: those of the last summary.
+  if (is_idle_waiting || rank.result.gpu.detail->launch_delay)
+    summary.on_step = rank.on_corrected_step;
   for_each_step(records_, [&](model::StepPart step) {
     const GpuTimes* times = correct(step);
     // The summary cuts a wait that is too long for the step.

@@ -25,7 +25,7 @@ class Excerpt {
  public:
   static constexpr std::size_t shade_count = 256;
 
-  Excerpt(const Window& window, std::size_t max_slices);
+  Excerpt(const Window& chosen, std::size_t max_slices);
 
   void add(const Slice& slice);
   // Drops what belongs to the steps around it. After the last slice.

@@ -358,6 +358,18 @@ def test_real_data_gets_a_page_that_works(trainprof, browser, name):
     assert fits_its_window(browser)
 
 
+def test_the_map_of_a_production_job_has_one_slow_rank(trainprof, browser):
+    browser.open(page_of(trainprof, shared_file("data/production/slow-worker")))
+    work = {}
+    browser.focus(MAP)
+    for _ in range(16):
+        browser.press("ArrowDown")
+        rank, seconds = re.match(r"Rank (\d+).* Work ([\d.]+) s", browser.text("#tip")).groups()
+        work[int(rank)] = float(seconds)
+    assert work.pop(0) > 2 * max(work.values())
+    assert len(work) == 15
+
+
 def test_gpu_readings_are_charted_from_a_stand_in_for_nvml(trainprof, browser):
     owner = [BUILD / "tests" / "gpu_owner", "GPU-0", "GPU-1"]
     job = trainprof.start("--nproc-per-node=2", *owner, env=nvidia.stand_in_nvml())

@@ -40,7 +40,9 @@ function sideBySide(views, sides = null) {
 }
 
 function sideSummary(report, {mean, steps}) {
-  const step = tile('Step time', formatSeconds(mean), `mean of ${counted(steps, 'step')}`);
+  const step = tile(
+      'Step time', formatSeconds(mean),
+      steps ? `mean of ${counted(steps, 'step')}` : 'no steps were recorded');
   const finding = each =>
       h('li', h('b', `${kindLabel(each.kind)}. `), splitSentences(each.message)[0]);
   const findings = shownFindings(report);
@@ -57,7 +59,7 @@ function shiftColumns(first) {
     numberColumn('before', row => row.before, formatSeconds),
     numberColumn('after', row => row.after, formatSeconds),
     numberColumn(
-        'change', change, signed(formatSeconds), {bar: row => change(row) > 0 ? 'fault' : 'good'}),
+        'change', change, signed(formatSeconds), {bar: row => change(row) > 0 ? 'fault' : 'band'}),
     numberColumn('relative', row => change(row) / row.before, signed(formatShare)),
   ];
 }
@@ -91,7 +93,8 @@ function diffHeatSection(sides) {
   return drawn.length > 0 &&
       section(
              'work', 'Ranks by steps', heatLead(sides.findLast(side => side.heat_map)),
-             h('div.bar', heatControls(drawn)), sideBySide(maps.map(map => map?.plot.element)));
+             h('div.bar', heatControls(drawn).elements),
+             sideBySide(maps.map(map => map?.plot.element)));
 }
 
 function diffPage({diff, before, after}) {

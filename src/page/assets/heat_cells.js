@@ -82,7 +82,7 @@ class HeatCells {
         (work, cell) => isKnown(work) ? sum(phases.map(of => of[cell])) : NaN);
   }
 
-  // Each {label, values()}. Only a map whose cells are single steps has phases.
+  // Each {label, phase, values()}. Only a map whose cells are single steps has phases.
   figures() {
     const {work, phases = {}} = this.data;
     const peers = this.known.hasStages() ? 'its stage' : 'the ranks';
@@ -92,13 +92,15 @@ class HeatCells {
           {label: `Work above the median of ${peers}`, values: () => this.aboveThePeers()},
       phases.comm_wait && {label: 'Whole step', values: () => this.wholeSteps()},
       ...[...PHASES, ['gc', 'garbage collection']].map(
-          ([key, label]) => phases[key] && {label: capitalised(label), values: () => phases[key]}),
+          ([key, label]) =>
+              phases[key] && {label: capitalised(label), phase: key, values: () => phases[key]}),
     ].filter(Boolean);
   }
 
   // [low, high] for the colours. Noise must stay calm, and a slow rank must stand out even beside
   // a stall that is far longer, so the ends come from what is usual and not from the extremes.
-  scale(values) {
+  // A phase is instead set against the whole work.
+  scale(values, isPhase) {
     const {count, first} = this.columns;
     const warmUp = first === 1 && count > 2 ? 1 : 0;
     const byRow = indexes(this.rows.count)
@@ -108,6 +110,7 @@ class HeatCells {
     const sample = values.filter((_, cell) => cell % stride === 0 && cell % count >= warmUp);
     const [low, middle, high] = quantiles(sample, [0.2, 0.5, 0.98]);
     const work = median(this.data.work.filter((_, cell) => cell % stride === 0)) || 0;
+    if (isPhase) return [0, largest([work, largest(rowMedians), 1e-9])];
     const top = clamp(high, middle + 0.3 * work, middle + 1.5 * work);
     return [Math.max(low, 0) || 0, largest([top, largest(rowMedians), 1e-9])];
   }

@@ -1,9 +1,16 @@
 // The page of one job: its sections in order. One without data says in a line how to get it.
 
-function heatSection(report, map) {
-  return section(
-      'work', 'Ranks by steps', heatLead(report),
-      map.plot.withBar(heatControls([map]), map.caption));
+// Gives the section, and a function that highlights a finding in it.
+function heatSection(report) {
+  const map = new HeatMap(report);
+  const controls = heatControls([map]);
+  const highlight = (finding, isAsked) => {
+    if (finding) controls.suit(finding);
+    map.highlight(finding);
+    if (isAsked) map.plot.element.scrollIntoView({block: 'nearest'});
+  };
+  const chart = map.plot.withBar(controls.elements, map.caption);
+  return {view: section('work', 'Ranks by steps', heatLead(report), chart), highlight};
 }
 
 function gpuSection(report) {
@@ -21,7 +28,7 @@ function optionalSection(id, title, lead, ...content) {
 }
 
 // Each [name in the menu, section or nothing, how to get it].
-function reportSections(report, map) {
+function reportSections(report, heatView) {
   const {ranks, job} = report;
   const hasSteps = ranks.has('step.count');
   const hasPhases = phasesOf(report).some(([key]) => key !== 'other');
@@ -30,7 +37,7 @@ function reportSections(report, map) {
   return [
     ['Stacks', hangSection(report)],
     [
-      'Ranks', map && heatSection(report, map),
+      'Ranks', heatView,
       !hasSteps && 'Steps come from a PyTorch optimizer, --step-range NAME, or trainprof.step().'
     ],
     [
@@ -83,12 +90,9 @@ function inputName({paths}) {
 }
 
 function reportPage(report) {
-  const map = report.heat_map && new HeatMap(report);
-  const verdict = verdictView(report, (finding, isAsked) => {
-    map.highlight(finding);
-    if (isAsked) map.plot.element.scrollIntoView({block: 'nearest'});
-  });
-  const sections = reportSections(report, map);
+  const heat = report.heat_map && heatSection(report);
+  const verdict = verdictView(report, heat?.highlight);
+  const sections = reportSections(report, heat?.view);
   const hints = sections.filter(([, view, hint]) => !view && hint).map(([, , hint]) => hint);
   const about = [
     startTime(report.job), report.job.seconds && formatDuration(report.job.seconds),

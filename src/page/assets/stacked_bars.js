@@ -79,7 +79,7 @@ function phaseTime(ranks, key, statistic, place) {
   const of = (name, which = statistic) => ranks.value(`${name}.${which}`, place);
   const idleBy = which => of('step', which) - (of('comm_wait', which) || 0) - of('work', which);
   const idle =
-      idleBy('mean') > 0.01 * of('step', 'mean') ? clamp(idleBy(statistic), 0, of('other')) : 0;
+      idleBy('mean') > 0.001 * of('step', 'mean') ? clamp(idleBy(statistic), 0, of('other')) : 0;
   return key === 'idle' ? idle : of(key) - (key === 'other' ? idle : 0);
 }
 

@@ -100,6 +100,8 @@ function dataTable(title, allColumns, rows, count = rows.length) {
   return h(
       'div.table', h('div.bar', h('h3', title), filter),
       h('div.scroll', {tabindex: -1},
-        h('table', {'aria-label': title}, h('thead', h('tr', heads)), body)),
+        h('table',
+          {'aria-label': title, style: `--wide: ${Math.max(100 - 10 * columns.length, 30)}%`},
+          h('thead', h('tr', heads)), body)),
       foot);
 }

@@ -25,9 +25,10 @@ function shownFindings({findings, job}) {
   return findings.filter(finding => !(job.is_imported && finding.kind === 'missing_rank'));
 }
 
-function hasEvidenceOnMap(report, {ranks, steps, marked_steps: marked, kind}) {
-  const hasPlace = report.ranks.placesOf(ranks).length > 0 || steps || marked.length > 0;
-  return Boolean(report.heat_map) && kind !== 'missing_rank' && Boolean(hasPlace);
+// One that names no rank is of them all. A rank that was not recorded has no row.
+function hasEvidenceOnMap(report, {ranks}) {
+  return Boolean(report.heat_map) &&
+      (ranks.length === 0 || report.ranks.placesOf(ranks).length > 0);
 }
 
 function formatValue(value) {
