@@ -26,6 +26,13 @@ typedef enum trainprof_phase {
   TRAINPROF_COMM_WAIT = 4
 } trainprof_phase;
 
+typedef enum trainprof_call_state {
+  TRAINPROF_CALL_PENDING = 0, /* the thread has gone on without its result */
+  TRAINPROF_CALL_AWAITED = 1,
+  TRAINPROF_CALL_DONE = 2,
+  TRAINPROF_CALL_FAILED = 3
+} trainprof_call_state;
+
 typedef struct trainprof_timer {
   const char* name;
   int64_t begin_ns;
@@ -38,7 +45,7 @@ typedef struct trainprof_cuda_timer {
 } trainprof_cuda_timer;
 
 /* What the probe exports. Entries are only ever appended, and TRAINPROF_API_VERSION then grows. */
-#define TRAINPROF_API_VERSION 2
+#define TRAINPROF_API_VERSION 3
 typedef struct trainprof_api {
   void (*step)(uint64_t tokens);
   void (*phase_begin)(int phase);
@@ -93,6 +100,23 @@ typedef struct trainprof_api {
   void (*input_tokens)(uint64_t tokens);
   /* Another profiler is about to use CUPTI. Returns once trainprof has let go of it, for good. */
   void (*yield_cupti)(const char* to_whom);
+
+  /* Version 3. */
+
+  /* Returns the time, and shows the timer as running until `timer` is called with that name. */
+  int64_t (*timer_begin)(const char* name);
+
+  /* For framework hooks again: which calls to other ranks this one has made, for finding hangs. */
+
+  /* Finds or adds a sequence of calls; negative if there is no room. `members` is like "0-6:2,9",
+   * or null. `kind` is 0 for collectives, 1 for sends to the rank `peer`, 2 for receives. */
+  int (*channel)(const char* group, const char* members, int kind, int peer, int is_on_device);
+  /* Counts a call, and returns a ticket for it, or 0. */
+  uint64_t (*call_enter)(int channel, const char* name);
+  /* Tells the trainprof_call_state of the calling thread and that call. */
+  void (*call_state)(uint64_t ticket, int state);
+  /* Whether the process has recorded anything yet. Asking does not make it a rank. */
+  int (*is_connected)(void);
 } trainprof_api;
 
 /* Null unless the program runs under trainprof. Weak, so that a binary's files share one. */
@@ -140,7 +164,7 @@ static inline void trainprof_mark(const char* name) {
 
 /* Timers and counters are always stored. `name` must live until the timer stops. */
 static inline trainprof_timer trainprof_timer_start(const char* name) {
-  trainprof_timer timer = {name, trainprof_probe ? trainprof_probe->now_ns() : 0};
+  trainprof_timer timer = {name, trainprof_probe ? trainprof_probe->timer_begin(name) : 0};
   return timer;
 }
 

@@ -9,10 +9,13 @@ namespace trainprof::agent {
 class Inspection {
  public:
   // Made under the agent's lock, so it must be quick.
-  explicit Inspection(ProcessSet& /*processes*/) {}
+  explicit Inspection(ProcessSet& processes) : sightings_(processes.sight_ranks()) {}
 
   // Called without the lock, and returns within two seconds. By rank.
-  std::map<int, model::Activity> finish() { return {}; }
+  std::map<int, model::Activity> finish();
+
+ private:
+  std::map<int, Sighting> sightings_;
 };
 
 }  // namespace trainprof::agent

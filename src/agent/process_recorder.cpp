@@ -4,6 +4,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "agent/whereabouts.hpp"
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
@@ -103,6 +104,7 @@ std::uint64_t ProcessRecorder::drain() {
                            director_.note_saved(process_.identity.rank.value_or(0), capture, saved);
                          }};
   const std::uint64_t words = drainer_.drain(reader_, target);
+  pulse_.feel(reader_, process_.pid, words > 0);
   if (words > 0) director_.note_facts(process_.identity, process_.facts);
   if (told_revision_ != director_.choice_revision()) tell_selections();
   process_.unflushed = unflushed;
@@ -182,6 +184,16 @@ RankProgress ProcessRecorder::progress() const {
           .unflushed = unflushed_in(header)};
 }
 
+Sighting ProcessRecorder::sight() const {
+  Sighting sighting{read_whereabouts(reader_)};
+  sighting.activity.is_leaving = process_.leaving_ns || process_.end_ns;
+  sighting.activity.idle = base::to_seconds(pulse_.idle_ns());
+  if (process_.end_ns) return sighting;
+  sighting.python = {process_.pid, reader_.header().interpreter, trainers_in(reader_)};
+  sighting.readers = readers_;
+  return sighting;
+}
+
 void ProcessRecorder::add_names(std::set<std::string>& names, std::size_t limit) const {
   for (wire::NameId id = 1; id <= limit && names.size() < limit; ++id) {
     const auto name = reader_.name(id);
@@ -205,6 +217,7 @@ void ProcessRecorder::mark_ended(std::int64_t now_ns, model::ExitStatus exit) {
 model::Process ProcessRecorder::finish() {
   drain();
   flush_detail();
+  if (process_.end_ns) add_end_facts(read_whereabouts(reader_), process_.facts);
   process_.is_final = true;
   store_.store(telemetry_, process_, model::telemetry_stream);
   return process_;

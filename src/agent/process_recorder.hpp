@@ -5,9 +5,18 @@
 #include "agent/block_store.hpp"
 #include "agent/director.hpp"
 #include "agent/process_watch.hpp"
+#include "agent/pulse.hpp"
+#include "agent/python_stacks.hpp"
 #include "agent/ring_drainer.hpp"
 
 namespace trainprof::agent {
+
+// What is known of a process at once, and how to learn more without the agent's lock.
+struct Sighting {
+  model::Activity activity;
+  PythonProcess python;
+  std::shared_ptr<const void> readers;  // counts who is looking; null if the process has ended
+};
 
 class ProcessRecorder {
  public:
@@ -27,6 +36,7 @@ class ProcessRecorder {
   void tell_selections();
 
   RankProgress progress() const;
+  Sighting sight() const;
   // Some of the names that it has used.
   void add_names(std::set<std::string>& names, std::size_t limit) const;
 
@@ -52,6 +62,8 @@ class ProcessRecorder {
   RegionReader reader_;
   ProcessWatch watch_;
   RingDrainer drainer_;
+  Pulse pulse_;
+  std::shared_ptr<const void> readers_ = std::make_shared<bool>();
   model::Identity launcher_identity_;
   model::Process process_;
   std::optional<std::uint64_t> named_rank_;

@@ -6,6 +6,7 @@ namespace trainprof::agent {
 namespace {
 
 constexpr std::size_t max_seen_names = 200;
+constexpr std::size_t max_last_activities = 1024;
 
 const std::string* gpu_of(const model::Process& process) {
   const auto found = process.facts.find(model::gpu_uuid_fact);
@@ -49,6 +50,11 @@ std::uint64_t ProcessSet::drain() {
 void ProcessSet::retire(ProcessRecorder& recorder) {
   recorder.add_names(seen_names_, max_seen_names);
   finished_.push_back(recorder.finish());
+  // Others may wait for a call that it never made.
+  if (Sighting last = recorder.sight(); !last.activity.channels.empty())
+    last_activities_[recorder.process().number] = std::move(last.activity);
+  if (last_activities_.size() > max_last_activities)
+    last_activities_.erase(last_activities_.begin());
   roster_.add_ended(finished_.back());
   may_have_new_ranks_ = true;
 }
@@ -79,6 +85,24 @@ JobProgress ProcessSet::progress() {
   for (const auto& [rank, number] : roster_.numbers_by_rank())
     job.ranks.emplace_back(progress_[number]).rank = rank;
   return job;
+}
+
+std::map<int, Sighting> ProcessSet::sight_ranks() const {
+  std::map<std::uint32_t, const ProcessRecorder*> living;
+  for (const ProcessRecorder& recorder : recorders_) living[recorder.process().number] = &recorder;
+  const std::vector<model::Process> processes = describe();
+  const model::Roster roster = model::make_roster(processes, expected_world_size_);
+  std::map<int, Sighting> sightings;
+  for (const auto& [rank, process] : roster.attempts.back().ranks) {
+    if (living.contains(process->number)) {
+      sightings[rank] = living[process->number]->sight();
+    } else if (last_activities_.contains(process->number)) {
+      sightings[rank].activity = last_activities_.at(process->number);
+    } else {
+      sightings[rank].activity.is_leaving = true;
+    }
+  }
+  return sightings;
 }
 
 nvml::GpuUsers ProcessSet::gpu_users() const {

@@ -16,6 +16,7 @@ class ProcessSet {
       : store_(store),
         director_(director),
         environment_(std::move(environment)),
+        expected_world_size_(expected_world_size),
         roster_(expected_world_size) {}
 
   // Throws Error if the process cannot be recorded.
@@ -29,6 +30,9 @@ class ProcessSet {
 
   // Of those that are ranks. Tells the director when they have started again.
   JobProgress progress();
+
+  // Of the latest attempt, by rank.
+  std::map<int, Sighting> sight_ranks() const;
 
   // Of those that are still being recorded.
   nvml::GpuUsers gpu_users() const;
@@ -45,11 +49,13 @@ class ProcessSet {
   BlockStore& store_;
   Director& director_;
   model::Variables environment_;
+  std::optional<int> expected_world_size_;
 
   std::uint32_t arrival_count_ = 0;
   std::list<ProcessRecorder> recorders_;
   std::vector<model::Process> finished_;
-  std::map<std::uint32_t, RankProgress> progress_;  // by process number
+  std::map<std::uint32_t, RankProgress> progress_;            // by process number
+  std::map<std::uint32_t, model::Activity> last_activities_;  // likewise, of ended ranks
   std::set<std::string> seen_names_;
 
   bool may_have_new_ranks_ = false;

@@ -15,6 +15,7 @@
 #include "config/values.hpp"
 #include "control/client.hpp"
 #include "control/registry.hpp"
+#include "session/hang_views.hpp"
 
 namespace trainprof::cli {
 namespace {
@@ -58,10 +59,12 @@ int status(const Invocation& call) {
   const Status status =
       control::ask(control::choose_session(call.session),
                    {.verb = "status", .wants_activity = call.stacks, .wants_figures = true});
-  std::cout << (call.json ? control::to_json(status)
-                          : status_text(status,
-                                        call.stacks && !status.suspended ? stack_lines(status) : "",
-                                        view_of(call)));
+  std::cout << (call.json && call.stacks ? session::status_with_diagnosis(status)
+                : call.json
+                    ? control::to_json(status)
+                    : status_text(status,
+                                  call.stacks && !status.suspended ? stack_lines(status) : "",
+                                  view_of(call)));
   return 0;
 }
 

@@ -6,6 +6,6 @@
 namespace trainprof::cli {
 
 // Printable lines of at most 80 columns. `status` was asked for with activities.
-inline std::string stack_lines(const control::Status& /*status*/) { return ""; }
+std::string stack_lines(const control::Status& status);
 
 }  // namespace trainprof::cli

@@ -10,16 +10,20 @@
 #include "probe/gate.hpp"
 #include "probe/gpu_identity.hpp"
 #include "probe/gpu_port.hpp"
+#include "probe/interpreter.hpp"
 #include "probe/names.hpp"
 #include "probe/phases.hpp"
 #include "probe/steps.hpp"
 #include "probe/thread_ring.hpp"
+#include "probe/whereabouts.hpp"
 
 namespace trainprof::probe {
 namespace {
 
 void step(std::uint64_t tokens) {
-  if (connected()) end_step(wire::StepSource::api, now_ns(), tokens);
+  if (!connected()) return;
+  end_step(wire::StepSource::api, now_ns(), tokens);
+  show_trainer();
 }
 
 void set_rank(int rank, int world_size) {
@@ -57,20 +61,26 @@ int once_identified(std::atomic<std::int32_t> wire::Header::*field) {
   return connection.region.header().*field;
 }
 
+template <auto Change, typename... Arguments>
+void then_show_phase(Arguments... arguments) {
+  Change(arguments...);
+  show_phase();
+}
+
 constexpr trainprof_api api{
     .step = step,
-    .phase_begin = begin_phase,
-    .phase_end = end_phase,
+    .phase_begin = then_show_phase<begin_phase>,
+    .phase_end = then_show_phase<end_phase>,
     .range_push = [](const char* name) { push_range(name, nullptr); },
     .range_pop = [] { pop_range(nullptr); },
     .mark = [](const char* name) { record_mark(name, nullptr); },
     .now_ns = now_ns,
-    .timer = record_timer,
+    .timer = end_timer,
     .counter = record_counter,
     .set_rank = set_rank,
     .start_capture = start_capture,
     .stop_capture = stop_capture,
-    .update_end = end_optimizer_phase,
+    .update_end = then_show_phase<end_optimizer_phase>,
     .leaving = leaving,
     .note = record_note,
     .current_step = [] { return std::uint64_t{current_step()}; },
@@ -86,6 +96,11 @@ constexpr trainprof_api api{
     .fact = record_fact,
     .input_tokens = add_input_tokens,
     .yield_cupti = yield_cupti,
+    .timer_begin = begin_timer,
+    .channel = find_channel,
+    .call_enter = enter_call,
+    .call_state = show_call,
+    .is_connected = [] { return is_connected() ? 1 : 0; },
 };
 
 // Two writers would corrupt a ring. Only the forking thread exists in the child.
@@ -102,10 +117,12 @@ void start_afresh_in_child() {
   forget_gpu_tracer();
   forget_device_clock();
   forget_cuda_timers();
+  forget_channels();
 }
 
 [[gnu::constructor]] void on_load() {
   connection.start_ns = now_ns();
+  look_for_python();
   pthread_atfork(nullptr, nullptr, start_afresh_in_child);
 }
 

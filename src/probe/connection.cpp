@@ -14,6 +14,7 @@
 #include <cstring>
 
 #include "probe/gpu_identity.hpp"
+#include "probe/interpreter.hpp"
 #include "probe/names.hpp"
 #include "wire/hello.hpp"
 
@@ -124,7 +125,7 @@ bool send_hello(int agent, wire::Hello hello, std::array<int, 2> descriptors) {
 
 // The kernel tells only a parent how a process ended, before Linux 6.15.
 void record_exit(int code, void* /*unused*/) {
-  if (connection.link.load() != Link::connected) return;
+  if (!is_connected()) return;
   mark_leaving();
   note_other_tool();
   connection.region.header().exit_code.store(1 + (code & 0xff));
@@ -142,6 +143,7 @@ bool announce() {
   const int memory = map_board() ? create_region(region) : -1;
   hello.error = memory < 0 ? errno : 0;
   hello.shrink = region.layout.shrink;
+  if (memory >= 0) region.header().interpreter = describe_python();
   const int self = static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0));
 
   const bool sent = send_hello(agent, hello, {memory, self});
@@ -186,7 +188,7 @@ bool find_board() {
 }
 
 void mark_leaving() {
-  if (connection.link.load() != Link::connected) return;
+  if (!is_connected()) return;
   std::int64_t never = 0;
   connection.region.header().leaving_ns.compare_exchange_strong(never, now_ns());
 }
@@ -195,7 +197,7 @@ void disconnect_after_fork() {
   const KeepErrno keep;
   pthread_mutex_init(&connecting, nullptr);
   connection.start_ns = now_ns();
-  if (connection.link.load() == Link::connected) {
+  if (is_connected()) {
     munmap(connection.region.base, connection.region.layout.size());
     is_fork_of_rank = true;
   }

@@ -36,6 +36,11 @@ inline bool connected() {
   return link == Link::connected || (link != Link::off && connect_once(false));
 }
 
+// Never connects.
+inline bool is_connected() {
+  return connection.link.load(std::memory_order_acquire) == Link::connected;
+}
+
 inline void count_dropped_telemetry() {
   connection.region.header().dropped_telemetry.fetch_add(1, std::memory_order_relaxed);
 }

@@ -6,6 +6,7 @@
 #include "probe/events.hpp"
 #include "probe/gate.hpp"
 #include "probe/nccl_payloads.hpp"
+#include "probe/whereabouts.hpp"
 
 namespace trainprof::probe::nccl {
 namespace {
@@ -19,40 +20,41 @@ struct Function {
   std::uint8_t schema;
   std::uint8_t kind;  // a model::CollectiveKind
   Shape shape;        // `share` if NCCL gives one rank's bytes
+  const char* name;
 };
 
 constexpr std::array functions{
-    Function{5, 1, Shape::whole},   // AllReduce
-    Function{4, 2, Shape::share},   // AllGather
-    Function{7, 3, Shape::share},   // ReduceScatter
-    Function{16, 4, Shape::share},  // AlltoAll
-    Function{6, 5, Shape::whole},   // Broadcast
-    Function{8, 6, Shape::whole},   // Reduce
-    Function{17, 7, Shape::share},  // Gather
-    Function{18, 8, Shape::share},  // Scatter
-    Function{9, 9, Shape::pair},    // Send
-    Function{10, 10, Shape::pair},  // Recv
+    Function{5, 1, Shape::whole, "all_reduce"},
+    Function{4, 2, Shape::share, "all_gather"},
+    Function{7, 3, Shape::share, "reduce_scatter"},
+    Function{16, 4, Shape::share, "all_to_all"},
+    Function{6, 5, Shape::whole, "broadcast"},
+    Function{8, 6, Shape::whole, "reduce"},
+    Function{17, 7, Shape::share, "gather"},
+    Function{18, 8, Shape::share, "scatter"},
+    Function{9, 9, Shape::pair, "send"},
+    Function{10, 10, Shape::pair, "recv"},
 };
 
 // A communicator, or one direction between this rank and a peer in one. Entries are never freed.
-struct Channel {
+struct Lane {
   std::atomic<std::uint64_t> key;
   std::atomic<std::uint64_t> calls;
   std::atomic<std::uint64_t> rank_count;
+  std::atomic<int> channel;  // 1 + the one that the agent reads, once it has one
 };
 constexpr int table_bits = 16;
 constexpr std::size_t max_tries = 64;
-std::array<Channel, 1 << table_bits> channels;
+std::array<Lane, 1 << table_bits> lanes;
 
 constexpr std::uint64_t scrambled(std::uint64_t number) { return number * 0x9E3779B97F4A7C15U; }
 
 // Null for the key 0, and when the table is full.
-Channel* find_channel(std::uint64_t key) {
+Lane* find_lane(std::uint64_t key) {
   for (std::size_t tries = 0; key != 0 && tries < max_tries; ++tries) {
-    Channel& channel = channels[((scrambled(key) >> (64 - table_bits)) + tries) % channels.size()];
-    std::uint64_t found = channel.key.load(std::memory_order_relaxed);
-    if ((found == 0 && channel.key.compare_exchange_strong(found, key)) || found == key)
-      return &channel;
+    Lane& lane = lanes[((scrambled(key) >> (64 - table_bits)) + tries) % lanes.size()];
+    std::uint64_t found = lane.key.load(std::memory_order_relaxed);
+    if ((found == 0 && lane.key.compare_exchange_strong(found, key)) || found == key) return &lane;
   }
   return nullptr;
 }
@@ -61,14 +63,14 @@ Channel* find_channel(std::uint64_t key) {
 // is made without blocking, or inside a group.
 void learn_size(const Call& call) {
   const std::uint64_t of_parent = call.communicator == 0 ? call.parent : 0;
-  Channel* channel = find_channel(call.schema == split_schema ? of_parent : call.communicator);
-  if (channel != nullptr) channel->rank_count = *call.rank_count;
+  Lane* lane = find_lane(call.schema == split_schema ? of_parent : call.communicator);
+  if (lane != nullptr) lane->rank_count = *call.rank_count;
 }
 
 // A rank's Nth send to a peer meets that peer's Nth receive from it.
-Channel* find_pair(const Function& function, const Call& call) {
+Lane* find_pair(const Function& function, const Call& call) {
   if (call.communicator == 0 || !call.peer) return nullptr;
-  return find_channel(call.communicator ^ scrambled(*call.peer << 8 | function.kind));
+  return find_lane(call.communicator ^ scrambled(*call.peer << 8 | function.kind));
 }
 
 using GroupName = std::array<char, sizeof "nccl-0123456789abcdef">;
@@ -88,11 +90,20 @@ void explain_unknown_size() {
       "split off or made without blocking, nor of any before version 2.25.");
 }
 
+int channel_of(Lane& group, std::uint64_t communicator) {
+  if (group.channel.load(std::memory_order_relaxed) == 0)
+    group.channel = 1 + find_channel(name_of(communicator).data(), nullptr, 0, -1, 1);
+  return group.channel.load(std::memory_order_relaxed) - 1;
+}
+
 void record(const Function& function, const Call& call) {
-  Channel* group = find_channel(call.communicator);
-  Channel* counted = function.shape == Shape::pair ? find_pair(function, call) : group;
+  Lane* group = find_lane(call.communicator);
+  Lane* counted = function.shape == Shape::pair ? find_pair(function, call) : group;
   const std::uint64_t sequence =
       counted == nullptr ? unknown : counted->calls.fetch_add(1, std::memory_order_relaxed) + 1;
+  // NCCL numbers a peer within the communicator, which does not tell what rank of the job it is.
+  if (group != nullptr && function.shape != Shape::pair)
+    enter_call(channel_of(*group, call.communicator), function.name);
   if (!connected() || recording_capture() == 0 || connection.board->level == 0) return;
 
   const std::uint64_t ranks = group == nullptr ? 0 : group->rank_count.load();
@@ -117,6 +128,9 @@ void take_payloads(const payloads::Data* data, std::size_t count) {
   if (data == nullptr || count == 0) return;
   const Call call = decode(*data);  // NCCL gives one
   if (call.rank_count) learn_size(call);
+  // So that a member which never makes a call is known to be one.
+  if (Lane* group = call.rank_count ? find_lane(call.communicator) : nullptr)
+    channel_of(*group, call.communicator);
   for (const Function& function : functions) {
     if (function.schema == call.schema) return record(function, call);
   }

@@ -107,6 +107,7 @@ int push_range(const char* text, const char* domain) {
   }
   const std::uint32_t depth = ring.slot->depth.load(std::memory_order_relaxed);
   open_range(ring, ring.slot->open[depth], text, domain);
+  beat(*ring.slot);
   ring.slot->depth.store(depth + 1, std::memory_order_release);
   return static_cast<int>(depth);
 }

@@ -25,6 +25,8 @@ void release_slot(void* /*unused*/) {
   for (std::uint32_t open = slot->depth.exchange(0); open-- > 0;) {
     if (slot->open[open].begin_ns != 0) count_dropped_detail(recording_capture());
   }
+  slot->phase = 0;
+  slot->waiting = slot->trainer = 0;
   thread_ring = {};
   slot->owned.store(0, std::memory_order_release);
 }

@@ -32,6 +32,11 @@ bool claim_slot(ThreadRing& ring);
 
 inline bool has_slot(ThreadRing& ring) { return ring.slot != nullptr || claim_slot(ring); }
 
+// Shows the agent that the thread is not hung.
+inline void beat(wire::ThreadSlot& slot) {
+  slot.beats.store(slot.beats.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
+
 inline void count_dropped_detail(wire::WindowId capture, std::uint64_t count = 1) {
   if (capture == 0) return;
   wire::Header& header = connection.region.header();

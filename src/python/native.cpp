@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "call_watch.hpp"
 #include "forward_watch.hpp"
 #include "gpu_watch.hpp"
 #include "module.hpp"
@@ -23,6 +24,19 @@ struct ThreadState {
   bool is_waiting;  // the innermost open phase is one from begin_wait()
 };
 constinit thread_local ThreadState thread{};
+
+// The innermost phase that the latest exception left, for as long as no other phase has begun.
+struct Failure {
+  const PyObject* type;  // only ever compared
+  int phase;
+};
+Failure failure;
+
+void note_failure(int phase) {
+  if (failure.type == nullptr)
+    failure = {PyErr_Occurred(), thread.is_waiting ? TRAINPROF_COMM_WAIT : phase};
+  if (thread.is_waiting) python::end_gradients(TRAINPROF_CALL_FAILED);
+}
 
 // Returns whether the thread was waiting.
 bool set_waiting(bool is_waiting) {
@@ -51,7 +65,9 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
   const bool was_waiting = set_waiting(false);
   const bool was_in_forward = std::exchange(thread.in_forward, is_forward);
   api->phase_begin(phase);
+  failure.type = nullptr;
   PyObject* const result = PyObject_Call(function, args, kwargs);
+  if (!result) note_failure(phase);
   set_waiting(false);
   if (result && optimizer_id != 0) {
     api->update_end(optimizer_id);
@@ -67,11 +83,13 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
 
 PyObject* begin_wait(PyObject* /*module*/, PyObject* /*unused*/) {
   set_waiting(true);
+  python::await_gradients();
   return none();
 }
 
 PyObject* end_wait(PyObject* /*module*/, PyObject* /*unused*/) {
   set_waiting(false);
+  python::end_gradients(TRAINPROF_CALL_DONE);
   return none();
 }
 
@@ -132,6 +150,14 @@ PyObject* leaving(PyObject* /*module*/, PyObject* /*unused*/) {
   return none();
 }
 
+PyObject* phase_failed_with(PyObject* /*module*/, PyObject* type) {
+  return type == failure.type ? PyLong_FromLong(failure.phase) : none();
+}
+
+PyObject* is_connected(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(probe ? probe->is_connected() : 0);
+}
+
 PyObject* pause_calls(PyObject* /*module*/, PyObject* /*unused*/) {
   probe = nullptr;
   return none();
@@ -155,6 +181,8 @@ PyMethodDef methods[] = {
     {"set_rank", set_rank, METH_VARARGS, nullptr},
     {"note", note, METH_VARARGS, nullptr},
     {"leaving", leaving, METH_NOARGS, nullptr},
+    {"phase_failed_with", phase_failed_with, METH_O, nullptr},
+    {"is_connected", is_connected, METH_NOARGS, nullptr},
     {"pause", pause_calls, METH_NOARGS, nullptr},
     {"resume", resume_calls, METH_NOARGS, nullptr},
     {},
@@ -170,7 +198,7 @@ PyMODINIT_FUNC PyInit__native() {
   PyObject* const module = PyModule_Create(&definition);
   if (module && python::add_step_watch(module) && python::add_forward_watch(module) &&
       python::add_timers(module) && python::add_gpu_watch(module) &&
-      python::add_sigterm_guard(module))
+      python::add_sigterm_guard(module) && python::add_call_watch(module))
     return module;
   Py_DecRef(module);
   return nullptr;

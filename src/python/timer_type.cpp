@@ -128,7 +128,7 @@ PyObject* enter(PyObject* self, PyObject* /*unused*/) {
   if (timer.cuda_synchronize && !synchronize()) return nullptr;
   if (timer.open_count > 0 && !find_owner(owner)) return nullptr;
   if (timer.open_count == timer.capacity && !grow(timer)) return PyErr_NoMemory();
-  timer.open[timer.open_count++] = {owner, now_ns()};
+  timer.open[timer.open_count++] = {owner, probe ? probe->timer_begin(timer.text) : now_ns()};
   Py_IncRef(self);
   return self;
 }

@@ -4,9 +4,17 @@
 #include "analysis/result.hpp"
 #include "report/json_writer.hpp"
 
+namespace trainprof::model {
+struct Diagnosis;
+}
+
 namespace trainprof::report {
 
-inline std::string hang_lines(const analysis::Result& /*result*/) { return ""; }
-inline void write_hangs(JsonWriter& /*json*/, const analysis::Result& /*result*/) {}
+// Where the ranks are, those at fault first, in printable lines of at most 80 columns.
+std::string place_lines(const model::Diagnosis& diagnosis);
+
+// The same, of the hang that the report's finding tells of.
+std::string hang_lines(const analysis::Result& result);
+void write_hangs(JsonWriter& json, const analysis::Result& result);
 
 }  // namespace trainprof::report

@@ -1,7 +1,7 @@
 // The memory that one process shares with the agent. It starts as zeros and is sparse: a page
 // costs nothing until it is written.
 //
-//   Header | ThreadSlot... | NameEntry... | name text | step ring | a ring for each slot
+//   Header | ThreadSlot... | Channel... | open timers | NameEntry... | name text | rings
 //
 // A ring holds 64-bit words and has one writer, whose release store of `head` commits a record.
 #pragma once
@@ -26,6 +26,15 @@ inline constexpr std::size_t max_open_ranges = 512;
 struct RingPositions {
   alignas(64) std::atomic<std::uint64_t> head;  // written by the probe
   alignas(64) std::atomic<std::uint64_t> tail;  // written by the agent
+};
+
+// Where the agent can begin to read the stacks of a CPython process, in that process's addresses.
+struct Interpreter {
+  std::uint64_t state;      // the main PyInterpreterState
+  std::uint64_t runtime;    // _PyRuntime
+  std::uint64_t code_type;  // PyCode_Type
+  std::uint32_t minor;      // of the version; 0 in any other process
+  std::uint32_t is_free_threaded;
 };
 
 struct Header {
@@ -54,7 +63,10 @@ struct Header {
   // The first (16 bits) and last (16) of the captures whose GPU records CUPTI may still hold.
   std::atomic<std::uint32_t> unflushed;
 
+  std::atomic<std::uint32_t> channels_used;
+
   RingPositions steps;
+  Interpreter interpreter;  // written before the hello
 };
 
 // A range is a record only once it ends, so a hung or killed thread shows its work here.
@@ -66,10 +78,44 @@ struct OpenRange {
   bool is_trigger;
 };
 
+enum class ChannelKind : std::uint8_t { collective, send, receive };
+
+// Counts calls that other ranks must answer in the same order: a group's collectives, or the
+// messages to or from one peer in it. All but the counts and `calls` is set before it is in use.
+struct Channel {
+  std::atomic<std::uint64_t> entered;
+  std::atomic<std::uint64_t> left;  // the highest number that has been waited for to its end
+  std::array<NameId, 16> calls;     // call N is at N modulo the size
+  NameId group;
+  NameId members;     // as model/members.hpp reads them; no_name if unknown
+  std::int32_t peer;  // a rank of the job; negative for any, and for collectives
+  ChannelKind kind;
+  std::uint8_t is_on_device;  // the host need not wait for its calls
+};
+
+// One call: 1 + its channel (15 bits), whether it raised an error (1), and its number (48).
+struct Ticket {
+  static constexpr Word failed = Word{1} << 48;
+
+  Word word = 0;
+
+  static constexpr Ticket of(std::uint32_t channel, std::uint64_t number) {
+    return {Word{channel + 1} << 49 | (number & (failed - 1))};
+  }
+  // Beyond every channel if there is no call.
+  constexpr std::uint32_t channel() const { return static_cast<std::uint32_t>(word >> 49) - 1; }
+  constexpr std::uint64_t number() const { return word & (failed - 1); }
+  constexpr bool has_failed() const { return (word & failed) != 0; }
+};
+
 struct ThreadSlot {
   RingPositions ring;
   alignas(64) std::atomic<std::uint32_t> owned;
   std::atomic<std::uint32_t> depth;
+  std::atomic<std::uint32_t> beats;    // changes whenever the thread does something
+  std::atomic<std::uint32_t> phase;    // 1 + its trainprof_phase, or 0
+  std::atomic<Word> waiting;           // the Ticket that it is blocked in, or has failed in
+  std::atomic<std::uint64_t> trainer;  // its pthread_t, once it has trained
   std::array<OpenRange, max_open_ranges> open;
 };
 
@@ -81,7 +127,11 @@ struct NameEntry {
 };
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
-static_assert(sizeof(Header) == 320 && sizeof(OpenRange) == 16 && sizeof(NameEntry) == 8);
+static_assert(sizeof(Header) == 384 && sizeof(OpenRange) == 16 && sizeof(NameEntry) == 8);
+static_assert(sizeof(Channel) == 64);
+
+// For each name, how many timers are running under it.
+using OpenTimers = std::atomic<std::uint16_t>;
 
 struct RingPlace {
   std::size_t offset;   // bytes from the region's start
@@ -97,12 +147,19 @@ struct Layout {
   std::uint32_t shrink = 0;
 
   constexpr std::uint32_t slots() const { return max_slots >> shrink; }
+  constexpr std::uint32_t channels() const { return 1024U >> shrink; }
   constexpr std::uint32_t names() const { return max_names >> shrink; }
   constexpr std::uint32_t name_bytes() const { return (4U << 20) >> shrink; }
 
   constexpr std::size_t slots_offset() const { return sizeof(Header); }
-  constexpr std::size_t names_offset() const {
+  constexpr std::size_t channels_offset() const {
     return slots_offset() + slots() * sizeof(ThreadSlot);
+  }
+  constexpr std::size_t timers_offset() const {
+    return channels_offset() + channels() * sizeof(Channel);
+  }
+  constexpr std::size_t names_offset() const {
+    return timers_offset() + names() * sizeof(OpenTimers);
   }
   constexpr std::size_t text_offset() const { return names_offset() + names() * sizeof(NameEntry); }
   constexpr std::size_t rings_offset() const { return text_offset() + name_bytes(); }
@@ -140,6 +197,10 @@ struct Region {
   ThreadSlot& slot(std::uint32_t index) const {
     return at<ThreadSlot>(layout.slots_offset())[index];
   }
+  Channel& channel(std::uint32_t index) const {
+    return at<Channel>(layout.channels_offset())[index];
+  }
+  OpenTimers& open_timers(NameId id) const { return at<OpenTimers>(layout.timers_offset())[id]; }
   NameEntry& name(NameId id) const { return at<NameEntry>(layout.names_offset())[id]; }
   char* text() const { return at<char>(layout.text_offset()); }
 };

@@ -4,6 +4,7 @@ NCCL emits a call's NVTX range before it looks at its arguments, and then refuse
 """
 
 import os
+import signal
 import sys
 from ctypes import CDLL, c_size_t, c_uint64
 
@@ -45,6 +46,15 @@ def training():
                 call("Recv" if rank else "Send", 1, comm, peer=0 if rank else peer)
         call("AllReduce", 1 << 32, comm)
         trainprof.step()
+
+
+def one_behind():
+    """Hosts run ahead of their GPUs, so all block outside NCCL; rank 1 has made a call less."""
+    stand_in.init_rank(c_uint64(0xA1), 3)
+    comm = communicator(0xA1)
+    for _ in range(2 if os.environ["RANK"] == "1" else 3):
+        call("AllReduce", 1, comm)
+    signal.pause()
 
 
 def unknown_sizes():

@@ -124,6 +124,15 @@ void scribble() {
   }
 }
 
+void pause_deep_inside(const std::string& tag) {
+  trainprof_phase_begin(TRAINPROF_FORWARD);
+  const trainprof::ScopedTimer timer{"epoch"};
+  nvtxRangePushA("attention");
+  script::pause_until(tag);
+  nvtxRangePop();
+  trainprof_phase_end();
+}
+
 void check_guest_manners() {
   const auto descriptors = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
@@ -159,6 +168,8 @@ int main(int argc, char** argv) {
       {"start", trainprof::start_capture},
       {"stop", trainprof::stop_capture},
       {"updates", [&] { updates(number(1), number(2)); }},
+      {"nested", [&] { pause_deep_inside(words[1]); }},
+      {"freeze", [] { std::raise(SIGSTOP); }},
       {"scribble", scribble},
       {"manners", check_guest_manners},
   };

@@ -13,6 +13,7 @@ import os
 import sys
 import threading
 
+from trainprof import _last_words
 from trainprof._probe import native
 
 _is_rank = False
@@ -84,6 +85,21 @@ def tell(text: str) -> None:
     native.note(text)
 
 
+def _leave() -> None:
+    native.leaving()
+    # The interpreter has put an uncaught exception there, whatever sys.excepthook is.
+    error = getattr(sys, "last_value", None)
+    if error is not None:
+        tell_exception(error)
+
+
+def tell_exception(error: BaseException) -> None:
+    """Records the exception that ends this process, unless that would make a launcher a rank."""
+    if _is_rank or native.is_connected() or _last_words.is_started_as_rank():
+        _last_words.record(error)
+        native.leaving()
+
+
 def _watch_process() -> None:
     if _is_importing_parent_script() or _is_multiprocessing_child():
         _pause()
@@ -91,7 +107,7 @@ def _watch_process() -> None:
     # Threading's list runs before threads are joined and before atexit's, and also in children
     # of multiprocessing, which skip atexit.
     with contextlib.suppress(RuntimeError):  # already shutting down
-        getattr(threading, "_register_atexit", atexit.register)(native.leaving)
+        getattr(threading, "_register_atexit", atexit.register)(_leave)
 
 
 _watch_process()

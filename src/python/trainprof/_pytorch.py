@@ -9,7 +9,17 @@ from typing import Any
 
 from _trainprof_imports import when_imported
 
-from trainprof import _backward, _captures, _dynamo, _gpu_hooks, _job_facts, _optimizer, _process
+from trainprof import (
+    _backward,
+    _captures,
+    _collectives,
+    _dynamo,
+    _gpu_hooks,
+    _job_facts,
+    _optimizer,
+    _process,
+    _start_up,
+)
 from trainprof._probe import COMM_WAIT, DATA, FORWARD, native
 from trainprof._wrap import call_after, count_as, count_method_as_wait, disguised
 
@@ -82,8 +92,11 @@ _HOOKS: dict[str, Hook] = {
     "timing on the GPU": _gpu_hooks.hook_streams_and_memory,
     "cudaProfilerStart": _gpu_hooks.hook_profiler_calls,
     "the layout and the model's size": _job_facts.hook_job_facts,
+    "spawned ranks' exceptions": _start_up.hook_spawned_ranks,
 }
 _DISTRIBUTED_HOOKS: dict[str, Hook] = {
+    "counting collectives": _collectives.hook_calls,
+    "new process groups": _start_up.hook_new_groups,
     "the rank's number": _hook_rank,
     "collectives": _hook_collectives,
     "DDP's broadcasts": _hook_ddp_broadcasts,

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "model/hang.hpp"
 #include "support.hpp"
 
 using namespace trainprof;
@@ -63,4 +64,55 @@ TEST_CASE_FIXTURE(TwoDeaths,
   late.exit = {.code = 0};
   job.exit_code = 0;
   CHECK(blamed().empty());
+}
+
+namespace {
+
+model::Facts raised(const char* type, const char* message, bool is_in_call = false) {
+  model::Facts facts{{"exception.type", type}, {"exception.message", message}};
+  if (is_in_call) facts["end.call"] = "all_reduce #7 of group world";
+  return facts;
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(TwoDeaths,
+                  "a connection error is blamed on the rank whose own error came later") {
+  early.facts = raised("RuntimeError", "Connection closed by peer", true);
+  late.facts = raised("ValueError", "bad");
+  late.exit = {.code = 1};
+  CHECK(blamed() == std::vector{0});
+  CHECK(find_crash(job, attempt, true)->cause == "ValueError");
+}
+
+TEST_CASE_FIXTURE(TwoDeaths, "a rank's own connection error is its own") {
+  early.facts = raised("ConnectionResetError", "Connection reset by peer");
+  late.exit = {.signal = SIGABRT};
+  CHECK(blamed() == std::vector{1});
+}
+
+TEST_CASE_FIXTURE(TwoDeaths, "a timeout names the rank that was waited for, as a hang") {
+  attempt.world_size = 2;
+  early.facts = raised("RuntimeError", "Timed out waiting 6000ms for recv", true);
+  late.exit = {.signal = SIGTERM};
+  CHECK(blamed() == std::vector{0});
+  CHECK(find_crash(job, attempt, true)->kind == "hang");
+}
+
+TEST_CASE_FIXTURE(TwoDeaths, "an order that the clocks cannot tell does not decide") {
+  late.node = 1;
+  late.clock_uncertainty_ns = 2 * second;
+  CHECK(blamed() == std::vector{0});
+  late.exit = early.exit;
+  CHECK(blamed() == std::vector{0, 1});
+  late.clock_uncertainty_ns = second / 2;
+  CHECK(blamed() == std::vector{1});
+}
+
+TEST_CASE_FIXTURE(TwoDeaths, "after a hang, only a rank that was dead by then has crashed") {
+  const auto hang = std::make_shared<model::Hang>();
+  job.hangs = {hang};
+  CHECK(blamed().empty());
+  hang->dead = {1};
+  CHECK(blamed() == std::vector{1});
 }

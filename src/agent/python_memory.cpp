@@ -1,0 +1,125 @@
+#include "agent/python_memory.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "agent/python_lines.hpp"
+
+namespace trainprof::agent {
+namespace {
+
+constexpr std::size_t max_threads = 256;
+constexpr std::size_t max_walked_frames = 2000;
+constexpr std::size_t outer_frames_kept = 24;
+constexpr std::size_t inner_frames_kept = 40;
+constexpr std::uint64_t max_characters = 200;
+constexpr std::uint64_t max_table_bytes = 256 << 10;
+constexpr std::uint64_t pointer_tags = 3;  // from 3.14
+
+void append_utf8(std::string& text, std::uint32_t code) {
+  if (code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) code = 0xFFFD;
+  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr std::array<std::uint32_t, 4> marks{0, 0xC0, 0xE0, 0xF0};
+  text += static_cast<char>(marks[more] | code >> (6 * more));
+  for (int index = more; index-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * index) & 63));
+}
+
+}  // namespace
+
+template <typename T>
+T PythonMemory::read(Address base, std::uint64_t offset) const {
+  T value{};
+  if (base != 0)
+    base::read_at(memory_.get(), {reinterpret_cast<char*>(&value), sizeof value}, base + offset);
+  return value;
+}
+
+std::string PythonMemory::read_bytes(Address address, std::size_t size) const {
+  std::string bytes(size, 0);
+  bytes.resize(base::read_at(memory_.get(), bytes, address));
+  return bytes;
+}
+
+// Of a long one the end, which for a path tells most.
+std::optional<std::string> PythonMemory::read_string(Address string) const {
+  const auto state = read<std::uint8_t>(string, string_state);
+  const std::size_t width = state >> 2 & 7;
+  const bool is_compact = (state & 32) != 0;
+  const bool is_ascii = (state & 64) != 0;
+  if (width != 1 && width != 2 && width != 4) return std::nullopt;
+  const std::uint64_t length = read(string, object_size);
+  const std::uint64_t kept = std::min(length, max_characters);
+  const Address start = !is_compact
+                            ? read(string, layout_.compact_text)
+                            : string + (is_ascii ? layout_.ascii_text : layout_.compact_text);
+  const std::string bytes = read_bytes(start + (length - kept) * width, kept * width);
+  std::string text = kept < length ? "..." : "";
+  for (std::size_t index = 0; index + width <= bytes.size(); index += width) {
+    std::uint32_t code = 0;
+    std::memcpy(&code, &bytes[index], width);
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+const PythonMemory::Code* PythonMemory::code_at(Address address) {
+  if (const auto found = codes_.find(address); found != codes_.end()) return &found->second;
+  if (read(address, object_type) != python_.code_type) return nullptr;
+  auto file = read_string(read(address, layout_.code_file));
+  auto function = read_string(read(address, layout_.code_file + sizeof(Address)));
+  if (!file || !function) return nullptr;
+  const Address table = read(address, layout_.code_lines);
+  return &(codes_[address] = {
+               std::move(*file), std::move(*function),
+               read_bytes(table + bytes_data, std::min(read(table, object_size), max_table_bytes)),
+               read<int>(address, layout_.code_first_line)});
+}
+
+std::vector<PythonMemory::Thread> PythonMemory::threads() const {
+  const std::uint64_t head =
+      layout_.minor >= 13 ? read(python_.runtime, layout_.first_thread) : layout_.first_thread;
+  std::vector<Thread> found;
+  Address state = read(python_.state, head);
+  for (std::size_t seen = 0; state != 0 && seen < 16 * max_threads; ++seen) {
+    found.push_back({state, read(state, layout_.thread_id)});
+    state = read(state, thread_next);
+  }
+  std::ranges::reverse(found);
+  found.resize(std::min(found.size(), max_threads));
+  return found;
+}
+
+std::optional<model::Stack> PythonMemory::stack_of(const Thread& thread) {
+  constexpr int none = PythonLayout::none;
+  Address frame = read(thread.state, layout_.thread_frame);
+  if (layout_.cframe_frame != none) frame = read(frame, layout_.cframe_frame);
+  model::Stack stack;
+  for (std::size_t walked = 0; frame != 0 && walked < max_walked_frames;
+       ++walked, frame = read(frame, layout_.frame_previous)) {
+    if (layout_.frame_owner != none &&
+        read<std::uint8_t>(frame, layout_.frame_owner) >= first_internal_owner) {
+      continue;
+    }
+    const Address address = read(frame, layout_.frame_code) & ~pointer_tags;
+    const Code* code = code_at(address);
+    if (code == nullptr) return std::nullopt;
+    // Neither our hooks, nor the frame that CPython puts under an inlined __init__.
+    if (code->file.starts_with("<trainprof hook") || code->file == "__init__") continue;
+    const auto offset = layout_.code_instructions == none
+                            ? std::int64_t{read<int>(frame, layout_.frame_instruction)} *
+                                  (layout_.minor == 9 ? 1 : 2)
+                            : static_cast<std::int64_t>(read(frame, layout_.frame_instruction) -
+                                                        address - layout_.code_instructions);
+    stack.push_back({code->file, python_line(layout_.minor, code->lines, code->first_line, offset),
+                     code->function});
+  }
+  std::ranges::reverse(stack);
+  if (stack.size() > outer_frames_kept + inner_frames_kept) {
+    const auto middle =
+        stack.erase(stack.begin() + outer_frames_kept, stack.end() - inner_frames_kept);
+    stack.insert(middle, {.file = "<frames left out>", .function = "..."});
+  }
+  return stack;
+}
+
+}  // namespace trainprof::agent

@@ -1,0 +1,21 @@
+// A hang in sentences.
+#pragma once
+
+#include "analysis/hang_waits.hpp"
+
+namespace trainprof::analysis {
+
+// Who is at fault and how, and who only waits.
+std::string verdict_of(const model::Diagnosis& diagnosis, RankViews ranks);
+
+// When, for how long, and the verdict.
+std::string hang_message(const model::Hang& hang);
+std::string hang_advice(const model::Diagnosis& diagnosis);
+
+// "Rank 2", "Ranks 0-1,3"
+std::string name_ranks(const std::vector<int>& ranks, bool is_capital = true);
+
+// "in data loading", "waiting for other ranks"
+std::string in_phase(std::string_view phase);
+
+}  // namespace trainprof::analysis

@@ -1,0 +1,17 @@
+#include "cli/stacks.hpp"
+
+#include "base/text.hpp"
+#include "report/hang_output.hpp"
+#include "session/hang_views.hpp"
+
+namespace trainprof::cli {
+
+std::string stack_lines(const control::Status& status) {
+  const model::Diagnosis diagnosis = session::diagnose_now(status);
+  if (diagnosis.places.empty()) return "No rank has connected yet.\n";
+  const std::string places = report::place_lines(diagnosis);
+  if (diagnosis.verdict.empty()) return places;
+  return base::wrapped(base::printable(diagnosis.verdict)) + '\n' + places;
+}
+
+}  // namespace trainprof::cli
