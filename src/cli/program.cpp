@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/launcher_commands.hpp"
 #include "launch/spawn.hpp"
 
 namespace trainprof::cli {
@@ -57,10 +58,12 @@ int dispatch(const Invocation& call) {
 }  // namespace
 
 int run_program(const std::vector<std::string>& words) {
+  const std::vector arguments(words.begin() + (words.empty() ? 0 : 1), words.end());
   occupy_closed_streams();
   std::ios::sync_with_stdio(false);
   try {
-    const int exit_code = dispatch(parse_arguments(words));
+    if (const auto exit_code = serve_inside_job(words)) return *exit_code;
+    const int exit_code = dispatch(parse_arguments(arguments));
     if (!std::cout.flush())
       throw base::Error("cannot write to standard output: {}", base::describe_errno());
     return exit_code;
@@ -69,7 +72,7 @@ int run_program(const std::vector<std::string>& words) {
     return error.exit_code;
   } catch (const std::exception& error) {
     base::say(error.what());
-    return !words.empty() && words.front() == "run" ? refused_to_start : bad_usage;
+    return !arguments.empty() && arguments.front() == "run" ? refused_to_start : bad_usage;
   }
 }
 

@@ -155,6 +155,10 @@ std::optional<std::string> scheduler_job(const Variables& environment) {
   return std::nullopt;
 }
 
+int requeue_count(const Variables& environment) {
+  return small_number(variable(environment, "SLURM_RESTART_COUNT")).value_or(0);
+}
+
 std::string first_of_host_list(std::string_view list) {
   std::string host;
   for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {

@@ -29,6 +29,8 @@ std::string launches_of(const model::Variables& environment);
 // Such as "slurm-77", inside a job of Slurm, PBS or LSF.
 std::optional<std::string> scheduler_job(const model::Variables& environment);
 
+int requeue_count(const model::Variables& environment);
+
 // "a03" of "a[03-05,9],b1".
 std::string first_of_host_list(std::string_view list);
 

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <span>
 
+#include "cluster/launcher_arguments.hpp"
 #include "cluster/launcher_words.hpp"
 
 namespace trainprof::cluster {
@@ -66,8 +67,7 @@ Words all_words(const Words& command, const model::Variables& environment) {
         words.push_back(expand(part, word, environment));
       break;
     }
-    const std::string_view name = base_name(word);
-    has_shell = has_shell || name == "sh" || name == "bash" || name == "zsh" || name == "dash";
+    has_shell = has_shell || is_among(base_name(word), "sh bash dash zsh");
     words.push_back(word);
   }
   return words;
@@ -158,9 +158,8 @@ std::optional<Torchrun> find_torchrun(const Words& command, const model::Variabl
 
 bool starts_tasks(const Words& command) {
   for (const std::string& word : all_words(command, {})) {
-    const std::string_view name = base_name(word);
-    if (is_torchrun(word) || name.ends_with(".py")) break;
-    if (name == "srun" || name.starts_with("mpirun") || name.starts_with("mpiexec")) return true;
+    if (is_torchrun(word) || word.ends_with(".py")) break;
+    if (launcher_named(word)) return true;
   }
   return false;
 }

@@ -9,6 +9,14 @@
 #include "base/text.hpp"
 
 namespace trainprof::cluster {
+namespace {
+
+std::string without_domain(const std::string& host) {
+  const bool is_address = host.find_first_not_of("0123456789.") == std::string::npos;
+  return is_address ? host : host.substr(0, host.find('.'));
+}
+
+}  // namespace
 
 std::optional<std::string> variable(const model::Variables& environment, std::string_view name) {
   const auto found = environment.find(name);
@@ -36,11 +44,18 @@ std::string name_part(std::string_view text) {
 }
 
 std::string name_of_address(const std::string& host, int port) {
-  const bool is_loopback = host == "localhost" || host.starts_with("127.") || host == "::1";
-  std::string name = is_loopback || host == "0.0.0.0" ? base::host_name() : host;
-  if (name.find_first_not_of("0123456789.") != std::string::npos)
-    name.resize(std::min(name.size(), name.find('.')));
-  return fmt::format("{}-{}", name_part(name), port);
+  return fmt::format(
+      "{}-{}", name_part(without_domain(is_this_host(host) ? base::host_name() : host)), port);
+}
+
+bool is_this_host(const std::string& host) {
+  return is_among(host, "localhost ::1 0.0.0.0") || host.starts_with("127.") ||
+         without_domain(host) == without_domain(base::host_name());
+}
+
+bool is_among(std::string_view name, std::string_view names) {
+  return !name.empty() && name.find(' ') == std::string_view::npos &&
+         fmt::format(" {} ", names).find(fmt::format(" {} ", name)) != std::string::npos;
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }

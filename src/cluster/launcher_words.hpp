@@ -23,6 +23,12 @@ std::string name_part(std::string_view text);
 // node3 itself, localhost.
 std::string name_of_address(const std::string& host, int port);
 
+// By name alone: localhost, or this host's own with any domain.
+bool is_this_host(const std::string& host);
+
+// `names` are divided by spaces.
+bool is_among(std::string_view name, std::string_view names);
+
 std::string_view base_name(std::string_view path);
 
 }  // namespace trainprof::cluster

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/processes.hpp"
+#include "cluster/launcher_invitation.hpp"
 #include "cluster/launcher_task.hpp"
 #include "cluster/launcher_torchrun.hpp"
 #include "cluster/launcher_words.hpp"
@@ -77,6 +78,23 @@ Stated find_stated(const config::Settings& settings, const Variables& environmen
   return stated;
 }
 
+std::string name_without_number() {
+  return fmt::format("{}-{}", name_part(base::host_name()), ::getpid());
+}
+
+// A job may call its launcher several times, so that a task's number is not enough for a name.
+Membership as_invited(const TaskInvitation& invitation, const std::optional<Task>& task) {
+  return {
+      .role = Role::follower,
+      .job_key = invitation.job_key,
+      .launch = invitation.launch,
+      .node = task ? fmt::format("{}-{}", task->launch_id, task->number) : name_without_number(),
+      .default_session = invitation.session,
+      .port = invitation.port,
+      .leader_addresses = invitation.addresses,
+      .secret = invitation.secret};
+}
+
 void take_number(Membership& membership, int number) {
   membership.role = number == 0 ? Role::leader : Role::follower;
   membership.node = std::to_string(number);
@@ -105,7 +123,7 @@ void join_as_stated(Membership& membership, const Stated& stated) {
     take_number(membership, *stated.node_rank);
   } else {
     membership.role = Role::candidate;
-    membership.node = fmt::format("{}-{}", name_part(base::host_name()), ::getpid());
+    membership.node = name_without_number();
   }
   membership.nodes = stated.fixed_nodes();
   membership.may_return = stated.may_return;
@@ -136,11 +154,11 @@ Variables with_settings(Variables environment, const config::Settings& settings)
 
 Membership find_membership(const config::Settings& settings, const Variables& environment) {
   const auto task = find_task(environment);
+  if (const auto invitation = find_invitation(environment)) return as_invited(*invitation, task);
   const Stated stated = find_stated(settings, with_settings(environment, settings));
-  Membership membership{
-      .job_key = task ? task->job_key : scheduler_job(environment).value_or(""),
-      .launch = small_number(variable(environment, "SLURM_RESTART_COUNT")).value_or(0),
-      .world_size = stated_world_size(settings, environment)};
+  Membership membership{.job_key = task ? task->job_key : scheduler_job(environment).value_or(""),
+                        .launch = requeue_count(environment),
+                        .world_size = stated_world_size(settings, environment)};
   if (task) {
     membership.launch += task->restart;
     membership.may_return = task->may_return;

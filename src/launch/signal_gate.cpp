@@ -18,6 +18,16 @@ sigset_t only(int signal) {
 
 }  // namespace
 
+SignalState::SignalState() {
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &mask_);
+  ::sigaction(SIGCHLD, nullptr, &on_child_);
+}
+
+void SignalState::restore() const {
+  ::sigaction(SIGCHLD, &on_child_, nullptr);
+  ::pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+}
+
 SignalGate::SignalGate() {
   sigset_t signals = only(SIGCHLD);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
@@ -31,20 +41,15 @@ SignalGate::SignalGate() {
   // Our own writes raise these two, and are to fail instead. They are not for the job.
   sigaddset(&signals, SIGPIPE);
   sigaddset(&signals, SIGXFSZ);
-  ::pthread_sigmask(SIG_BLOCK, &signals, &original_mask_);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // While SIGCHLD is ignored, the kernel discards exit statuses.
-  was_ignoring_children_ = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
 }
 
 std::optional<int> SignalGate::take() const {
   signalfd_siginfo info{};
   if (::read(fd_.get(), &info, sizeof info) != sizeof info) return std::nullopt;
   return static_cast<int>(info.ssi_signo);
-}
-
-void SignalGate::restore_in_child() const {
-  std::ignore = std::signal(SIGCHLD, was_ignoring_children_ ? SIG_IGN : SIG_DFL);
-  ::pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
 }
 
 bool take_signal(int signal, long wait_ms) {

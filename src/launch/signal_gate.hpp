@@ -9,6 +9,17 @@
 
 namespace trainprof::launch {
 
+// What a gate changes, as it was when this was made.
+class SignalState {
+ public:
+  SignalState();
+  void restore() const;
+
+ private:
+  sigset_t mask_{};
+  struct sigaction on_child_ {};
+};
+
 // Make it before any thread. The signals stay blocked until the program exits, so that a late one
 // cannot cost the report or replace the job's exit status.
 class SignalGate {
@@ -21,11 +32,10 @@ class SignalGate {
   std::optional<int> take() const;
 
   // Runs between fork and exec.
-  void restore_in_child() const;
+  void restore_in_child() const { original_.restore(); }
 
  private:
-  sigset_t original_mask_{};
-  bool was_ignoring_children_ = false;
+  SignalState original_;
   base::Fd fd_;
 };
 

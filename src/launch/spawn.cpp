@@ -39,6 +39,31 @@ std::vector<const char*> null_ended(const std::vector<std::string>& texts) {
   return pointers;
 }
 
+std::vector<std::string> assignments_of(const Environment& environment) {
+  std::vector<std::string> assignments;
+  assignments.reserve(environment.size());
+  for (const auto& [name, value] : environment)
+    assignments.push_back(fmt::format("{}={}", name, value));
+  return assignments;
+}
+
+// For a script without #!
+Command in_shell(Command script) {
+  script.arguments.front() = std::exchange(script.program, "/bin/sh");
+  script.arguments.insert(script.arguments.begin(), "sh");
+  return script;
+}
+
+// Returns an errno.
+int try_exec(const Command& command) {
+  const std::vector<std::string> assignments = assignments_of(command.environment);
+  const std::vector<const char*> environment = null_ended(assignments);
+  const std::vector<const char*> arguments = null_ended(command.arguments);
+  ::execve(command.program.c_str(), const_cast<char**>(arguments.data()),
+           const_cast<char**>(environment.data()));
+  return errno;
+}
+
 struct PrepareChild {
   const Command& command;
   const SignalGate& signals;
@@ -56,11 +81,7 @@ struct PrepareChild {
 
 // Returns the pid, or an errno as a negative number.
 pid_t try_spawn(const Command& command, const SignalGate& signals) {
-  std::vector<std::string> assignments;
-  assignments.reserve(command.environment.size());
-  for (const auto& [name, value] : command.environment) {
-    assignments.push_back(fmt::format("{}={}", name, value));
-  }
+  const std::vector<std::string> assignments = assignments_of(command.environment);
   const std::vector<const char*> environment = null_ended(assignments);
   std::vector<const char*> arguments = null_ended(command.arguments);
 
@@ -115,15 +136,14 @@ std::string find_program(const std::string& name, const Environment& environment
 
 pid_t spawn(const Command& command, const SignalGate& signals) {
   pid_t pid = try_spawn(command, signals);
-  if (pid == -ENOEXEC) {  // a script without #!
-    Command script = command;
-    script.program = "/bin/sh";
-    script.arguments.front() = command.program;
-    script.arguments.insert(script.arguments.begin(), "sh");
-    pid = try_spawn(script, signals);
-  }
+  if (pid == -ENOEXEC) pid = try_spawn(in_shell(command), signals);
   if (pid < 0) throw ExecError(command.program, -pid);
   return pid;
+}
+
+void become(const Command& command) {
+  const int failure = try_exec(command);
+  throw ExecError(command.program, failure == ENOEXEC ? try_exec(in_shell(command)) : failure);
 }
 
 }  // namespace trainprof::launch

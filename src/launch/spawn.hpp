@@ -36,4 +36,7 @@ std::string find_program(const std::string& name, const Environment& environment
 // The caller reaps the child. Throws ExecError.
 pid_t spawn(const Command& command, const SignalGate& signals);
 
+// Replaces this process, in its working directory. Throws ExecError.
+[[noreturn]] void become(const Command& command);
+
 }  // namespace trainprof::launch

@@ -23,6 +23,8 @@ constexpr std::int64_t wait_for_helpers_ns = 300 * base::ns_per_ms;
 // Adopting a grandchild raises no signal, so while the job is being ended we look for them.
 constexpr int ending_poll_ms = 50;
 
+bool has_spawned = false;
+
 bool asks_to_end(int signal) {
   return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
 }
@@ -48,6 +50,7 @@ Supervisor::Supervisor(const std::vector<Command>& commands, const SignalGate& s
   try {
     for (std::size_t index = 0; index < commands.size(); ++index) {
       running_[spawn(commands[index], signals)] = index;
+      has_spawned = true;
     }
   } catch (...) {
     begin_ending();
@@ -55,6 +58,8 @@ Supervisor::Supervisor(const std::vector<Command>& commands, const SignalGate& s
     throw;
   }
 }
+
+bool Supervisor::has_started_a_job() { return has_spawned; }
 
 Outcome Supervisor::wait() {
   bool has_request = false;

@@ -34,6 +34,9 @@ class Supervisor {
 
   Outcome wait();
 
+  // In this process, ever.
+  static bool has_started_a_job();
+
   // Any thread may call.
   void request_end() const { end_requested_.set(); }
   bool is_ending_on_request() const;

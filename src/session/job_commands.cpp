@@ -2,9 +2,15 @@
 
 #include <netinet/in.h>
 
+#include <sstream>
+
+#include "cluster/launcher_invitation.hpp"
+#include "cluster/launcher_shim.hpp"
 #include "cluster/launcher_task.hpp"
 #include "cluster/membership.hpp"
+#include "config/options.hpp"
 #include "config/topology_variable.hpp"
+#include "config/yaml.hpp"
 #include "nsys/variables.hpp"
 #include "session/torch_options.hpp"
 #include "wire/hello.hpp"
@@ -40,6 +46,24 @@ void inject_cuda_tool(launch::Environment& environment, const config::Settings& 
     tool = library_folder() / wire::cuda_tool_file;
 }
 
+// As a job file: the options on what to record, but not on how to start the job.
+std::string settings_for_tasks(config::Settings settings, const fs::path& run) {
+  settings.command = {"task"};
+  settings.env.clear();
+  settings.working_dir.reset();
+  settings.output = run;
+  for (const char* key : {"force_overwrite", "nproc_per_node", "nnodes", "node_rank", "master_addr",
+                          "master_port", "control_port", "prometheus_file"}) {
+    config::find_option(key)->reset(settings);
+  }
+  std::string given;
+  std::istringstream lines(config::to_yaml(std::move(settings)));
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.ends_with(": ~")) given += line + '\n';
+  }
+  return given;
+}
+
 }  // namespace
 
 fs::path library_folder() {
@@ -48,6 +72,13 @@ fs::path library_folder() {
 
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
                                 const Reservation& reservation) {
+  return inject(environment, settings,
+                {reservation.claim.rank_socket(), reservation.claim.board(),
+                 fs::absolute(reservation.folder->paths().root)});
+}
+
+std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
+                                const AgentPaths& agent) {
   environment["TRAINPROF_PROGRAM"] = fs::read_symlink("/proc/self/exe");
   environment[cluster::outer_launches_variable] = cluster::launches_of(environment);
   environment.erase(config::topology_variable);
@@ -64,13 +95,19 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
   }
   std::vector<std::string> notes;
   environment["TRAINPROF_PROBE"] = probe;
-  environment[wire::socket_variable] = reservation.claim.rank_socket();
-  environment[wire::board_variable] = reservation.claim.board();
-  environment["TRAINPROF_TORCH"] =
-      torch_options(settings, fs::absolute(reservation.folder->paths().root));
+  environment[wire::socket_variable] = agent.rank_socket;
+  environment[wire::board_variable] = agent.board;
+  environment["TRAINPROF_TORCH"] = torch_options(settings, agent.run);
 
   nsys::put_probe_first(environment, probe);
   inject_cuda_tool(environment, settings);
+  cluster::add_shims(environment, library_folder());
+  environment[cluster::outer_variable] =
+      cluster::encode({.session = settings.session.value(),
+                       .settings = settings_for_tasks(settings, agent.run),
+                       .rank_socket = agent.rank_socket,
+                       .board = agent.board,
+                       .launch = cluster::requeue_count(environment)});
 
   // An empty entry would add the working directory to the job's path.
   std::string& python_path = environment["PYTHONPATH"];
@@ -79,9 +116,10 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
   return notes;
 }
 
-std::vector<launch::Command> job_commands(const launch::Command& command,
+std::vector<launch::Command> job_commands(launch::Command command,
                                           const config::Settings& settings) {
-  if (!settings.nproc_per_node) return {command};
+  cluster::remove_invitation(command.environment);
+  if (!settings.nproc_per_node) return {cluster::behind_shim(std::move(command))};
   const int per_node = *settings.nproc_per_node;
   const int nodes = settings.nnodes.value_or(1);
   const int node = settings.node_rank.value_or(0);

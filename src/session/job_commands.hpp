@@ -16,8 +16,16 @@ std::filesystem::path library_folder();
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
                                 const Reservation& reservation);
 
+struct AgentPaths {
+  std::filesystem::path rank_socket;
+  std::filesystem::path board;
+  std::filesystem::path run;  // absolute
+};
+std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
+                                const AgentPaths& agent);
+
 // `command` itself or, with --nproc-per-node, a copy for each rank with torchrun's variables.
-std::vector<launch::Command> job_commands(const launch::Command& command,
+std::vector<launch::Command> job_commands(launch::Command command,
                                           const config::Settings& settings);
 
 // As far as the settings or torchrun's own flags say, so that ranks are missed even if none
