@@ -18,6 +18,7 @@ from harness import PROGRAM, TIMEOUT, tool, wait_until
 UNPACKED = Path(
     os.environ.get("TRAINPROF_CLUSTER_TOOLS", Path.home() / ".cache/trainprof/tools/clusters")
 )
+LIBRARIES = ":".join(map(str, [*UNPACKED.glob("usr/lib/*/slurm*"), *UNPACKED.glob("usr/lib/*")]))
 
 
 def unpacked(pattern):
@@ -125,11 +126,13 @@ class Network:
                     os.kill(int(pid), signal.SIGKILL)
             call("ip", "netns", "delete", namespace)
 
-    def remote_shell(self):
-        """A program that is to mpirun what ssh is: HOST WORDS..., with a fresh environment."""
+    def remote_shell(self, **how):
+        """A program that is to mpirun what ssh is: HOST WORDS..., with a fresh environment.
+        `how` is as for Host.command."""
         cases = "".join(
             f'{host.name}) exec env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME="$HOME" '
-            f'{shlex.join(host.command("sh", "-c"))} "$*" ;;\n'
+            f"LD_LIBRARY_PATH={LIBRARIES} "
+            f'{shlex.join(host.command("sh", "-c", **how))} "$*" ;;\n'
             for host in self.hosts
         )
         path = self.folder / "remote-shell"
@@ -176,7 +179,7 @@ MpiDefault=none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0,bf_interval=1
 MessageTimeout=60
 ReturnToService=2
 NodeName=node[1-2] CPUs=32
@@ -193,7 +196,7 @@ class Slurm:
         self.plugins = unpacked("usr/lib/*/slurm*/libslurmfull.so").parent
         self.env = {
             "SLURM_CONF": str(self.folder / "slurm.conf"),
-            "LD_LIBRARY_PATH": f"{self.plugins}:{self.plugins.parent}",
+            "LD_LIBRARY_PATH": LIBRARIES,
             "PATH": f"{PROGRAM.parent}:{UNPACKED}/usr/bin:{os.environ['PATH']}",
         }
         self.daemons = []
@@ -250,6 +253,9 @@ class Slurm:
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
+    def running_step(self):
+        return self.ask("squeue", "--steps", "-ho", "%i").split()[-1]
+
     def wait_for(self, job):
         wait_until(lambda: job not in self.ask("squeue", "-ho", "%i").split(), f"job {job} ends")
 
@@ -263,3 +269,37 @@ def slurm():
             yield cluster
         finally:
             cluster.stop()
+
+
+def assert_whole(report, hosts, steps):
+    """Rank K ran on `hosts[K]`, and none of its steps is lost."""
+    seen = [
+        (rank["rank"], rank["hostname"], rank["state"], (rank["steps"] or {}).get("count"))
+        for rank in report["ranks"]
+    ]
+    assert seen == [(rank, host, "exited", steps) for rank, host in enumerate(hosts)], seen
+    assert [rank["dropped"] for rank in report["ranks"]] == [0] * len(hosts)
+
+
+def our_ports(network):
+    """Hydra lets its ranks inherit its own."""
+    lines = [line for host in network.hosts for line in host.listeners()]
+    return [line for line in lines if '"trainprof"' in line and "mpiexec" not in line]
+
+
+def command_lines(network):
+    lines = []
+    for pid in (pid for host in network.hosts for pid in host.pids()):
+        with contextlib.suppress(OSError):
+            lines.append(Path(f"/proc/{pid}/cmdline").read_bytes())
+    return lines
+
+
+def files_with(folder, text):
+    """Slurm's folder has sockets, and a live run's files come and go."""
+    found = []
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file() and text in path.read_bytes():
+                found.append(path)
+    return found

@@ -20,7 +20,12 @@ using Actions = std::map<std::string, std::function<void()>>;
 inline std::vector<std::string> words;
 inline long number(std::size_t index) { return index < words.size() ? std::stol(words[index]) : 0; }
 
-inline const std::string rank = std::getenv("RANK") != nullptr ? std::getenv("RANK") : "0";
+inline const std::string rank = [] {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const char* value = std::getenv(name)) return std::string(value);
+  }
+  return std::string("0");
+}();
 
 inline void repeat(long count, const std::function<void()>& action) {
   for (long i = 0; i < count; ++i) action();
