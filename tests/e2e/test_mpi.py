@@ -94,12 +94,16 @@ def test_a_host_without_trainprof_runs_its_ranks_all_the_same(trainprof, network
     assert states == ["exited", "exited", "missing", "missing"]
 
 
-def test_a_task_that_cannot_be_recorded_runs_all_the_same(trainprof, network):
-    launcher = open_mpi(network, "node1:2,node2:2")
-    (network.node2.runtime / "trainprof-0").write_text("in the way")
-    done = network.node1.run(trainprof, *outside(launcher), "sh", "-c", "hostname")
-    assert (done.returncode, sorted(done.stdout.split())) == (0, ON_TWO_HOSTS)
-    assert done.stderr.count("nothing will be recorded") == 2
+@pytest.mark.parametrize("blocked", ["trainprof-0", "runs"], ids=["sessions", "run"])
+def test_a_task_that_cannot_be_recorded_runs_as_it_would_have(trainprof, network, blocked):
+    (network.node2.runtime / blocked).write_text("a file in the place of a folder")
+    run = [PROGRAM, "run", "-o", network.runtime / "runs" / "run", "--"]
+    task = [*open_mpi(network, "node1:2,node2:2"), "grep", "^Sig[BI]", "/proc/self/status"]
+    plain, done = (network.node1.run(trainprof, *before, *task) for before in ([], run))
+    assert (done.returncode, done.stdout.count("SigBlk")) == (0, 4), done.stderr
+    assert sorted(done.stdout.split()) == sorted(plain.stdout.split())
+    said = [line for line in done.stderr.splitlines() if line.startswith("trainprof:")]
+    assert ["recorded" in line for line in said] == [True, True]
 
 
 @pytest.mark.parametrize("form", [inside, outside])
