@@ -89,6 +89,15 @@ def test_a_heterogeneous_step_is_one_job(trainprof, slurm, form):
     assert_whole(trainprof.summary(), ["node1", "node2", "node2"], steps=3)
 
 
+@both_forms
+def test_mpirun_in_an_allocation_has_one_node_a_rank(trainprof, slurm, form):
+    mpirun = [tool("mpirun.openmpi"), "--allow-run-as-root", "--bind-to", "none"]
+    allocation = ["salloc", "-N2", "--ntasks-per-node=2"]
+    succeed(slurm.run(trainprof, *allocation, *form(mpirun), RANK, "steps:3"))
+    assert_whole(trainprof.summary(), HOSTS, steps=3)
+    assert len(list(trainprof.out.glob("recording/node-*"))) == (3 if form is inside else 4)
+
+
 def test_each_step_of_a_job_has_a_run_of_its_own(trainprof, slurm):
     step = f"srun --overlap trainprof run --step-range step -- {SH_RANK}"
     script = write_script(trainprof, f"{step} steps:1\n{step} steps:2 & {step} steps:3\nwait")
@@ -178,7 +187,7 @@ def test_a_job_of_one_node_opens_no_port(trainprof, slurm, form):
 
 @both_forms
 def test_a_login_node_controls_the_job_whose_secret_is_in_one_file_alone(trainprof, slurm, form):
-    command = form(TWO_BY_TWO, "--session", "big")
+    command = form(TWO_BY_TWO, "--session", "big", "--control-port", 4567)
     job = slurm.start_job(trainprof, *command, RANK, "steps:5:2", "pause:go")
     trainprof.paused("go", 4)
 
@@ -188,7 +197,7 @@ def test_a_login_node_controls_the_job_whose_secret_is_in_one_file_alone(trainpr
 
     wait_until(lambda: steps() == [5] * 4, "the leader has heard all ranks")
     succeed(slurm.run(trainprof, "trainprof", "stop", "--session", "big"))
-    assert len(our_ports(slurm.network)) == 1
+    assert [":4567 " in line for line in our_ports(slurm.network)] == [True]
     file = trainprof.out / "recording" / ".secret"
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     secret = file.read_bytes().strip()
