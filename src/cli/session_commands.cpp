@@ -88,7 +88,7 @@ int sessions(const Invocation& call) {
   // A name is for typing, so only the command is cut to fit.
   std::size_t longest_name = 0;
   for (const base::Row& row : rows) longest_name = std::max(longest_name, row.front().size());
-  const std::size_t room = base::screen_columns - std::min<std::size_t>(longest_name + 42, 68);
+  const std::size_t room = base::screen_columns - std::min<std::size_t>(longest_name + 46, 68);
   for (base::Row& row : rows) row.back() = base::shortened(row.back(), room);
   std::cout << (call.json         ? control::to_json(answers)
                 : answers.empty() ? "You have no live session on this host.\n"

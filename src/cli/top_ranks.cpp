@@ -29,7 +29,7 @@ constexpr std::array<Segment, 6> segments{
      {model::backward, 'B', Ink::on_blue, "backward", "bwd"},
      {model::optimizer, 'o', Ink::on_green, "optimizer", "opt"},
      {model::other, '=', Ink::on_white, "other", "other"},
-     {model::comm_wait, '.', Ink::faint, "waiting", "wait"}}};
+     {model::comm_wait, '.', Ink::faint, "wait", "wait"}}};
 
 constexpr std::size_t max_host = 16;
 constexpr std::size_t gap = 2;
@@ -40,11 +40,12 @@ double bar_seconds(const RankFigures& figures) {
   return seconds;
 }
 
-Line legend(const char* Segment::*name) {
+Line legend(const char* Segment::*name, std::string_view between) {
   Line line;
   for (const Segment& segment : segments) {
     line.push_back({std::string(1, segment.letter), segment.ink});
-    line.push_back({fmt::format(" {}{}", segment.*name, &segment == &segments.back() ? "" : " ")});
+    line.push_back(
+        {fmt::format(" {}{}", segment.*name, &segment == &segments.back() ? "" : between)});
   }
   return line;
 }
@@ -107,13 +108,17 @@ Line RankRows::aligned(std::string mark, const Cells& cells, Ink ink) const {
 Line RankRows::heading() const {
   Line line = aligned(" ", {"rank", "host", "step", has_phases_ ? "work" : "time"}, Ink::plain);
   if (longest_bar_ == 0) return line;
-  Line names = has_phases_ ? legend(&Segment::name) : Line{{"no phases are recorded"}};
-  if (has_phases_ && width_of(names) > bar_columns_) names = legend(&Segment::short_name);
-  if (has_phases_ && width_of(names) > bar_columns_) {
-    for (Span& span : names) span.text.erase(0, span.text.find_first_not_of(' '));
+  if (!has_phases_) {
+    line.push_back({"no phases are recorded"});
+    return line;
   }
-  line.insert(line.end(), names.begin(), names.end());
-  return line;
+  for (const Line& names : {legend(&Segment::name, "  "), legend(&Segment::short_name, "  ")}) {
+    if (width_of(names) > bar_columns_) continue;
+    line.insert(line.end(), names.begin(), names.end());
+    return line;
+  }
+  // The columns can be guessed, and the letters cannot.
+  return legend(&Segment::short_name, " ");
 }
 
 // What takes the place of the bar, which would show steps that are no longer made.

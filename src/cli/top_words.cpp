@@ -22,8 +22,9 @@ std::string format_rate(double rate) {
 std::vector<std::string> pace_phrases(const TopState& state) {
   if (!state.status || !state.status->figures) return {};
   const control::Figures& figures = *state.status->figures;
-  if (!figures.step) return {"no step yet"};
-  std::vector<std::string> phrases{"step " + base::format_count(*figures.step)};
+  const std::optional<std::uint64_t> step = highest_step(*state.status);
+  if (!step) return {"no step yet"};
+  std::vector<std::string> phrases{"step " + base::format_count(*step)};
   if (state.is_stale()) return phrases;
   if (figures.step_time && !figures.stalled)
     phrases.push_back(base::format_seconds(*figures.step_time) + " a step");

@@ -24,6 +24,12 @@ void Figures::zero_rates() {
   }
 }
 
+std::optional<std::uint64_t> highest_step(const Status& status) {
+  std::optional<std::uint64_t> highest;
+  for (const RankStatus& rank : status.ranks) highest = std::max(highest, rank.step);
+  return highest;
+}
+
 std::optional<std::uint64_t> total_dropped(const Status& status) {
   std::optional<std::uint64_t> total;
   for (const RankStatus& rank : status.ranks) {

@@ -40,8 +40,7 @@ struct Finding {
 };
 
 struct Figures {
-  std::optional<std::uint64_t> step;  // the highest that a rank has ended
-  std::optional<StepWindow> window;   // the steps that the rest is of
+  std::optional<StepWindow> window;  // the steps that the rates are of
   std::optional<double> step_time;
   std::optional<double> since_last_step;  // of any rank
   bool stalled = false;                   // the next step is long overdue, so the rates are 0
@@ -60,6 +59,9 @@ struct Figures {
   void zero_rates();
   bool operator==(const Figures&) const = default;
 };
+
+// That any rank has ended.
+std::optional<std::uint64_t> highest_step(const Status& status);
 
 // Of all ranks that have connected; unknown if it is for any of them.
 std::optional<std::uint64_t> total_dropped(const Status& status);

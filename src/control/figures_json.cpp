@@ -8,7 +8,6 @@ using Json = nlohmann::ordered_json;
 // The fields are listed once, for both directions. `within` visits those of an inner object.
 template <typename Job, typename Visit>
 void visit_job(Job& figures, const Visit& visit) {
-  visit("step", figures.step);
   visit("window", figures.window);
   visit("step_time", figures.step_time);
   visit("since_last_step", figures.since_last_step);
@@ -74,6 +73,7 @@ struct Get {
 
 void put_figures(Json& document, const Status& status) {
   if (!status.figures) return;
+  Put{document}("step", highest_step(status));
   visit_job(*status.figures, Put{document});
   Put{document}("dropped", total_dropped(status));
   Json& findings = document["findings"] = Json::array();

@@ -74,10 +74,11 @@ class Chooser {
     std::vector<Ranks> stages = split_by_stage(others, attempt.layout);
     stages_ = stages.size();
     // The first at fault is best compared with its own stage.
-    std::ranges::stable_partition(stages, [&](const Ranks& stage) {
+    const auto other_stages = std::ranges::stable_partition(stages, [&](const Ranks& stage) {
       return !at_fault_.empty() &&
              attempt.layout.stage(stage[0]->rank) == attempt.layout.stage(at_fault_[0]->rank);
     });
+    is_stage_at_fault_ = !at_fault_.empty() && other_stages.size() == stages.size();
     others_ = in_turns(stages);
   }
 
@@ -90,7 +91,9 @@ class Chooser {
     if (all_.size() <= rows + 1) return all_;  // counting the last would take its line
     // Room is kept for the others, and more of it where not all at fault can be shown anyway.
     const std::size_t wanted = at_fault_.size() >= rows ? rows : stages_;
-    const std::size_t compared = std::min(others_.size(), std::clamp(wanted, rows / 3, rows / 2));
+    const std::size_t kept = std::max(std::clamp(wanted, rows / 3, rows / 2),
+                                      is_stage_at_fault_ ? std::min(stages_, rows - 1) : 0);
+    const std::size_t compared = std::min(others_.size(), kept);
     Ranks chosen = at_fault_;
     chosen.resize(std::min(chosen.size(), rows - compared));
     chosen.insert(chosen.end(), others_.begin(), others_.end());
@@ -105,6 +108,7 @@ class Chooser {
   std::set<const RankResult*> faulty_;
   Ranks others_;
   std::size_t stages_ = 0;
+  bool is_stage_at_fault_ = false;  // all of it, so one of its ranks can stand for the rest
 };
 
 }  // namespace

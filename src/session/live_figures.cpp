@@ -71,7 +71,6 @@ void apply_pace(std::span<const RankPace> pace, std::int64_t now_ns, control::Fi
     return step_time && since > overdue_steps * *step_time + news_seconds;
   };
   for (const RankPace& rank : pace) {
-    if (rank.last_step > 0) figures.step = std::max(figures.step.value_or(0), rank.last_step);
     if (!rank.is_reachable || rank.last_step == 0) {
       figures.ranks.erase(rank.rank);
       continue;
@@ -84,7 +83,7 @@ void apply_pace(std::span<const RankPace> pace, std::int64_t now_ns, control::Fi
   }
   if (!figures.since_last_step) {
     // The steps are of an earlier attempt, or of ranks of which there is no news.
-    figures = {.step = figures.step, .findings = std::move(figures.findings)};
+    figures = {.findings = std::move(figures.findings)};
     return;
   }
   figures.stalled = is_overdue(figures.step_time, *figures.since_last_step);

@@ -11,7 +11,7 @@ namespace trainprof::session {
 // Of WholeJob::recent.
 control::Figures analyse_figures(const model::RecordedJob& recent);
 
-// Adds the step and the time since it, and takes away what no longer holds: the rates of a job that
+// Adds the time since the last step, and takes away what no longer holds: the rates of a job that
 // has stopped stepping, and the figures of ranks that cannot be reached.
 void apply_pace(std::span<const RankPace> pace, std::int64_t now_ns, control::Figures& figures);
 

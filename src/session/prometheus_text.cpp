@@ -56,7 +56,7 @@ class Metrics {
 
 void add_job(Metrics& out, const Status& status, const Figures& figures) {
   out.one("exit_code", status.exit_code, "The job's exit status, once it has ended.");
-  out.one("step", figures.step, "The highest step that a rank has ended.");
+  out.one("step", highest_step(status), "The highest step that a rank has ended.");
   out.one("step_seconds", figures.step_time, "The median time of the latest steps.");
   out.one("since_last_step_seconds", figures.since_last_step, "Time since any rank ended a step.");
   out.one("stalled", figures.stalled, "Whether the next step is long overdue.");

@@ -153,7 +153,7 @@ def test_the_table_shows_every_stage_or_else_the_heaviest(trainprof, stages, sho
 
     def stages_in_tables(*options):
         tables = trainprof("report", folder, "--pp", stages, *options).stdout.split("\nrank ")[1:]
-        return [{int(rank) // 5 for rank in re.findall(r"^ *(\d+) ", t, re.M)} for t in tables]
+        return [{int(rank) // 5 for rank in re.findall(r"^ *(\d+)  ", t, re.M)} for t in tables]
 
     on_screen = stages_in_tables()
     assert len(on_screen[0]) >= shown

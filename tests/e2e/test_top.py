@@ -18,8 +18,8 @@ class Tmux:
 
     def __init__(self, trainprof):
         self.command = [tool("tmux"), "-S", trainprof.runtime / ".tmux", "-f", "/dev/null"]
-        self.env = {**trainprof.env, "PS1": "$ ", "HISTFILE": "", "NO_COLOR": ""}
-        self("new-session", "-d", "-x", 80, "-y", 24, "bash --norc --noprofile")
+        self.env = {**trainprof.env, "HISTFILE": "", "NO_COLOR": ""}
+        self("new-session", "-d", "-x", 80, "-y", 24, "env", "PS1=$ ", "bash", "--norc")
         self.shell = int(self.value("pane_pid"))
 
     def __call__(self, *args):
@@ -76,7 +76,7 @@ def test_top_shows_the_straggler_takes_keys_and_ends_with_the_job(trainprof, tmu
     tmux("send-keys", "f")
     tmux.shows("r ranks +c capture +s stacks$")
     tmux("send-keys", "s")
-    tmux.shows(r"^[Rr]anks? \d(.|\n)*s again")
+    tmux.shows(r"\A(?![\s\S]*Asking)[\s\S]*\n\n.*[Rr]ank[\s\S]*s again")
     tmux("send-keys", "r")
 
     tmux("resize-window", "-x", 3, "-y", 2)

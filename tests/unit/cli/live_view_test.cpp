@@ -12,7 +12,6 @@ using test::contains;
 control::Status status_with_straggler(int ranks, int slow_rank) {
   control::Status status = test::running_status(ranks);
   status.figures = session::analyse_figures(test::stepping_job(ranks, slow_rank, 1, 12));
-  status.figures->step = 500;
   return status;
 }
 

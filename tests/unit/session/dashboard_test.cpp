@@ -55,7 +55,6 @@ std::optional<std::string> write_once(PrometheusFile& file, const std::string& t
 TEST_CASE("the figures of a long job are those of every one of its latest steps") {
   control::Figures figures = analyse_figures(late_steps(4));
   apply_pace(pace_at(0), second, figures);
-  CHECK(figures.step == last_step);
   CHECK(figures.window == control::StepWindow{last_step - 127, last_step});
   CHECK(*figures.step_time == Approx(0.1));
   CHECK(*figures.steps_per_second == Approx(10));
@@ -98,7 +97,7 @@ TEST_CASE("nothing is analysed until it is wanted") {
   Dashboard dashboard(job, {}, true);
   dashboard.tick();
   CHECK(job.analyses == 0);
-  CHECK(dashboard.figures().step == last_step);
+  CHECK(dashboard.figures().window.value()[1] == last_step);
   dashboard.finish();
   CHECK(job.analyses == 1);
 }
