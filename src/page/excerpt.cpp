@@ -28,6 +28,7 @@ class Reader final : public model::EventSink {
       add({part.begin_ns, part.end_ns, part.number, 0, Track::step});
   }
   void on_spans(std::uint32_t thread, std::span<const model::Span> spans) override {
+    if (!may_matter(spans)) return;
     for (const model::Span& span : spans) {
       const std::int64_t end_ns = span.kind == model::SpanKind::mark ? span.begin_ns : span.end_ns;
       add({span.begin_ns, end_ns, thread, span.name, track_of(span.kind)});
@@ -35,10 +36,12 @@ class Reader final : public model::EventSink {
   }
   void on_counter(const model::CounterSample& /*sample*/) override {}
   void on_launches(std::span<const model::Launch> launches) override {
+    if (!may_matter(launches)) return;
     for (const model::Launch& launch : launches)
       add({launch.begin_ns, launch.end_ns, launch.correlation, launch.name, Track::thread, true});
   }
   void on_gpu_events(std::span<const model::GpuEvent> events) override {
+    if (!may_matter(events)) return;
     for (const model::GpuEvent& event : events) {
       const Track track = event.kind != model::GpuKind::kernel ? Track::memory
                           : communicates_[event.name]          ? Track::comm
@@ -48,6 +51,20 @@ class Reader final : public model::EventSink {
   }
 
  private:
+  // Most batches of a long capture are far from every window.
+  bool may_matter(const auto& batch) const {
+    std::int64_t first_ns = INT64_MAX;
+    std::int64_t last_ns = INT64_MIN;
+    for (const auto& event : batch) {
+      first_ns = std::min(first_ns, event.begin_ns);
+      last_ns = std::max({last_ns, event.begin_ns, event.end_ns});
+    }
+    return std::ranges::any_of(rank_.excerpts, [&](const Excerpt& excerpt) {
+      return wall_time(process_, first_ns) < excerpt.reach_ns() &&
+             wall_time(process_, last_ns) >= excerpt.window.begin_ns;
+    });
+  }
+
   void add(Slice slice) {
     slice.begin_ns = wall_time(process_, slice.begin_ns);
     slice.end_ns = std::max(slice.begin_ns, wall_time(process_, slice.end_ns));

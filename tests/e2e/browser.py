@@ -21,6 +21,7 @@ FLAGS = [
     "--disable-component-update",
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--hide-scrollbars",
+    "--disable-lcd-text",
 ]
 ALT, CTRL, SHIFT = 1, 2, 8
 KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27}

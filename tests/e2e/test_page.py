@@ -91,6 +91,18 @@ def test_a_finding_outlines_its_evidence_on_the_map(browser, straggler):
     assert 0.8 < count_pixels(browser, MAP, "heat4") / count_pixels(browser, MAP, "heat0") * 3 < 1.1
 
 
+def test_slow_input_on_all_ranks_is_shown_in_its_phase(trainprof, browser):
+    browser.open(page_of(trainprof, shared_file("data/kineto/v100-input-bound.json.gz")))
+    assert (browser.text(".kind"), browser.text("#work option:checked")) == ("INPUT BOUND", "Data")
+
+
+def test_a_finding_of_an_unknown_kind_is_shown_like_any_other(browser, straggler):
+    straggler.write_text(straggler.read_text().replace('"kind": "straggler"', '"kind": "new_kind"'))
+    browser.open(straggler)
+    assert browser.text(".kind") == "NEW KIND"
+    assert count_pixels(browser, MAP, "ink") > 1000
+
+
 def test_every_chart_answers_the_keyboard(browser, straggler):
     browser.open(straggler)
     reached = set()
@@ -225,7 +237,7 @@ def test_users_text_stays_text(trainprof, browser):
     assert len(browser.each("script, img, iframe")) == 2
     assert HOSTILE[1] in browser.text("#job code")
     assert fits_its_window(browser)
-    read_every_chart(browser)
+    assert all(read_every_chart(browser))
 
 
 def test_hostile_kernels_hosts_and_bytes_stay_text(trainprof, browser):
@@ -297,6 +309,37 @@ def test_restarts_and_captures_are_marked_on_the_step_times(trainprof, browser):
     assert browser.text("#tip b") == "Step 10 of attempt 2"
     assert count_pixels(browser, "#steps .area", "capture") > 100
     assert count_pixels(browser, "#steps .area", "ink") > 50
+
+
+def test_a_hang_shows_where_each_group_of_ranks_is(trainprof, browser):
+    script = """if True:
+        import os, time, trainprof
+        def read_batch():
+            time.sleep(600)
+        def wait_for_peer():
+            time.sleep(600)
+        for step in range(5):
+            trainprof.step()
+        open("stuck." + os.environ["RANK"], "w").close()
+        read_batch() if os.environ["RANK"] == "1" else wait_for_peer()
+    """
+    (trainprof.folder / "train<b>.py").write_text(script)
+    job = trainprof.start("--nproc-per-node=3", "--hang-timeout=1", sys.executable, "train<b>.py")
+
+    def is_stored():
+        hangs = trainprof.report()["hangs"]
+        return hangs and hangs[-1]["step"] == 6 and len(hangs[-1]["stacks"]) == 2
+
+    wait_until(lambda: len(list(trainprof.folder.glob("stuck.*"))) == 3, "all ranks are stuck")
+    wait_until(is_stored, "the hang is stored")
+    job.terminate()
+    job.communicate()
+    browser.open(trainprof.out / "report.html", width=380)
+    assert browser.text(".kind") == "HANG"
+    places = dict(zip(browser.each(".place h3"), browser.each(".place .stack"), strict=True))
+    assert "train<b>.py:6 in wait_for_peer" in places["Ranks 0, 2"]
+    assert "in read_batch" in browser.text("#hang")
+    assert fits_its_window(browser)
 
 
 def test_what_is_missing_is_said(trainprof, browser):
@@ -384,4 +427,5 @@ def test_gpu_readings_are_charted_from_a_stand_in_for_nvml(trainprof, browser):
     assert {"Temperature", "SM clock", "Power"} < set(browser.each("#health figcaption"))
     assert column(browser, "Each GPU", 2) == ["10 GiB", "11 GiB"]
     assert column(browser, "Each GPU", 3) == ["60 °C", "61 °C"]
-    assert count_pixels(browser, "#health .area", "rule") > 0
+    browser.hover("#health .area")
+    assert "highest, on rank 1 11 GiB" in browser.text("#tip")

@@ -96,14 +96,17 @@ class Ranks {
       format: formatShare,
       at: place => this.value(`gpu.${key}`, place) / this.value('gpu.span', place),
     });
-    const ofGauge = ({key, label, format, isMemory}) => ({
-      label: `${label}, ${isMemory ? 'peak' : 'mean'}`,
-      format,
-      at: place =>
-          isMemory ? this.value(`${key}.max`, place) * 2 ** 20 : this.value(`${key}.mean`, place),
-      isLowBad: key.endsWith('clock') || key === 'utilization',
-      isGauge: true,
-    });
+    const ofGauge = ({key, label, format, isMemory}) => {
+      const isPeak = isMemory || key.endsWith('temperature');
+      return {
+        label: `${label}, ${isPeak ? 'peak' : 'mean'}`,
+        format,
+        at: place =>
+            this.value(`${key}.${isPeak ? 'max' : 'mean'}`, place) * (isMemory ? 2 ** 20 : 1),
+        isLowBad: key.endsWith('clock') || key === 'utilization',
+        isGauge: true,
+      };
+    };
     return [
       plain('Work a step', 'work.median', formatSeconds),
       plain('Step time, median', 'step.median', formatSeconds),

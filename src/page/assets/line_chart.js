@@ -2,17 +2,13 @@
 //
 // Options:
 //   label, height, format, y [low, high], axis (title), marks (frame), decorate (pen, frame)
+//   end       of x, if that is past the last piece; isZoomable; margins
 //   pieces    each {series, offset, unit, title(place), note(first, last)}, laid along x from
 //             `offset`, with `unit` of x for each place of the series
 function lineChart(options) {
   const {pieces, format, y: [low, high]} = options;
   const xOf = ({series: {bins}, offset, unit}, bin) =>
       offset + Math.min(bins.first + bin * bins.width, bins.last + 1) * unit;
-  const binOf = ({series: {bins}, offset, unit}, x) =>
-      ((x - offset) / unit - bins.first) / bins.width;
-  const poolsOf = (piece, frame) => pools(
-      binOf(piece, frame.x[0]) - 1, binOf(piece, frame.x[1]) + 1, piece.series.bins.count,
-      frame.width, 1.5);
   const yOf = (frame, value) => frame.py(1 - (value - low) / (high - low));
 
   const pointOf = (piece, pool) => {
@@ -22,11 +18,26 @@ function lineChart(options) {
     const means = Array.from(mean.subarray(...pool)).filter(isKnown);
     const bottom = worstIn(pool, bin => -min[bin]);
     const x = (xOf(piece, pool[0]) + xOf(piece, pool[1])) / 2;
-    return {x, top, bottom, max: max[top], min: min[bottom], mean: sum(means) / means.length};
+    const values = {max: max[top], min: min[bottom], mean: sum(means) / means.length};
+    return {piece, pool, x, top, bottom, ...values};
+  };
+
+  // Of the whole piece, as finely as the frame's scale shows them.
+  const pointsOf = (piece, frame) => {
+    const {count, width} = piece.series.bins;
+    const pixels = frame.px(count * width * piece.unit) - frame.px(0);
+    return pools(0, count, count, pixels, 1.5).map(pool => pointOf(piece, pool)).filter(Boolean);
+  };
+
+  // The point nearest to x, or that many points on from it.
+  const pointNear = (frame, x, further = 0) => {
+    const points = pieces.flatMap(piece => pointsOf(piece, frame));
+    const nearest = worstIn([0, points.length], index => -Math.abs(points[index].x - x));
+    return points[clamp(nearest + further, 0, points.length - 1)];
   };
 
   const drawPiece = (pen, frame, piece) => {
-    const points = poolsOf(piece, frame).map(pool => pointOf(piece, pool)).filter(Boolean);
+    const points = pointsOf(piece, frame);
     const trace = (list, key) =>
         list.forEach(point => pen.lineTo(frame.px(point.x), yOf(frame, point[key])));
     pen.lineJoin = 'round';
@@ -46,7 +57,8 @@ function lineChart(options) {
     trace(points, 'mean');
     pen.fillStyle = pen.strokeStyle = colour('line');
     pen.stroke();
-    for (const point of points.length < frame.width / 16 ? points : []) {
+    const shown = points.filter(({x}) => frame.x[0] <= x && x <= frame.x[1]);
+    for (const point of shown.length < frame.width / 16 ? shown : []) {
       pen.beginPath();
       pen.arc(frame.px(point.x), yOf(frame, point.mean), 2, 0, 7);
       pen.fill();
@@ -67,25 +79,20 @@ function lineChart(options) {
   };
 
   const probe = (frame, x) => {
-    for (const piece of pieces) {
-      const pool = poolAt(poolsOf(piece, frame), binOf(piece, x));
-      const point = pool && pointOf(piece, pool);
-      if (!point) continue;
-      const {bins, min_rank: minRank, max_rank: maxRank, max_offset: offsets} = piece.series;
-      const [first, end] = pool.map(bin => Math.min(bins.first + bin * bins.width, bins.last + 1));
-      const centre = frame.px(point.x);
-      return {
-        box: [centre - 1, frame.top, centre + 1, frame.bottom],
-        title: piece.title(bins.first + point.top * bins.width + offsets[point.top]),
-        rows: [
-          [`highest, on rank ${maxRank[point.top]}`, format(point.max, EXACT)],
-          ['mean', format(point.mean, EXACT)],
-          [`lowest, on rank ${minRank[point.bottom]}`, format(point.min, EXACT)],
-        ],
-        note: piece.note?.(first, end - 1),
-      };
-    }
-    return null;
+    const {piece, pool, top, bottom, max, mean, min, x: at} = pointNear(frame, x);
+    const {bins, min_rank: minRank, max_rank: maxRank, max_offset: offsets} = piece.series;
+    const [first, end] = pool.map(bin => Math.min(bins.first + bin * bins.width, bins.last + 1));
+    const centre = clamp(frame.px(at), frame.left, frame.right);
+    return {
+      box: [centre - 1, frame.top, centre + 1, frame.bottom],
+      title: piece.title(bins.first + top * bins.width + offsets[top]),
+      rows: [
+        [`highest, on rank ${maxRank[top]}`, format(max, EXACT)],
+        ['mean', format(mean, EXACT)],
+        [`lowest, on rank ${minRank[bottom]}`, format(min, EXACT)],
+      ],
+      note: piece.note?.(first, end - 1),
+    };
   };
 
   const finest = pieces[0].series.bins.width * pieces[0].unit;
@@ -98,7 +105,7 @@ function lineChart(options) {
     minSpan: options.isZoomable ? {x: 8 * finest} : {},
     draw,
     probe,
-    stride:
-        frame => [finest * Math.ceil(1.5 * (frame.x[1] - frame.x[0]) / finest / frame.width), 0],
+    move: (frame, cursor, dx) =>
+        ({x: pointNear(frame, cursor?.x ?? frame.x[0], cursor ? dx : 0).x, y: 0}),
   });
 }

@@ -22,4 +22,13 @@ function showPage() {
   requestAnimationFrame(() => setTimeout(() => performance.mark('usable')));
 }
 
-addEventListener('DOMContentLoaded', showPage);
+addEventListener('DOMContentLoaded', () => {
+  try {
+    showPage();
+  } catch (error) {
+    const advice =
+        'It needs a browser from 2023 or later; trainprof report prints the same result.';
+    document.body.append(h('p', `This page could not be drawn (${error}). ${advice}`));
+    throw error;
+  }
+});

@@ -12,12 +12,11 @@ function flagList(flags) {
 
 function stepTile({ranks}) {
   const typical = median(ranks.values('step.median'));
-  const steps = largest(ranks.values('step.count'));
-  return tile(
-      'Step time', formatSeconds(typical),
-      isKnown(typical) ? `median of ${counted(steps, 'step')}; longest ${
-                             formatSeconds(largest(ranks.values('step.max')))}` :
-                         'no steps were recorded');
+  const steps = formatCount(largest(ranks.values('step.count')));
+  const longest = unbroken(formatSeconds(largest(ranks.values('step.max'))));
+  const note =
+      isKnown(typical) ? `median of ${steps}; longest ${longest}` : 'no steps were recorded';
+  return tile('Step time', formatSeconds(typical), note);
 }
 
 function throughputTile({throughput, ranks}) {

@@ -28,11 +28,8 @@ function timelineOmissions(timeline, excerpts, layout) {
       [of(held, steps, 'step'), of(windows[0].ranks.length, ranks, 'rank')].filter(Boolean);
   return [
     shares.length > 0 && `The page holds ${shares.join(' and ')}. `,
-    leftOut > 0 &&
-        `The ${formatCount(leftOut)} shortest events here are left out` +
-            `${
-                layout.lanes.some(lane => lane.shade) ? '; those on the GPU show as shading' :
-                                                        ''}. `,
+    leftOut > 0 && `The ${formatCount(leftOut)} shortest events here are left out. `,
+    layout.lanes.some(lane => lane.shade) && 'Those on the GPU show as shading. ',
     layout.hidden > 0 &&
         (excerpts.length > 1 ? `Choose one rank to see ${counted(layout.hidden, 'more event')}. ` :
                                `${counted(layout.hidden, 'event')} nested too deep to draw. `),

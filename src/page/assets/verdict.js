@@ -71,7 +71,10 @@ function hasFailed({job}) {
 
 function quietVerdict(report) {
   const {remarks} = report;
-  const [headline, rest] = splitSentences(remarks[0] ?? 'Nothing stands out.');
+  const fallback = report.attempts ?
+      'Nothing stands out.' :
+      'Telemetry files have statistics alone, from which no cause can be named.';
+  const [headline, rest] = splitSentences(remarks[0] ?? fallback);
   const words =
       h('div.words', h('p.kind', hasFailed(report) ? 'Failed' : 'No finding'), h('h1', headline),
         h('p', [rest, ...remarks.slice(1)].join(' ')));

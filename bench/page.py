@@ -1,0 +1,87 @@
+"""Measures the report's page: its size, the time until it is usable, and what writing it adds.
+
+    python bench/page.py [--steps N] [--rounds N]
+
+The large job is synthetic, and is written by the real recorder. It has one slow rank and one slow
+step, which must still be there to point at. The other job is real, and captures many ranges.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("TRAINPROF_BUILD", ROOT / "build")).resolve()
+PROGRAM = BUILD / "bin" / "trainprof"
+sys.path.append(str(ROOT / "tests" / "e2e"))
+
+from browser import Browser  # noqa: E402
+
+MAP = "#work .area"
+
+
+def cpu_seconds(*command: object) -> float:
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0, command
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(name: str, run: Path, browser: Browser, rounds: int) -> None:
+    page = run.with_suffix(".html")
+    report = [PROGRAM, "report", run, "--json"]
+    pairs = [(cpu_seconds(*report), cpu_seconds(*report, "--html", page)) for _ in range(rounds)]
+    without, with_page = map(min, zip(*pairs, strict=True))
+    usable = "performance.getEntriesByName('usable')[0].startTime / 1000"
+    times = [browser.open(page).evaluate(usable) for _ in range(rounds)]
+    assert browser.problems == []
+    print(
+        f"{name}\n"
+        f"  size        {page.stat().st_size / 1e6:.2f} MB\n"
+        f"  usable in   {statistics.median(times):.2f} s; at worst {max(times):.2f} s\n"
+        f"  report's CPU time {without:.2f} s, and with the page {with_page:.2f} s "
+        f"({with_page / without:.2f} times)"
+    )
+
+
+def point_at(browser: Browser, step_share: float, rank_share: float) -> str:
+    """What the heat map says at those shares of its steps and ranks."""
+    # The margins are those of src/page/assets/heat_map.js, for ranks of four digits.
+    box = browser.each(MAP, "e.getBoundingClientRect().toJSON()")[0]
+    x = (76 + step_share * (box["width"] - 78)) / box["width"]
+    browser.hover(MAP, x, (12 + rank_share * (box["height"] - 34)) / box["height"])
+    return browser.text("#tip")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    ranks, steps = 1024, options.steps
+    slow_rank, slow_step = 700, steps * 3 // 7
+
+    with tempfile.TemporaryDirectory() as scratch, Browser() as browser:
+        large, captured = Path(scratch, "large"), Path(scratch, "captured")
+        sizes = [f"nodes={ranks // 8}", f"ranks={ranks}", f"steps={steps}", "block_ms=60000"]
+        faults = [f"slow_rank={slow_rank}", f"slow_step={slow_step}"]
+        cpu_seconds(BUILD / "tests" / "synthetic_run", large, *sizes, *faults)
+        measure(f"{ranks:,} ranks, {steps:,} steps", large, browser, options.rounds)
+        at_step = point_at(browser, (slow_step - 0.5) / steps, 0.25)
+        at_rank = point_at(browser, 0.75, (slow_rank + 0.5) / ranks)
+        print(f"  at the slow step: {at_step}\n  at the slow rank: {at_rank}")
+        assert f", step {slow_step:,} " in at_step and at_rank.startswith(f"Rank {slow_rank} ")
+
+        job = ["--step-range=step", "--nproc-per-node=4", BUILD / "tests" / "scripted_rank"]
+        command = [PROGRAM, "run", "-o", captured, *job, "steps:100:20000:5"]
+        subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+        measure("4 ranks, 100 steps, 8 million captured ranges", captured, browser, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
