@@ -39,6 +39,7 @@ def test_a_heavy_stage_is_no_straggler_even_without_a_mesh(trainprof, schedule):
     assert places == [(0, 0), (0, 1), (1, 0), (1, 1)]
     assert longest_phases(report) == ["comm_wait", "forward"] * 2
     assert blamed(report, "straggler") == []
+    assert blamed(report, "stage_imbalance") == [([1, 3], "forward")]
 
 
 @pytest.mark.parametrize(
