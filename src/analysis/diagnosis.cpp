@@ -88,7 +88,8 @@ void diagnose(const StepTable& table, AttemptResult& attempt) {
     if (!has_kind(findings, "straggler")) attempt.no_straggler = explain_none(what_if);
   }
   add_gpu_findings(attempt, what_if);
-  if (!has_kind(findings, "exposed_comm")) append(findings, find_exposed_wait(what_if));
+  if (!has_kind(findings, "exposed_comm"))
+    append(findings, find_exposed_wait(what_if, attempt.ranks));
   std::ranges::stable_sort(findings.begin() + failures, findings.end(), std::greater{},
                            &Finding::lost_share);
 }

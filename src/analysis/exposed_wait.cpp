@@ -15,15 +15,29 @@ constexpr double min_share_on_gpu = 0.15;
 constexpr double min_share_on_host = 0.6;
 constexpr double steady_quantile = 0.1;
 
+// In the table an idle GPU may count as waiting; only the ranks' own phases say that it was for
+// communication.
+double measured_wait(std::span<const RankResult> ranks) {
+  double least = INFINITY;
+  for (const RankResult& rank : ranks) {
+    if (rank.gpu.times && rank.phases[model::comm_wait])
+      least = std::min(least, rank.phases[model::comm_wait]->mean);
+  }
+  return least;
+}
+
 }  // namespace
 
-std::optional<Finding> find_exposed_wait(WhatIf& what_if) {
+std::optional<Finding> find_exposed_wait(WhatIf& what_if, std::span<const RankResult> ranks) {
   const StepTable& table = what_if.table();
   if (table.ranks.size() < 2 || what_if.rows().size() < min_steps_to_judge) return std::nullopt;
+  const auto wait_at = [&, most = measured_wait(ranks)](std::size_t row) {
+    return std::min(most, what_if.exposed_wait(row));
+  };
   std::vector<double> waits;
   std::vector<double> steps;
   for (const std::size_t row : what_if.rows()) {
-    waits.push_back(what_if.exposed_wait(row));
+    waits.push_back(wait_at(row));
     steps.push_back(what_if.step_seconds(row));
   }
   const double wait = median_of(waits);
@@ -33,8 +47,7 @@ std::optional<Finding> find_exposed_wait(WhatIf& what_if) {
                        : quantile_of(std::move(waits), steady_quantile) >= min_share_on_host * step;
   if (!is_large || wait < min_wait_seconds) return std::nullopt;
 
-  const double lost_share =
-      what_if.remove_exposed_wait([&](std::size_t row) { return what_if.exposed_wait(row); });
+  const double lost_share = what_if.remove_exposed_wait(wait_at);
   const bool is_pipeline = what_if.groups().size() > 1;
   return Finding{
       .kind = "exposed_comm",

@@ -23,7 +23,8 @@ float lost_to_data(const WhatIf& what_if, std::size_t place, const Cell& cell, d
   return cell.data * static_cast<float>(std::min(1.0, *idle * usual_step / usual_data));
 }
 
-// For each step, the mean over the group. Loaders may fall behind in different steps on each rank.
+// For each step, what most of the group waited. Loaders that are late in turn make a moving
+// straggler instead.
 std::vector<Excess> common_waits(const WhatIf& what_if, const Places& group) {
   std::vector<Excess> steps;
   std::vector<double> waits;
@@ -34,8 +35,7 @@ std::vector<Excess> common_waits(const WhatIf& what_if, const Places& group) {
       if (cells[place].is_recorded()) waits.push_back(cells[place].data);
     }
     if (waits.empty()) continue;
-    const double mean = std::reduce(waits.begin(), waits.end()) / static_cast<double>(waits.size());
-    steps.push_back({static_cast<std::uint32_t>(row), static_cast<float>(mean),
+    steps.push_back({static_cast<std::uint32_t>(row), static_cast<float>(lower_median_of(waits)),
                      static_cast<float>(what_if.step_seconds(row))});
   }
   return steps;

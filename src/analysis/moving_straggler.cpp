@@ -2,8 +2,9 @@
 #include <fmt/format.h>
 
 #include "analysis/finding_parts.hpp"
-#include "analysis/peer_levels.hpp"
+#include "analysis/late_steps.hpp"
 #include "analysis/step_findings.hpp"
+#include "analysis/straggler_rule.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -15,21 +16,6 @@ constexpr double min_lead_share = 0.12;  // of the step, for the slowest rank to
 constexpr double min_lead_seconds = 0.002;
 constexpr double min_lost_share = 0.08;
 constexpr double max_share_of_one_rank = 0.8;
-
-// A busy host makes ranks late at random too, and by as much. So times from a host need a sign
-// that the job itself does it: tokens, a phase, or both passes growing alike.
-constexpr double min_token_correlation = 0.6;
-constexpr double min_share_of_phase = 0.85;
-constexpr double min_pass_correlation = 0.8;
-
-struct LateStep {
-  std::size_t row;
-  std::size_t place;  // of the slowest rank
-  double work;
-  double others;  // their mean
-
-  double lead() const { return work - others; }
-};
 
 std::optional<LateStep> latest_of(const WhatIf& what_if, std::size_t row) {
   const std::span<const Cell> cells = what_if.cells(row);
@@ -51,65 +37,6 @@ std::optional<LateStep> latest_of(const WhatIf& what_if, std::size_t row) {
   return latest;
 }
 
-// How two figures of a step go together, as each differs from its mean over the stage's ranks.
-std::optional<double> correlation(const WhatIf& what_if, const auto& first, const auto& second) {
-  const StepTable& table = what_if.table();
-  double xx = 0;
-  double yy = 0;
-  double xy = 0;
-  std::vector<std::pair<double, double>> points;
-  for (const std::size_t row : what_if.rows()) {
-    for (const Places& group : what_if.groups()) {
-      points.clear();
-      std::pair<double, double> sum;
-      for (const std::size_t place : group) {
-        const StepTimes& step = table.ranks[place].rows[row];
-        if (!step.is_recorded()) continue;
-        const auto [x, y] = points.emplace_back(first(step), second(step));
-        sum = {sum.first + x, sum.second + y};
-      }
-      for (auto [x, y] : points) {
-        x -= sum.first / static_cast<double>(points.size());
-        y -= sum.second / static_cast<double>(points.size());
-        xx += x * x;
-        yy += y * y;
-        xy += x * y;
-      }
-    }
-  }
-  return xx > 0 && yy > 0 ? std::optional(xy / std::sqrt(xx * yy)) : std::nullopt;
-}
-
-struct Cause {
-  model::Phase phase = model::other;
-  double share = 0;  // of the late steps in which that phase has most of the lead
-};
-
-Cause find_cause(const WhatIf& what_if, std::span<const LateStep> late) {
-  const StepTable& table = what_if.table();
-  std::array<double, model::phase_names.size()> leads{};
-  std::array<double, model::phase_names.size()> dominated{};
-  for (const LateStep& step : late) {
-    StepTimes others{{}};
-    float count = 0;
-    for (const std::size_t place : what_if.groups()[table.ranks[step.place].peer_group]) {
-      const StepTimes& times = table.ranks[place].rows[step.row];
-      if (place == step.place || !times.is_recorded()) continue;
-      for (const model::Phase phase : working_phases) others.phases[phase] += times.phases[phase];
-      ++count;
-    }
-    for (const model::Phase phase : working_phases) {
-      const double lead =
-          seconds_in(what_if, step.place, step.row, phase) - others.phases[phase] / count;
-      leads[phase] += lead;
-      if (lead >= 0.6 * step.lead()) ++dominated[phase];
-    }
-  }
-  const model::Phase phase =
-      std::ranges::max(working_phases, {}, [&](model::Phase each) { return leads[each]; });
-  return {phase, dominated[phase] / static_cast<double>(late.size())};
-}
-
 // Uneven work is shared out, so all get the mean. A delay is removed, so none has more than most.
 WhatIf::Change levelled(const WhatIf& what_if, bool is_delay) {
   return [&what_if, is_delay](std::size_t /*row*/, std::span<Cell> cells) {
@@ -119,7 +46,7 @@ WhatIf::Change levelled(const WhatIf& what_if, bool is_delay) {
         if (is_delay && cells[place].is_recorded()) work.push_back(cells[place].work);
       }
       const float level = work.empty() ? mean_work(group, cells)
-                                       : static_cast<float>(quantile_of(std::move(work), 0.499));
+                                       : static_cast<float>(lower_median_of(std::move(work)));
       for (const std::size_t place : group) {
         Cell& cell = cells[place];
         if (!cell.is_recorded()) continue;
@@ -170,26 +97,20 @@ std::optional<Finding> find_moving_straggler(WhatIf& what_if) {
     return std::nullopt;
 
   const bool has_phases = table.ranks.front().has_phases;
-  const Cause cause = find_cause(what_if, late);
-  const std::optional<double> by_tokens =
-      correlation(what_if, std::mem_fn(&StepTimes::tokens), std::mem_fn(&StepTimes::work));
-  const std::optional<double> of_passes = correlation(
-      what_if, [](const StepTimes& step) { return step.phases[model::forward]; },
-      [](const StepTimes& step) { return step.phases[model::backward]; });
-  const bool is_by_tokens = by_tokens >= min_token_correlation;
-  const bool is_by_input = is_by_tokens || of_passes >= min_pass_correlation;
-  const bool is_delay = has_phases && !is_by_input && cause.share >= min_share_of_phase;
-  if (!is_by_input && !is_delay && !is_on_gpu(table)) return std::nullopt;
+  const double lead = median_of(std::move(leads));
+  const Signs signs = read_signs(what_if, late, lead);
+  const bool is_by_tokens = signs.is_by_tokens;
+  const bool is_delay = signs.is_delay;
+  if (!signs.is_by_input && !is_delay && !is_on_gpu(table)) return std::nullopt;
   const WhatIf::Change change = levelled(what_if, is_delay);
   if (what_if.saving(change) < min_lost_share) return std::nullopt;
 
   const double lost_share = what_if.remove(change);
-  const double lead = median_of(std::move(leads));
   const bool is_now_and_then = rows.size() * 10 < what_if.rows().size() * 9;
   return Finding{
       .kind = "moving_straggler",
       .cause = is_by_tokens       ? "tokens"
-               : has_phases       ? name_of_phase(cause.phase)
+               : has_phases       ? name_of_phase(signs.phase)
                : is_on_gpu(table) ? "gpu_compute"
                                   : "other",
       .lost_share = lost_share,
@@ -198,16 +119,16 @@ std::optional<Finding> find_moving_straggler(WhatIf& what_if) {
           "A different rank is slowest from step to step{}, typically by {}. No one rank is at "
           "fault, but all wait for the slowest, which costs {} of the job's time.",
           is_by_tokens ? ", the one with most tokens"
-          : is_delay   ? fmt::format(", {}", where_in(cause.phase))
+          : is_delay   ? fmt::format(", {}", where_in(signs.phase))
                        : "",
           base::format_seconds(lead), percent(lost_share)),
-      .advice = advice_on(is_by_tokens, is_delay ? std::optional(cause.phase) : std::nullopt),
+      .advice = advice_on(is_by_tokens, is_delay ? std::optional(signs.phase) : std::nullopt),
       .evidence = {{"lead_seconds", lead},
                    {"late_steps", figure(late.size() * table.sampling.stride)},
                    {"ranks_that_were_slowest", figure(turns.size())},
-                   {"token_correlation", figure(by_tokens)},
-                   {"pass_correlation", figure(of_passes)},
-                   {"share_in_cause", has_phases ? base::Value(cause.share) : base::Value()}},
+                   {"token_correlation", figure(signs.token_correlation)},
+                   {"pass_correlation", figure(signs.pass_correlation)},
+                   {"share_in_cause", has_phases ? base::Value(signs.phase_share) : base::Value()}},
       .marked_steps =
           is_now_and_then ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
 }

@@ -8,17 +8,20 @@ namespace {
 // A phase with this much of the excess is the whole fault, and the rest is noise.
 constexpr double dominant_share = 0.75;
 
+// A rank that shares its core for a while is slower in all phases, and that passes.
+constexpr double shared_core_strictness = 2;
+
 constexpr std::size_t min_spikes = 5;
 constexpr double min_share_of_spikes = 0.75;
 constexpr double max_spike_chance = 0.0005;
 constexpr double min_spike_cost_share = 0.05;
 
 // A fault in one phase shows more sharply there than in the sum of all, with their noise.
-Rows steadily_slow_rows(const PeerLevels& levels, std::size_t place, bool has_phases) {
+Rows steadily_slow_rows(const PeerLevels& levels, std::size_t place, const RankSteps& rank) {
   const std::vector<Excess> work = levels.excesses(place, std::nullopt);
-  Rows best = slow_rows(work);
+  Rows best = slow_rows(work, rank.has_phases && !rank.is_on_gpu ? shared_core_strictness : 1);
   double best_seconds = dominant_share * sum_of(only_at(work, best));
-  if (!has_phases) return best;
+  if (!rank.has_phases) return best;
   for (const model::Phase phase : working_phases) {
     const std::vector<Excess> excesses = levels.excesses(place, phase);
     Rows rows = slow_rows(excesses);
@@ -69,11 +72,16 @@ std::optional<std::pair<std::size_t, Rows>> find_spiking(const WhatIf& what_if,
 
 }  // namespace
 
-Rows SlowRank::rows() const {
-  Rows found;
-  found.reserve(excesses.size());
-  for (const Excess& step : excesses) found.push_back(step.row);
-  return found;
+Rows rows_of(const SlowRanks& slow, std::size_t all_rows) {
+  std::vector<bool> is_slow(all_rows);
+  for (const SlowRank* rank : slow) {
+    for (const Excess& step : rank->excesses) is_slow[step.row] = true;
+  }
+  Rows rows;
+  for (std::size_t row = 0; row < all_rows; ++row) {
+    if (is_slow[row]) rows.push_back(row);
+  }
+  return rows;
 }
 
 std::optional<SlowRank> examine(const WhatIf& what_if, std::size_t place, const Rows& rows,
@@ -111,7 +119,7 @@ std::vector<SlowRank> slower_than_peers(const WhatIf& what_if, const Places& gro
   std::vector<std::pair<std::size_t, Rows>> slow;
   Places healthy;
   for (const std::size_t place : group) {
-    Rows rows = steadily_slow_rows(all, place, what_if.table().ranks[place].has_phases);
+    Rows rows = steadily_slow_rows(all, place, what_if.table().ranks[place]);
     if (rows.empty()) {
       healthy.push_back(place);
     } else {

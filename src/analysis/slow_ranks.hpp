@@ -15,9 +15,12 @@ struct SlowRank {
   model::Phase cause = model::other;
   double own_seconds = 0;  // a step, in that phase
   double usual_seconds = 0;
-
-  Rows rows() const;
 };
+
+using SlowRanks = std::vector<const SlowRank*>;  // with one fault, in the table's order
+
+// In which any of them is slow.
+Rows rows_of(const SlowRanks& slow, std::size_t all_rows);
 
 // In synchronous training all ranks have the same step time, and the slow one is that which waits
 // least. So a rank's work, its step less its waiting, is compared with that of its stage's others.

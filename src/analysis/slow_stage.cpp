@@ -9,6 +9,7 @@ namespace {
 // The stage's pace is taken from its faster steps, so that it may be slow in most of them.
 constexpr double usual_quantile = 0.15;
 constexpr double min_rise_share = 0.12;  // of a step
+constexpr std::size_t min_mean_stretch_steps = 8;
 constexpr double min_lopsided_share = 0.8;
 
 using Series = std::vector<double>;  // for each row judged; NaN where it is unknown
@@ -61,6 +62,18 @@ double rise_in(const WhatIf& what_if, const Series& series, const Rows& rows) {
   return part.empty() ? 0 : median_of(part) - level_outside(what_if, series, rows);
 }
 
+// Steps that are scattered are those of a moving straggler.
+bool are_stretches(const WhatIf& what_if, const Rows& rows) {
+  std::size_t stretches = 0;
+  bool was_slow = false;
+  for (const std::size_t row : what_if.rows()) {
+    const bool is_slow = std::ranges::binary_search(rows, row);
+    if (is_slow && !was_slow) ++stretches;
+    was_slow = is_slow;
+  }
+  return !rows.empty() && rows.size() >= min_mean_stretch_steps * stretches;
+}
+
 // The rows in which the measure is plainly higher than in the rest, on this stage and not on most.
 Rows risen_rows(const WhatIf& what_if, std::size_t group, Measure measure) {
   const Series own = mean_of(what_if, what_if.groups()[group], measure);
@@ -69,7 +82,7 @@ Rows risen_rows(const WhatIf& what_if, std::size_t group, Measure measure) {
   const std::vector<Excess> excesses = over(what_if, own, quantile_of(known, usual_quantile));
   Rows rows = slow_rows(excesses);
   const Series outside = part_of(what_if, own, rows, false);
-  if (rows.empty() || outside.size() < min_steps_to_judge ||
+  if (!are_stretches(what_if, rows) || outside.size() < min_steps_to_judge ||
       quantile_of(part_of(what_if, own, rows, true), 0.1) <= quantile_of(outside, 0.9))
     return {};
   const double rise = rise_in(what_if, mean_of(what_if, what_if.groups()[group], {}), rows);
@@ -124,6 +137,10 @@ std::vector<SlowRank> lopsided(const WhatIf& what_if, std::size_t place) {
   if (slow->cause == model::forward || slow->cause == model::backward) {
     // The first stage has no gradient of its input to compute, so backward passes differ anyway.
     if (excess < slow->usual_seconds) return {};
+  }
+  for (const std::size_t other : others) {
+    const Series theirs = part_of(what_if, mean_of(what_if, {other}, slow->cause), rows, true);
+    if (!theirs.empty() && median_of(theirs) > slow->own_seconds - excess / 2) return {};
   }
   slow->basis = SlowRank::other_stages;
   return {std::move(*slow)};

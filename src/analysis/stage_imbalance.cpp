@@ -9,10 +9,11 @@ namespace trainprof::analysis {
 namespace {
 
 constexpr std::size_t min_steps = 3;
-constexpr double min_excess_share = 0.2;  // of the other stages' work
+constexpr double min_excess_share = 0.15;  // of the other stages' work
 constexpr double min_excess_seconds = 0.001;
 constexpr double min_share_of_steps = 0.8;
-constexpr double min_lost_share = 0.05;
+constexpr double min_excess_cost_share = 0.07;
+constexpr double max_share_beside = 0.2;
 
 struct StageWork {
   const Places* places;
@@ -66,6 +67,33 @@ PhaseSeconds phases_of(const WhatIf& what_if, const Places& places) {
   return sums;
 }
 
+Places places_of(std::span<const StageWork> stages) {
+  Places places;
+  for (const StageWork& stage : stages)
+    places.insert(places.end(), stage.places->begin(), stage.places->end());
+  std::ranges::sort(places);
+  return places;
+}
+
+// Layers lengthen both passes, and can only be moved to other stages. What lengthens one phase
+// alone is something else, and is taken to be removable.
+struct Cause {
+  model::Phase phase;
+  bool is_alone;
+};
+
+Cause find_cause(const WhatIf& what_if, const Places& heavy, const Places& light) {
+  const PhaseSeconds own = phases_of(what_if, heavy);
+  const PhaseSeconds usual = phases_of(what_if, light);
+  const auto excess = [&](model::Phase phase) { return std::max(0.0, own[phase] - usual[phase]); };
+  const model::Phase phase = std::ranges::max(working_phases, {}, excess);
+  double beside = 0;
+  for (const model::Phase pass : {model::forward, model::backward})
+    beside += pass == phase ? 0 : excess(pass);
+  return {phase, what_if.table().ranks[heavy.front()].has_phases &&
+                     beside <= max_share_beside * excess(phase)};
+}
+
 std::string name_stages(const StepTable& table, std::span<const StageWork> heavy,
                         const Places& places) {
   const std::string ranks = fmt::format("rank{} {}", places.size() == 1 ? "" : "s",
@@ -77,7 +105,13 @@ std::string name_stages(const StepTable& table, std::span<const StageWork> heavy
                                     : fmt::format("Pipeline stage {} ({}) works", *stage, ranks);
 }
 
-std::string advice_on(const StepTable& table, const Places& places) {
+std::string advice_on(const StepTable& table, const Places& places, Cause cause) {
+  if (cause.is_alone) {
+    return fmt::format(
+        "The difference is {}, so it is not the number of layers. Look at what else "
+        "that stage does there.",
+        where_in(cause.phase));
+  }
   const bool is_last = table.ranks[places.back()].stage == table.stages - 1;
   const std::optional<std::string> host = whole_host(table, places);
   return fmt::format(
@@ -109,44 +143,44 @@ std::optional<Finding> find_stage_imbalance(WhatIf& what_if) {
       !is_steadily_above(stages.front(), light))
     return std::nullopt;
 
-  const auto balanced = [&](std::size_t /*row*/, std::span<Cell> cells) {
-    for (const StageWork& stage : stages) {
-      for (const std::size_t place : *stage.places)
-        cells[place].work *= static_cast<float>(mean / stage.usual);
-    }
-  };
-  if (what_if.saving(balanced) < min_lost_share) return std::nullopt;
-  const double lost_share = what_if.remove(balanced);
-
   const std::span heavy(stages.begin(), first_light);
-  Places places;
-  for (const StageWork& stage : heavy)
-    places.insert(places.end(), stage.places->begin(), stage.places->end());
-  std::ranges::sort(places);
-  Places everyone(table.ranks.size());
-  std::iota(everyone.begin(), everyone.end(), 0);
-  const PhaseSeconds all = phases_of(what_if, everyone);
+  const Places places = places_of(heavy);
+  const Cause cause = find_cause(what_if, *stages.front().places, *light.places);
+  const auto set_to = [&](const auto& new_work) {
+    return [&stages, new_work](std::size_t /*row*/, std::span<Cell> cells) {
+      for (const StageWork& stage : stages) {
+        for (const std::size_t place : *stage.places)
+          cells[place].work *= static_cast<float>(new_work(stage.usual) / stage.usual);
+      }
+    };
+  };
+  const WhatIf::Change lightened = set_to([&](double work) { return std::min(work, light.usual); });
+  const WhatIf::Change evened = set_to([&](double /*work*/) { return mean; });
+  const double excess_share = what_if.saving(lightened);
+  if (excess_share < min_excess_cost_share) return std::nullopt;
+  const double lost_share = what_if.remove(cause.is_alone ? lightened : evened);
+
+  const PhaseSeconds all = phases_of(what_if, places_of(stages));
   const double idle_share = all[model::comm_wait] / std::reduce(all.begin(), all.end());
-  const PhaseSeconds own = phases_of(what_if, places);
-  const model::Phase cause = std::ranges::max(
-      working_phases, {}, [&](model::Phase phase) { return own[phase] - all[phase]; });
   const RankSteps& first = table.ranks[stages.front().places->front()];
   return Finding{
       .kind = "stage_imbalance",
       .ranks = ranks_at(table, places),
-      .cause = !first.has_phases && first.is_on_gpu ? "gpu_compute" : name_of_phase(cause),
+      .cause = !first.has_phases && first.is_on_gpu ? "gpu_compute" : name_of_phase(cause.phase),
       .lost_share = lost_share,
       .steps = span_of(table, what_if.rows()),
-      .message = fmt::format("{} {}{} a step, against {} on the others. The pipeline is idle {} of "
-                             "the time, and even stages would save {} of the job's time.",
-                             name_stages(table, heavy, places), heavy.size() > 1 ? "up to " : "",
-                             base::format_seconds(heaviest), base::format_seconds(light.usual),
-                             percent(idle_share), percent(lost_share)),
-      .advice = advice_on(table, places),
+      .message = fmt::format(
+          "{} {}{} a step, against {} on the others. The pipeline is idle {} of "
+          "the time, and {} would save {} of the job's time.",
+          name_stages(table, heavy, places), heavy.size() > 1 ? "up to " : "",
+          base::format_seconds(heaviest), base::format_seconds(light.usual), percent(idle_share),
+          cause.is_alone ? "removing the difference" : "even stages", percent(lost_share)),
+      .advice = advice_on(table, places, cause),
       .evidence = {{"stage", first.stage ? base::Value(std::int64_t{*first.stage}) : base::Value()},
                    {"own_seconds", heaviest},
                    {"usual_seconds", light.usual},
                    {"idle_share", idle_share},
+                   {"excess_share", excess_share},
                    {"host", figure(whole_host(table, places))}}};
 }
 

@@ -15,6 +15,6 @@ std::vector<Finding> find_stragglers(WhatIf& what_if);
 std::optional<Finding> find_input_bound(WhatIf& what_if);
 std::optional<Finding> find_moving_straggler(WhatIf& what_if);
 std::optional<Finding> find_stage_imbalance(WhatIf& what_if);
-std::optional<Finding> find_exposed_wait(WhatIf& what_if);
+std::optional<Finding> find_exposed_wait(WhatIf& what_if, std::span<const RankResult> ranks = {});
 
 }  // namespace trainprof::analysis

@@ -71,6 +71,22 @@ WhatIf::Change without(const SlowRanks& slow) {
   };
 }
 
+// A later stage has idle time between steps, in which part of a delay outside the passes can hide.
+// Only steps without the fault show how much.
+double most_lost(const WhatIf& what_if, const SlowRanks& slow) {
+  const SlowRank& rank = *slow.front();
+  if (what_if.groups().size() < 2 || rank.cause == model::forward || rank.cause == model::backward)
+    return 1;
+  const Rows rows = rows_of(slow, what_if.table().sampling.rows);
+  std::vector<double> with;
+  std::vector<double> rest;
+  for (const std::size_t row : what_if.rows())
+    (std::ranges::binary_search(rows, row) ? with : rest).push_back(what_if.seconds_left(row));
+  if (rest.size() < min_steps_to_judge) return 1;
+  const auto steps = static_cast<double>(with.size() * what_if.table().sampling.stride);
+  return std::max(0.0, median_of(with) - median_of(rest)) * steps / what_if.job_seconds();
+}
+
 double worst_excess(const SlowRanks& slow) {
   double worst = 0;
   for (const SlowRank* rank : slow) worst = std::max(worst, sum_of(rank->excesses));
@@ -94,7 +110,8 @@ std::vector<Finding> find_stragglers(WhatIf& what_if) {
   std::vector<Finding> findings;
   findings.reserve(faults.size());
   for (const SlowRanks& slow : faults)
-    findings.push_back(describe(what_if, slow, what_if.remove(without(slow))));
+    findings.push_back(
+        describe(what_if, slow, what_if.remove(without(slow), most_lost(what_if, slow))));
   return findings;
 }
 

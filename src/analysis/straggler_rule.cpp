@@ -1,5 +1,7 @@
 #include "analysis/straggler_rule.hpp"
 
+#include <numbers>
+
 #include "analysis/finding_parts.hpp"
 
 namespace trainprof::analysis {
@@ -12,9 +14,14 @@ constexpr double min_share_of_steps = 0.8;
 // Below this many steps, noise alone often reaches `min_excess_share`.
 constexpr double enough_steps = 50;
 
+// Steps that differ widely, as with uneven sequences, reach any share by chance.
+constexpr double min_standard_errors = 3.5;
+
 // An excess that is this many times its own scatter is no noise, even in few steps.
 constexpr double sharpness = 4;
+constexpr double min_sharp_share = 0.07;
 constexpr std::size_t min_sharp_steps = 8;
+constexpr double enough_sharp_steps = 16;
 
 // The worst stretch of any rank looks bad by chance, so a stretch must clear a higher bar.
 constexpr std::size_t min_stretch_steps = 10;
@@ -25,33 +32,46 @@ constexpr int max_stretch_depth = 4;  // of searching on both sides of one that 
 constexpr double min_spike_share = 0.15;
 constexpr double spike_sharpness = 6;
 
-// The standard deviation, if the steps were normal; outliers do not move it.
-double scatter_of(std::span<const Excess> steps, double median) {
-  std::vector<double> distances;
-  distances.reserve(steps.size());
-  for (const Excess& step : steps) distances.push_back(std::abs(step.seconds - median));
-  return 1.4826 * median_of(std::move(distances));
+double scatter_in(std::span<const Excess> steps) {
+  std::vector<double> values;
+  values.reserve(steps.size());
+  for (const Excess& step : steps) values.push_back(step.seconds);
+  return scatter_of(std::move(values));
+}
+
+// From the changes between neighbours, so that a slow stretch does not count as noise.
+double noise_in(std::span<const Excess> steps) {
+  std::vector<double> changes;
+  changes.reserve(steps.size());
+  for (std::size_t index = 1; index < steps.size(); ++index)
+    changes.push_back(steps[index].seconds - steps[index - 1].seconds);
+  return scatter_of(std::move(changes)) / std::numbers::sqrt2;
 }
 
 bool is_over(const Excess& step, double share) {
   return step.seconds > std::max(min_excess_seconds, share * step.step_seconds);
 }
 
-bool is_slow(std::span<const Excess> steps, double strictness) {
+// `all` are the steps around them too.
+bool is_slow(std::span<const Excess> steps, double strictness, std::span<const Excess> all) {
   const auto count = static_cast<double>(steps.size());
   std::size_t behind = 0;
   std::size_t far_behind = 0;
   for (const Excess& step : steps) {
     behind += step.seconds > 0 ? 1 : 0;
-    far_behind += is_over(step, min_excess_share) ? 1 : 0;
+    far_behind += is_over(step, min_sharp_share) ? 1 : 0;
   }
   if (static_cast<double>(behind) < min_share_of_steps * count || far_behind * 2 < steps.size())
     return false;
   const double median = median_in(steps);
   const double share =
       strictness * min_excess_share * std::sqrt(std::max(1.0, enough_steps / count));
-  return median > share * median_in(steps, &Excess::step_seconds) ||
-         (steps.size() >= min_sharp_steps && median > sharpness * scatter_of(steps, median));
+  const double noise = noise_in(all);
+  if (median * std::sqrt(count) < (min_standard_errors + strictness) * noise) return false;
+  if (median > share * median_in(steps, &Excess::step_seconds)) return true;
+  return steps.size() >= min_sharp_steps &&
+         median > sharpness * std::sqrt(std::max(1.0, enough_sharp_steps / count)) *
+                      std::max(scatter_in(steps), noise);
 }
 
 // The run of steps in which the slow ones most outnumber the others.
@@ -76,18 +96,21 @@ std::span<const Excess> worst_run(std::span<const Excess> steps, const auto& is_
 // Noisy steps can cling to a stretch's ends; they fall away against half its own excess.
 std::span<const Excess> worst_stretch(std::span<const Excess> steps) {
   const std::span<const Excess> rough =
-      worst_run(steps, [](const Excess& step) { return is_over(step, 0.75 * min_excess_share); });
+      worst_run(steps, [](const Excess& step) { return is_over(step, min_sharp_share); });
   if (rough.size() < min_sharp_steps) return {};
   const double half = median_in(rough) / 2;
   return worst_run(steps, [&](const Excess& step) { return step.seconds > half; });
 }
 
-void add_stretches(std::span<const Excess> steps, int depth, std::vector<Excess>& found) {
+void add_stretches(std::span<const Excess> steps, std::span<const Excess> all, double strictness,
+                   int depth, std::vector<Excess>& found) {
   const std::span<const Excess> worst = worst_stretch(steps);
-  if (worst.size() < min_stretch_steps || !is_slow(worst, stretch_strictness)) return;
-  if (depth < max_stretch_depth) add_stretches({steps.begin(), worst.begin()}, depth + 1, found);
+  if (worst.size() < min_stretch_steps || !is_slow(worst, strictness, all)) return;
+  if (depth < max_stretch_depth)
+    add_stretches({steps.begin(), worst.begin()}, all, strictness, depth + 1, found);
   found.insert(found.end(), worst.begin(), worst.end());
-  if (depth < max_stretch_depth) add_stretches({worst.end(), steps.end()}, depth + 1, found);
+  if (depth < max_stretch_depth)
+    add_stretches({worst.end(), steps.end()}, all, strictness, depth + 1, found);
 }
 
 Rows rows_of(std::span<const Excess> steps) {
@@ -97,24 +120,42 @@ Rows rows_of(std::span<const Excess> steps) {
   return rows;
 }
 
+// A fault that comes and goes makes stretches by chance. If the steps fall into two clear groups
+// that the stretches cut across, the groups are the truth.
+Rows settle(std::span<const Excess> slow, std::span<const Excess> all) {
+  const double half = median_in(slow) / 2;
+  const auto is_high = [&](const Excess& step) { return step.seconds > half; };
+  std::vector<Excess> high;
+  std::vector<Excess> low;
+  std::ranges::partition_copy(all, std::back_inserter(high), std::back_inserter(low), is_high);
+  const auto high_inside = static_cast<std::size_t>(std::ranges::count_if(slow, is_high));
+  const auto are_many = [](std::size_t some, std::size_t of) {
+    return some >= min_steps_to_judge && some * 5 >= of;
+  };
+  const bool cuts_across = are_many(slow.size() - high_inside, slow.size()) ||
+                           are_many(high.size() - high_inside, all.size() - slow.size());
+  const bool are_clear = !low.empty() && half > median_in(low) + sharpness * scatter_in(low);
+  return rows_of(cuts_across && are_clear ? high : slow);
+}
+
 }  // namespace
 
-Rows slow_rows(std::span<const Excess> steps) {
+Rows slow_rows(std::span<const Excess> steps, double strictness) {
   if (steps.size() < min_steps_to_judge) return {};
   std::vector<Excess> stretches;
-  add_stretches(steps, 0, stretches);
-  const bool is_slow_throughout = is_slow(steps, 1);
-  if (is_slow_throughout && stretches.size() * 10 >= steps.size() * 9) return rows_of(steps);
+  add_stretches(steps, steps, strictness * stretch_strictness, 0, stretches);
+  const bool is_slow_throughout = is_slow(steps, strictness, steps);
+  if (is_slow_throughout && stretches.size() * 10 >= steps.size() * 9) return settle(steps, steps);
   if (!stretches.empty() &&
       sum_of(stretches) >= min_stretch_cost_share * sum_of(steps, &Excess::step_seconds)) {
     // A rank may be slow all along, and slower still for a while.
     std::vector<Excess> rest;
     std::ranges::set_difference(steps, stretches, std::back_inserter(rest), {}, &Excess::row,
                                 &Excess::row);
-    if (!is_slow_throughout || rest.size() < min_steps_to_judge || !is_slow(rest, 1))
-      return rows_of(stretches);
+    if (!is_slow_throughout || rest.size() < min_steps_to_judge || !is_slow(rest, strictness, rest))
+      return settle(stretches, steps);
   }
-  return is_slow_throughout ? rows_of(steps) : Rows();
+  return is_slow_throughout ? settle(steps, steps) : Rows();
 }
 
 Rows spiking_rows(std::span<const Excess> steps) {
@@ -125,7 +166,7 @@ Rows spiking_rows(std::span<const Excess> steps) {
   std::ranges::partition_copy(steps, std::back_inserter(spikes), std::back_inserter(rest),
                               is_large);
   if (!rest.empty()) {
-    const double limit = spike_sharpness * scatter_of(rest, median_in(rest));
+    const double limit = spike_sharpness * scatter_in(rest);
     std::erase_if(spikes, [&](const Excess& step) { return step.seconds < limit; });
   }
   return rows_of(spikes);

@@ -16,7 +16,8 @@ struct Excess {
 using Rows = std::vector<std::size_t>;  // in order
 
 // The rows of the stretches in which it is steadily slow, which may be all or none.
-Rows slow_rows(std::span<const Excess> steps);
+// `strictness` multiplies the excess that it takes, unless that stands clear of all noise.
+Rows slow_rows(std::span<const Excess> steps, double strictness = 1);
 
 // The rows in which it is far out of its usual range.
 Rows spiking_rows(std::span<const Excess> steps);

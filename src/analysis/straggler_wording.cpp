@@ -64,18 +64,6 @@ std::optional<double> token_ratio(const WhatIf& what_if, const SlowRank& slow) {
   return own / others * static_cast<double>(group.size() - 1);
 }
 
-Rows rows_of(const SlowRanks& slow, std::size_t all_rows) {
-  std::vector<bool> is_slow(all_rows);
-  for (const SlowRank* rank : slow) {
-    for (const Excess& step : rank->excesses) is_slow[step.row] = true;
-  }
-  Rows rows;
-  for (std::size_t row = 0; row < all_rows; ++row) {
-    if (is_slow[row]) rows.push_back(row);
-  }
-  return rows;
-}
-
 std::size_t steps_compared(const WhatIf& what_if) {
   const auto has_two = [&](std::size_t row) {
     return std::ranges::count_if(what_if.cells(row), &Cell::is_recorded) >= 2;

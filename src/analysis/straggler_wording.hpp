@@ -6,8 +6,6 @@
 
 namespace trainprof::analysis {
 
-using SlowRanks = std::vector<const SlowRank*>;  // with one fault, in the table's order
-
 Finding describe(const WhatIf& what_if, const SlowRanks& slow, double lost_share);
 
 std::string explain_none(const WhatIf& what_if);

@@ -6,9 +6,9 @@ namespace trainprof::analysis {
 namespace {
 
 // Work that a rank has only in some steps may be spread over its micro-batches, and then holds up
-// the other stages no more than its usual work does. Or it may all be in one, and hold them up in
-// full. A step's totals do not tell, so this is halfway.
-constexpr float max_uneven_rate = 0.5F;
+// the other stages no more than its usual work does. Or it may be in a few, and hold them up for
+// much of its length. A step's totals do not tell; this keeps the error small for both.
+constexpr float max_uneven_rate = 1.0F / 3;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ WhatIf::WhatIf(const StepTable& table, std::uint64_t first_step, double warmup_s
       const double total = step.total();
       const float wait = step.phases[model::comm_wait];
       cells_[row * ranks + place] = {static_cast<float>(total - wait), step.phases[model::data]};
-      paces_[row].exposed = recorded[row]++ == 0 ? wait : std::min(paces_[row].exposed, wait);
+      paces_[row].wait = recorded[row]++ == 0 ? wait : std::min(paces_[row].wait, wait);
       totals[row] += total;
       seconds += total;
     }
@@ -105,19 +105,22 @@ std::vector<WhatIf::Load> WhatIf::loads(std::span<const Cell> cells) const {
   return replicas;
 }
 
-// With m micro-batches the bubble is 1/m of the other stages' work. Where m is not known, it is
-// all the waiting that one micro-batch could explain.
+// With m micro-batches the bubble is 1/m of the other stages' work. Where m is not known it is
+// fitted to the waiting, but is at least the number of stages, as in any pipeline that pays.
 void WhatIf::calibrate(std::size_t row) {
   Pace& pace = paces_[row];
   const Load load = std::ranges::max(loads(cells(row)), {}, &Load::busiest);
   if (load.beside > 0) {
-    if (load.uneven > 0)
-      pace.uneven_rate = std::min(max_uneven_rate, pace.exposed / 2 / load.uneven);
-    pace.exposed -= pace.uneven_rate * load.uneven;
-    const auto max_rate = static_cast<float>(1 / table_.micro_batches.value_or(1));
-    pace.bubble_rate = std::min(max_rate, pace.exposed / load.beside);
-    pace.exposed = std::max(0.0F, pace.exposed - pace.bubble_rate * load.beside);
+    float wait = pace.wait;
+    if (load.uneven > 0) pace.uneven_rate = std::min(max_uneven_rate, wait / 2 / load.uneven);
+    wait -= pace.uneven_rate * load.uneven;
+    const double fewest = table_.micro_batches.value_or(static_cast<double>(groups_.size()));
+    pace.bubble_rate = std::min(static_cast<float>(1 / fewest), wait / load.beside);
+    pace.wait = std::max(0.0F, wait - pace.bubble_rate * load.beside);
   }
+  // Only what even a single micro-batch would not explain is surely no bubble.
+  const float doubtful = table_.micro_batches ? 0 : (1 - pace.bubble_rate) * load.beside;
+  pace.exposed = std::max(0.0F, pace.wait - doubtful);
   if (std::cmp_less(groups_.size(), table_.stages)) pace.exposed = 0;  // it may be for those absent
   pace.path = path(row, cells(row));
 }
@@ -148,14 +151,14 @@ double WhatIf::saving(const Change& change) const {
   return share_of_rows(seconds);
 }
 
-double WhatIf::remove(const Change& change) {
+double WhatIf::remove(const Change& change, double at_most) {
   double seconds = 0;
   for (const std::size_t row : rows_) {
     change(row, std::span(cells_).subspan(row * table_.ranks.size(), table_.ranks.size()));
     const float shorter = path(row, cells(row));
     seconds += std::exchange(paces_[row].path, shorter) - shorter;
   }
-  return claim(share_of_rows(seconds));
+  return claim(std::min(at_most, share_of_rows(seconds)));
 }
 
 double WhatIf::remove_exposed_wait(const std::function<double(std::size_t row)>& seconds) {
@@ -163,6 +166,7 @@ double WhatIf::remove_exposed_wait(const std::function<double(std::size_t row)>&
   for (const std::size_t row : rows_) {
     const float part = std::clamp(static_cast<float>(seconds(row)), 0.0F, paces_[row].exposed);
     paces_[row].exposed -= part;
+    paces_[row].wait -= part;
     removed += part;
   }
   return claim(share_of_rows(removed));

@@ -36,6 +36,7 @@ class WhatIf {
   const std::vector<std::size_t>& rows() const { return rows_; }  // that are still to be judged
   std::span<const Cell> cells(std::size_t row) const;
   double step_seconds(std::size_t row) const { return paces_[row].step; }  // as measured
+  double seconds_left(std::size_t row) const { return paces_[row].path + paces_[row].wait; }
   double job_seconds() const { return job_seconds_; }
 
   // What is left of the waiting that is neither for a slower rank nor the bubble.
@@ -43,7 +44,7 @@ class WhatIf {
 
   // These give shares of the job's time.
   double saving(const Change& change) const;
-  double remove(const Change& change);
+  double remove(const Change& change, double at_most = 1);
   double remove_exposed_wait(const std::function<double(std::size_t row)>& seconds);
   // For steps that lost `seconds` in all. What else is wrong with them is taken to be as in the
   // rest.
@@ -55,7 +56,8 @@ class WhatIf {
   struct Pace {
     float step = 0;
     float path = 0;     // the busiest rank's work and the bubble
-    float exposed = 0;  // the rest
+    float wait = 0;     // the rest
+    float exposed = 0;  // within it
     // The parts of the other stages' work, and of what is uneven in it, that make the bubble.
     float bubble_rate = 0;
     float uneven_rate = 0;

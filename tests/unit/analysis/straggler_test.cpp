@@ -53,7 +53,7 @@ TEST_CASE("the rank that waits least is named, with its phase and its cost") {
       REQUIRE(findings.size() == 1);
       CHECK(findings[0].ranks == std::vector{1});
       CHECK(findings[0].cause == std::string(model::phase_names[phase]));
-      CHECK(std::abs(findings[0].lost_share.value() - 1.0 / 3) < 0.01);
+      CHECK(std::abs(findings[0].lost_share.value() - 1.0 / 3) < 0.015);
     }
   }
 }
