@@ -8,10 +8,6 @@ using enum model::CollectiveKind;
 // More calls than this do not share a kernel: theirs were not recorded.
 constexpr std::size_t max_calls_per_kernel = 16'384;
 
-bool is_pairwise(model::CollectiveKind kind) {
-  return kind == send || kind == recv || kind == send_recv;
-}
-
 // Sending and receiving go on at once, so the larger direction stands for both.
 std::uint64_t bytes_of(std::span<const model::Collective> calls) {
   std::uint64_t received = 0;

@@ -45,6 +45,11 @@ std::optional<double> Traffic::bus_bandwidth(model::CollectiveKind kind,
   return *factor * static_cast<double>(rated_bytes) / base::to_seconds(rated_ns);
 }
 
+bool is_pairwise(model::CollectiveKind kind) {
+  using enum model::CollectiveKind;
+  return kind == send || kind == recv || kind == send_recv;
+}
+
 std::string_view name_of(model::CollectiveKind kind) {
   constexpr auto names = std::to_array<std::string_view>(
       {"unknown", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce",

@@ -54,6 +54,45 @@ std::vector<Group> find_groups(AttemptResult& attempt) {
   return groups;
 }
 
+void add_time(GpuDetail& detail, const CommKernel& kernel, const auto& add) {
+  add(detail.comm);
+  if (GpuStep* step = detail.find_step(kernel.step); step != nullptr && step->comm)
+    add(*step->comm);
+}
+
+std::int64_t& time_of(CommTimes& times, const CommKernel& kernel) {
+  return is_pairwise(kernel.kind) ? times.pairwise_ns : times.transfer_ns;
+}
+
+// Matching then takes the waiting out.
+void sum_comm_times(GpuDetail& detail) {
+  const bool is_cut = detail.comm_kernels.size() == GpuDetail::max_comm_kernels;
+  std::uint64_t last_step = 0;
+  for (const CommKernel& kernel : detail.comm_kernels) {
+    if (kernel.step != CommKernel::unknown) last_step = std::max(last_step, kernel.step);
+  }
+  for (GpuStep& step : detail.steps) {
+    if (!is_cut || step.number < last_step) step.comm = CommTimes{};
+  }
+  for (const CommKernel& kernel : detail.comm_kernels) {
+    add_time(detail, kernel, [&](CommTimes& times) {
+      time_of(times, kernel) += kernel.duration_ns;
+      if (is_pairwise(kernel.kind)) return;
+      ++times.collectives;
+      times.longest_ns = std::max(times.longest_ns, kernel.duration_ns);
+    });
+  }
+}
+
+// Its time tells a link's speed: all members move the same amount, and latency is a small part.
+bool measures_link(const CommKernel& kernel) {
+  using enum model::CollectiveKind;
+  constexpr std::uint64_t min_bytes = 1 << 20;
+  return (kernel.kind == all_reduce || kernel.kind == all_gather ||
+          kernel.kind == reduce_scatter) &&
+         kernel.bytes != CommKernel::unknown && kernel.bytes >= min_bytes;
+}
+
 class GroupTotals {
  public:
   GroupTotals(const Group& group, bool has_every_rank) : group_(group), label_(group[0].label()) {
@@ -81,7 +120,14 @@ class GroupTotals {
       lateness.transfer_ns += transfer_ns;
       lateness.wait_ns += kernels[member]->duration_ns - transfer_ns;
       wait_ns += kernels[member]->duration_ns - transfer_ns;
+      const CommKernel& kernel = *kernels[member];
+      add_time(*group_[member].detail, kernel, [&](CommTimes& times) {
+        // A kernel of unknown group can be matched in more than one.
+        std::int64_t& ns = time_of(times, kernel);
+        ns -= std::min(ns, kernel.duration_ns - transfer_ns);
+      });
     }
+    if (label_.size == group_.size() && measures_link(*told)) add_transfer(*told, transfer_ns);
     Lateness& of_last = group_[last].detail->lateness;
     of_last.times_last += wait_ns > 0 ? 1 : 0;
     const std::int64_t mean_wait_ns = wait_ns / (std::ssize(kernels) - 1);
@@ -96,11 +142,16 @@ class GroupTotals {
     total.wait_ns_by_last[group_[last].rank] += wait_ns;
   }
 
-  void finish(std::vector<MatchedCollectives>& into) const {
+  void finish(CollectivesAcross& into) {
+    std::vector<int> ranks;
+    for (const Lane& lane : group_) ranks.push_back(lane.rank);
+    for (auto& [key, samples] : transfers_) {
+      if (samples.size() > 1)
+        into.transfers.push_back({key.first, key.second, label_, ranks, std::move(samples)});
+    }
     for (const auto& [kind, total] : kinds_) {
-      MatchedCollectives& matched = into.emplace_back(MatchedCollectives{
-          {kind, label_, total.traffic}, {}, label_.name.empty(), total.wait_ns, std::nullopt});
-      for (const Lane& lane : group_) matched.ranks.push_back(lane.rank);
+      MatchedCollectives& matched = into.matched.emplace_back(MatchedCollectives{
+          {kind, label_, total.traffic}, ranks, label_.name.empty(), total.wait_ns, std::nullopt});
       for (const auto& [rank, wait_ns] : total.wait_ns_by_last) {
         if (wait_ns > total.wait_ns / 2) matched.latest_rank = rank;
       }
@@ -114,13 +165,25 @@ class GroupTotals {
     std::map<int, std::int64_t> wait_ns_by_last;
   };
 
+  void add_transfer(const CommKernel& kernel, std::int64_t transfer_ns) {
+    const bool is_in_step = kernel.step != CommKernel::unknown;
+    if (!is_in_step && group_.front().detail->step_count > 0) return;
+    std::vector<TransferSeries::Sample>& samples = transfers_[{kernel.kind, kernel.bytes}];
+    if (samples.empty() || !is_in_step || samples.back().step != kernel.step)
+      samples.push_back({kernel.step});
+    ++samples.back().count;
+    samples.back().total_ns += transfer_ns;
+  }
+
   const Group& group_;
   GroupLabel label_;
   std::map<model::CollectiveKind, OfKind> kinds_;
+  std::map<std::pair<model::CollectiveKind, std::uint64_t>, std::vector<TransferSeries::Sample>>
+      transfers_;
 };
 
 // Only a collective that every member has counts: the one that lacks it may be the late one.
-void match_group(const Group& group, bool has_every_rank, std::vector<MatchedCollectives>& into) {
+void match_group(const Group& group, bool has_every_rank, CollectivesAcross& into) {
   std::vector<std::vector<const CommKernel*>> by_member{group.front().kernels};
   for (const Lane& lane : std::span(group).subspan(1))
     by_member.push_back(pair_up(group.front(), lane));
@@ -140,9 +203,11 @@ void compare_gpus(AttemptResult& attempt) {
   const bool has_every_rank = std::ranges::all_of(attempt.ranks, [&](const RankResult& rank) {
     return rank.gpu.times && rank.gpu.detail->world_size == std::ssize(attempt.ranks);
   });
+  for (RankResult& rank : attempt.ranks) {
+    if (rank.gpu.detail) sum_comm_times(*rank.gpu.detail);
+  }
   CollectivesAcross across;
-  for (const Group& group : find_groups(attempt))
-    match_group(group, has_every_rank, across.matched);
+  for (const Group& group : find_groups(attempt)) match_group(group, has_every_rank, across);
   std::ranges::stable_sort(across.matched, std::greater{}, [](const MatchedCollectives& each) {
     return each.traffic.total_ns + each.wait_ns / std::ssize(each.ranks);
   });

@@ -2,14 +2,25 @@
 #pragma once
 
 #include "analysis/gpu_result.hpp"
+#include "analysis/reading_history.hpp"
 #include "analysis/statistics.hpp"
 #include "model/events.hpp"
 
 namespace trainprof::analysis {
 
+// Sums over communication kernels, less the waiting that matching them showed.
+struct CommTimes {
+  std::uint64_t collectives = 0;
+  std::int64_t transfer_ns = 0;  // of those
+  std::int64_t longest_ns = 0;
+  std::int64_t pairwise_ns = 0;  // of sends and receives
+};
+
 struct GpuStep {
   std::uint64_t number = 0;
   GpuTimes times;
+  std::int64_t launch_idle_ns = 0;  // see LaunchPace
+  std::optional<CommTimes> comm;    // unknown beyond `max_comm_kernels`
 };
 
 // The work that was launched while a range of this name was open.
@@ -92,10 +103,18 @@ struct GpuDetail {
   std::vector<CollectiveTotal> collectives;  // longest first
   Lateness lateness;
 
+  // For findings.
+  std::int64_t launch_idle_ns = 0;
+  CommTimes comm;
+  std::int64_t slow_transfer_ns = 0;  // without steps: what a slow link has been charged
+  std::optional<ReadingHistory> history;
+
   // For compare_gpus, which empties the kernels.
   std::optional<int> world_size;
   std::vector<GroupLabel> groups{GroupLabel{}};
   std::vector<CommKernel> comm_kernels;  // the first ones, in order of launch
+
+  GpuStep* find_step(std::uint64_t number);  // null unless it is listed
 };
 
 // Collectives of one kind that were found on each of these ranks. Their time is transfer alone.
@@ -106,8 +125,27 @@ struct MatchedCollectives : CollectiveTotal {
   std::optional<int> latest_rank;
 };
 
+// The transfers of one kind and size, in a group of which every member was recorded.
+struct TransferSeries {
+  // Those of one step; without steps, each alone.
+  struct Sample {
+    std::uint64_t step = CommKernel::unknown;
+    std::uint32_t count = 0;
+    std::int64_t total_ns = 0;
+
+    double mean_ns() const { return static_cast<double>(total_ns) / count; }
+  };
+
+  model::CollectiveKind kind = model::CollectiveKind::unknown;
+  std::uint64_t bytes = 0;
+  GroupLabel group;
+  std::vector<int> ranks;
+  std::vector<Sample> samples;  // in order
+};
+
 struct CollectivesAcross {
   std::vector<MatchedCollectives> matched;  // longest first
+  std::vector<TransferSeries> transfers;
 };
 
 inline std::span<const CollectiveTotal> collectives_of(const GpuResult& rank) {
@@ -119,5 +157,6 @@ inline std::span<const MatchedCollectives> collectives_of(const GpuAcross& acros
 }
 
 std::string_view name_of(model::CollectiveKind kind);
+bool is_pairwise(model::CollectiveKind kind);
 
 }  // namespace trainprof::analysis

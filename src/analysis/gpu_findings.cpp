@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "analysis/gpu_detail.hpp"
+#include "analysis/finding_parts.hpp"
+#include "analysis/gpu_rules.hpp"
 #include "base/clock.hpp"
 #include "base/text.hpp"
 
@@ -24,11 +25,6 @@ std::string compute_advice(bool is_one) {
 }
 
 std::string format_ns(double ns) { return base::format_seconds(ns / base::ns_per_second); }
-
-std::string name_with_host(const RankResult& rank) {
-  const std::string host = rank.hostname.value_or("");
-  return fmt::format("Rank {}{}", rank.rank, host.empty() ? "" : " (" + host + ')');
-}
 
 struct Comparison {
   double own = 0;
@@ -60,7 +56,9 @@ std::optional<Comparison> longer_compute(const AttemptResult& attempt, const Ran
   return compute->own - compute->peers > (wait->peers - wait->own) / 2 ? compute : std::nullopt;
 }
 
-void explain(const AttemptResult& attempt, Finding& finding) {
+void explain(const AttemptResult& attempt, const WhatIf& what_if, Finding& finding) {
+  const auto* basis = evidence_in<std::string>(finding, "compared_with");
+  if (basis == nullptr || *basis != "peers") return;
   const RankResult* worst = nullptr;
   Comparison most;
   for (const RankResult& rank : attempt.ranks) {
@@ -73,12 +71,13 @@ void explain(const AttemptResult& attempt, Finding& finding) {
   const bool is_one = finding.ranks.size() == 1;
   finding.cause = "gpu_compute";
   finding.message = fmt::format(
-      "{} slow in GPU compute: {}{} a step, against {} on {} peers. The others wait for {}, which "
+      "{} {} slow in GPU compute{}: {}{} a step, against {} on {} peers. The others wait for {}, "
+      "which "
       "costs {:.0f}% of the job's time.",
-      is_one ? name_with_host(*worst) + " is"
-             : fmt::format("Ranks {} are", base::format_ranks(finding.ranks)),
-      is_one ? "" : "up to ", format_ns(most.own), format_ns(most.peers), is_one ? "its" : "their",
-      is_one ? "it" : "them", 100 * finding.lost_share.value_or(0));
+      name_ranks(attempt, finding.ranks), is_one ? "is" : "are",
+      finding.steps ? during(what_if, *finding.steps) : "", is_one ? "" : "up to ",
+      format_ns(most.own), format_ns(most.peers), is_one ? "its" : "their", is_one ? "it" : "them",
+      100 * finding.lost_share.value_or(0));
   finding.advice = compute_advice(is_one);
 }
 
@@ -88,9 +87,33 @@ std::int64_t blame_of(const RankResult& rank) {
   return rank.gpu.detail->lateness.caused_wait_ns - rank.gpu.detail->lateness.longest_caused_ns;
 }
 
-std::optional<Finding> find_late_rank(const AttemptResult& attempt) {
+// Its lateness is in its work or, where idle time counts as waiting, in the wait of all.
+double take_lateness(WhatIf& what_if, int rank, double seconds_a_step, double share) {
+  const std::vector<RankSteps>& ranks = what_if.table().ranks;
+  const auto found = std::ranges::find(ranks, rank, &RankSteps::rank);
+  if (found == ranks.end()) return what_if.claim(share);
+  const auto place = static_cast<std::size_t>(found - ranks.begin());
+  Places peers = what_if.groups()[found->peer_group];
+  std::erase(peers, place);
+  std::vector<double> left(what_if.table().sampling.rows, seconds_a_step);
+  double taken = what_if.remove([&](std::size_t row, std::span<Cell> cells) {
+    const double excess = cells[place].work - mean_work(peers, cells);
+    if (!(excess > 0)) return;
+    cells[place].work -= static_cast<float>(std::min(excess, seconds_a_step));
+    left[row] -= excess;
+  });
+  taken += what_if.remove_exposed_wait([&](std::size_t row) { return left[row]; });
+  return taken + what_if.claim(share - taken);
+}
+
+std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what_if) {
   const auto rank = std::ranges::max_element(attempt.ranks, {}, blame_of);
   if (rank == attempt.ranks.end() || blame_of(*rank) <= 0) return std::nullopt;
+  const auto is_of_it_alone = [&](const Finding& finding) {
+    return finding.steps && finding.lost_share >= min_lost_share &&
+           finding.ranks == std::vector{rank->rank};
+  };
+  if (std::ranges::any_of(attempt.findings, is_of_it_alone)) return std::nullopt;
   double all_blame_ns = 0;
   for (const RankResult& each : attempt.ranks) all_blame_ns += static_cast<double>(blame_of(each));
   const Lateness& lateness = rank->gpu.detail->lateness;
@@ -110,7 +133,8 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt) {
   if (lost_ns < min_lost_share * span_ns) return std::nullopt;
 
   const bool is_compute = longer_compute(attempt, *rank, at_fault).has_value();
-  const double lost_share = std::min(1.0, lost_ns / span_ns);
+  const double lost_share =
+      take_lateness(what_if, rank->rank, lost_ns / steps / base::ns_per_second, lost_ns / span_ns);
   return Finding{
       .kind = "straggler",
       .ranks = {rank->rank},
@@ -119,7 +143,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt) {
       .message = fmt::format(
           "{} is the last to reach {} of {}. The others wait {} for it on average, while the "
           "transfer takes {}. That costs {:.0f}% of the time.",
-          name_with_host(*rank), base::format_count(lateness.times_last),
+          name_ranks(attempt, {rank->rank}), base::format_count(lateness.times_last),
           base::counted(lateness.matched, "collective"),
           format_ns(caused_ns / static_cast<double>(lateness.times_last)),
           format_ns(static_cast<double>(lateness.transfer_ns) /
@@ -127,23 +151,31 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt) {
           100 * lost_share),
       .advice = is_compute ? compute_advice(true)
                            : "Its GPU has no more to compute than the others'. Look at its host: "
-                             "data loading, logging, or a busy CPU."};
+                             "data loading, logging, or a busy CPU.",
+      .evidence = {{"times_last", figure(lateness.times_last)},
+                   {"collectives", figure(lateness.matched)},
+                   {"caused_wait_seconds", caused_ns / base::ns_per_second}}};
 }
 
 }  // namespace
 
-void add_gpu_findings(AttemptResult& attempt, WhatIf& /*what_if*/) {
+void add_gpu_findings(AttemptResult& attempt, WhatIf& what_if) {
   bool has_straggler = false;
   for (Finding& finding : attempt.findings) {
     if (finding.kind != "straggler") continue;
     has_straggler = true;
-    if (finding.cause == model::phase_names[model::other]) explain(attempt, finding);
+    if (finding.cause == model::phase_names[model::other]) explain(attempt, what_if, finding);
   }
-  if (has_straggler) return;
-  if (std::optional<Finding> late = find_late_rank(attempt)) {
-    attempt.findings.push_back(std::move(*late));
-    attempt.no_straggler.reset();
-  }
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding) attempt.findings.push_back(std::move(*finding));
+    return finding.has_value();
+  };
+  if (!has_straggler && add(find_late_rank(attempt, what_if))) attempt.no_straggler.reset();
+  add(find_throttling(attempt, what_if));
+  add(find_launch_bound(attempt, what_if));
+  add(find_slow_link(attempt, what_if));
+  add(find_exposed_transfer(attempt, what_if));
+  add(find_memory_growth(attempt));
 }
 
 }  // namespace trainprof::analysis

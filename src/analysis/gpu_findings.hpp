@@ -1,5 +1,6 @@
-// What GPU activity adds to the search for a straggler: the cause of one whose phases do not tell
-// it, and a rank that keeps the others waiting where the steps are too few to show that.
+// The findings from GPU activity and readings. To the search for a straggler they add the cause of
+// one whose phases do not tell it, and a rank that keeps the others waiting where the steps are too
+// few to show that.
 #pragma once
 
 #include "analysis/result.hpp"

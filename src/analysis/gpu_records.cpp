@@ -25,6 +25,8 @@ void GpuRecords::on_name(model::NameId id, std::string_view text, std::string_vi
   if (ids_[id].second != nullptr) return;
   const auto entry = ids_by_text_.emplace(text, id).first;
   ids_[id] = {entry->second, &entry->first};
+  is_sync_.resize(ids_.size());
+  is_sync_[id] = text.find("Synchronize") != std::string_view::npos;
 }
 
 const std::string& GpuRecords::name(model::NameId id) const {
@@ -43,8 +45,9 @@ bool GpuRecords::keeps_host_events() {
 }
 
 void GpuRecords::on_step(const model::StepPart& part) {
-  if (part.source == step_source_ && !part.is_on_device && keeps_host_events())
-    steps.add({steps.size(), part});
+  if (part.source != step_source_ || part.is_on_device) return;
+  if (is_first_pass_) history.add(part);
+  if (keeps_host_events()) steps.add({steps.size(), part});
 }
 
 void GpuRecords::on_spans(std::uint32_t thread, std::span<const model::Span> spans) {
@@ -78,13 +81,19 @@ void GpuRecords::on_launches(std::span<const model::Launch> more) {
   Period& times = period();
   for (const model::Launch& launch : more) {
     if (launch.correlation == 0 || !is_usable(launch.begin_ns, launch.end_ns)) continue;
-    widen(times, launch.begin_ns);
-    launches.add({launch.correlation, launch.begin_ns, launch.end_ns, capture_, launch.thread});
+    const bool is_sync = launch.name < is_sync_.size() && is_sync_[launch.name];
+    if (!is_sync) widen(times, launch.begin_ns);
+    launches.add(
+        {launch.correlation, launch.begin_ns, launch.end_ns, capture_, launch.thread, is_sync});
   }
 }
 
 void GpuRecords::on_collective(const model::Collective& collective) {
   if (is_first_pass_) calls.add({capture_, collective});
+}
+
+void GpuRecords::on_reading(const model::Reading& reading) {
+  if (is_first_pass_) history.add(reading);
 }
 
 bool GpuRecords::finish_pass() {

@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "analysis/reading_history.hpp"
 #include "analysis/sorted_spool.hpp"
 #include "model/events.hpp"
 
@@ -30,6 +31,7 @@ struct LaunchRecord {
   std::int64_t end_ns;
   model::StreamId capture;
   std::uint32_t thread;
+  bool is_sync;  // it launches nothing, and waits for the GPU
 
   auto key() const { return std::tie(capture, correlation, begin_ns); }
 };
@@ -71,6 +73,7 @@ class GpuRecords final : public model::EventSink {
   void on_gpu_events(std::span<const model::GpuEvent> more) override;
   void on_launches(std::span<const model::Launch> more) override;
   void on_collective(const model::Collective& collective) override;
+  void on_reading(const model::Reading& reading) override;
 
   // Most processes have no GPU events, so steps and ranges are given up if very many come before
   // the first. True if they turned out to be needed: the same events must then be given once more.
@@ -87,6 +90,7 @@ class GpuRecords final : public model::EventSink {
   SortedSpool<RangeRecord> ranges{run_bytes};
   SortedSpool<StepRecord> steps{run_bytes};
   std::uint64_t unusable_events = 0;
+  HistoryRecorder history;
 
   // From the first launch or GPU event of a capture to the last.
   using Period = std::pair<std::int64_t, std::int64_t>;
@@ -102,6 +106,7 @@ class GpuRecords final : public model::EventSink {
   bool has_given_up_host_events_ = false;
   std::map<std::string, model::NameId, std::less<>> ids_by_text_;
   std::vector<std::pair<model::NameId, const std::string*>> ids_;
+  std::vector<bool> is_sync_;  // by name
 };
 
 }  // namespace trainprof::analysis

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/collective_summary.hpp"
+#include "analysis/gpu_launch_pace.hpp"
 #include "analysis/gpu_ranges.hpp"
 #include "analysis/gpu_steps.hpp"
 #include "analysis/gpu_sweep.hpp"
@@ -20,6 +21,8 @@ struct TimedWork {
   model::StreamId capture;
   Work work;
   bool has_launch;
+  bool follows_sync;
+  bool is_read_back;
 
   auto key() const { return std::tie(capture, begin_ns, launched_ns, end_ns); }
 };
@@ -63,11 +66,13 @@ class KernelTotals {
 };
 
 // Where the runtime's call and the driver's within it share a correlation, this is the outer one.
+// Correlations rise with time, so the calls that are passed are those since the previous launch.
 const LaunchRecord* find_launch(SortedSpool<LaunchRecord>::Reader& launches,
-                                const EventRecord& event) {
+                                const EventRecord& event, bool& has_passed_sync) {
   const auto wanted = std::tie(event.capture, event.correlation);
-  while (launches && std::tie(launches->capture, launches->correlation) < wanted)
-    launches.advance();
+  for (; launches && std::tie(launches->capture, launches->correlation) < wanted;
+       launches.advance())
+    has_passed_sync = has_passed_sync || launches->is_sync;
   return launches && std::tie(launches->capture, launches->correlation) == wanted ? &*launches
                                                                                   : nullptr;
 }
@@ -81,7 +86,8 @@ void join_launches(GpuRecords& records, GpuSteps& steps, GpuResult& result,
   auto launches = records.launches.read();
   for (auto events = records.events.read(); events;) {
     const EventRecord first = *events;
-    const LaunchRecord* launch = find_launch(launches, first);
+    bool follows_sync = false;
+    const LaunchRecord* launch = find_launch(launches, first, follows_sync);
     LaunchedWork all{};
     for (; events && events->capture == first.capture && events->correlation == first.correlation;
          events.advance()) {
@@ -89,8 +95,10 @@ void join_launches(GpuRecords& records, GpuSteps& steps, GpuResult& result,
       const auto collective = events->is_kernel ? kernels.add(*events) : std::nullopt;
       if (collective) collectives.add(*events, *collective, launch, steps.at(launched_ns));
       const Work work = collective ? Work::comm : events->is_kernel ? Work::compute : Work::memory;
-      timeline.add(
-          {events->begin_ns, events->end_ns, launched_ns, first.capture, work, launch != nullptr});
+      const bool is_read_back =
+          !events->is_kernel && records.name(events->name).find("DtoH") != std::string::npos;
+      timeline.add({events->begin_ns, events->end_ns, launched_ns, first.capture, work,
+                    launch != nullptr, follows_sync, is_read_back});
       ++all.events;
       all.total_ns += events->end_ns - events->begin_ns;
     }
@@ -108,16 +116,22 @@ void join_launches(GpuRecords& records, GpuSteps& steps, GpuResult& result,
 }
 
 // Returns the times of the events outside steps. The time between captures is nobody's.
-GpuTimes sweep_captures(SortedSpool<TimedWork>& timeline, GpuSteps& steps) {
+GpuTimes sweep_captures(SortedSpool<TimedWork>& timeline, GpuSteps& steps, GpuDetail& detail) {
   GpuTimes outside;
   for (auto events = timeline.read(); events;) {
     GpuSweep sweep;
+    LaunchPace pace;
     for (const model::StreamId capture = events->capture; events && events->capture == capture;
          events.advance()) {
       GpuStep* step = steps.at(events->launched_ns);
-      sweep.add(events->work, events->begin_ns, events->end_ns,
-                events->has_launch ? std::optional(events->launched_ns) : std::nullopt,
+      const auto launched_ns =
+          events->has_launch ? std::optional(events->launched_ns) : std::nullopt;
+      sweep.add(events->work, events->begin_ns, events->end_ns, launched_ns,
                 step != nullptr ? step->times : outside);
+      const std::int64_t gap_ns = pace.add({events->begin_ns, events->end_ns, launched_ns,
+                                            events->follows_sync, events->is_read_back});
+      detail.launch_idle_ns += gap_ns;
+      if (step != nullptr) step->launch_idle_ns += gap_ns;
     }
   }
   return outside;
@@ -145,7 +159,7 @@ void measure(GpuRecords& records, GpuSteps& steps, GpuResult& result) {
   if (timeline.size() == 0) return;
 
   result.detail->ranges = ranges_on_gpu(records, launched);
-  GpuTimes& times = result.times.emplace(sweep_captures(timeline, steps));
+  GpuTimes& times = result.times.emplace(sweep_captures(timeline, steps, *result.detail));
   result.detail->events_outside_steps = times.events;
   steps.finish(*result.detail, times);
 }
@@ -161,9 +175,11 @@ void summarise_gpu(GpuRecords& records, const model::Process& process, StepSampl
                    RankSummary& summary) {
   GpuSteps steps(records);
   note_limits(records, steps, summary.notes);
-  if (records.events.size() == 0 && records.calls.size() == 0) return;
+  std::optional<ReadingHistory> history = records.history.finish();
+  if (records.events.size() == 0 && records.calls.size() == 0 && !history) return;
   GpuResult& result = summary.result.gpu;
-  result.detail = std::make_shared<GpuDetail>(GpuDetail{.world_size = process.identity.world_size});
+  result.detail = std::make_shared<GpuDetail>(
+      GpuDetail{.history = std::move(history), .world_size = process.identity.world_size});
   measure(records, steps, result);
   if (summary.result.steps_timed_on_gpu == 0 && waits_on_gpu(result))
     steps.correct_phases(sampling, summary);

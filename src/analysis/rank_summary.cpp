@@ -42,6 +42,7 @@ struct Sink final : model::EventSink {
   void on_counter(const model::CounterSample& sample) override { named.add(sample); }
   void on_reading(const model::Reading& reading) override {
     if (is_first_pass) readings.add(reading);
+    if (is_first_pass) gpu.on_reading(reading);
   }
   void on_stream(model::StreamId id) override { gpu.on_stream(id); }
   void on_gpu_events(std::span<const model::GpuEvent> events) override {

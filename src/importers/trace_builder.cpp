@@ -61,7 +61,7 @@ void TraceBuilder::add_runtime_call(std::uint32_t thread, std::string_view name,
                                     model::Correlation correlation) {
   count(time);
   if (can_wait_for_gpu(name)) steps.add_wait_for_gpu(time);
-  if (detail_ == Detail::analysis && !can_start_gpu_work(name)) return;
+  if (detail_ == Detail::analysis && !can_start_gpu_work(name) && !can_wait_for_gpu(name)) return;
   trace.launches.add(
       {names.id_of(NameTable::gpu, name), thread, correlation, time.begin_ns, time.end_ns});
 }

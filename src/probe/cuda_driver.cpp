@@ -18,6 +18,7 @@ bool bind(void* library) {
     function = reinterpret_cast<Function*>(dlsym(library, name));
     return function != nullptr;
   };
+  find(bound.device_memory, "cuDeviceTotalMem_v2");
   return find(bound.context_id, "cuCtxGetId") && find(bound.context_device, "cuCtxGetDevice") &&
          find(bound.device_name, "cuDeviceGetName") &&
          find(bound.device_uuid, "cuDeviceGetUuid_v2") &&

@@ -18,6 +18,7 @@ struct CudaDriver {
   int (*context_device)(int* device);
   int (*device_name)(char* name, int size, int device);
   int (*device_uuid)(Uuid* uuid, int device);
+  int (*device_memory)(std::size_t* bytes, int device);  // may be null
   int (*create_event)(void** event, unsigned flags);
   int (*record_event)(void* event, void* stream);
   int (*elapsed_ms)(float* ms, void* begin, void* end);

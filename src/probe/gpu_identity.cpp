@@ -32,6 +32,12 @@ void name_gpu(const CudaDriver& driver, int device) {
   if (driver.device_name(name.data(), name.size() - 1, device) == 0)
     record_fact("gpu.name", name.data());
   if (driver.device_uuid(&uuid, device) == 0) record_fact("gpu.uuid", text_of(uuid).data());
+  std::size_t bytes = 0;
+  if (driver.device_memory != nullptr && driver.device_memory(&bytes, device) == 0) {
+    std::array<char, 24> digits{};
+    std::snprintf(digits.data(), digits.size(), "%zu", bytes);
+    record_fact("gpu.memory", digits.data());
+  }
 }
 
 }  // namespace

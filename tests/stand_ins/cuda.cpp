@@ -103,6 +103,7 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   std::snprintf(name, size, "%s", chosen == nullptr ? "NVIDIA Stand-in" : chosen);
   return CUDA_SUCCESS;
 }
+CUresult cuDeviceTotalMem_v2(size_t* bytes, CUdevice) { return answer(bytes, size_t{1} << 30); }
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice) {
   for (int index = 0; index < 16; ++index) uuid->bytes[index] = static_cast<char>(index * 17);
   return CUDA_SUCCESS;

@@ -1,7 +1,8 @@
 """Trains on the stand-in CUDA driver, behind a stand-in for PyTorch's own CUDA bindings.
 
 Forward and backward queue 20 and 40 ms on the stream, and return at once. `profile` opens
-torch.profiler after step 2, and `broken` makes the bindings raise.
+torch.profiler after step 2, and `broken` makes the bindings raise. `leak` keeps 2 MiB more in each
+of 40 steps.
 """
 
 import ctypes
@@ -26,7 +27,8 @@ def launch(ms):
 
 
 def memory_stats(_):
-    sizes = {"allocated_bytes": 3 << 20, "reserved_bytes": 8 << 20}
+    kept = 2 * step if "leak" in sys.argv else 0
+    sizes = {"allocated_bytes": (3 + kept) << 20, "reserved_bytes": (8 + kept) << 20}
     return {name: {"all": {"current": size}} for name, size in sizes.items()}
 
 
@@ -53,7 +55,7 @@ model = torch.nn.Linear(2, 2)
 model.register_forward_hook(lambda *_: launch(20))
 model.weight.register_hook(lambda _: launch(40))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-for step in range(1, 13):
+for step in range(1, 41 if "leak" in sys.argv else 13):
     model(torch.ones(2)).sum().backward()
     optimizer.step()
     if step == 2 and "profile" in sys.argv:

@@ -47,6 +47,7 @@ struct GpuRank {
       sink.on_name(static_cast<model::NameId>(index), names[index], "");
     sink.on_stream(model::telemetry_stream);
     for (const model::StepPart& part : steps) sink.on_step(part);
+    for (const model::Reading& reading : readings) sink.on_reading(reading);
     sink.on_stream(1);
     for (const auto& [thread, span] : spans) sink.on_spans(thread, {&span, 1});
     sink.on_gpu_events(events);
@@ -64,6 +65,9 @@ struct GpuRank {
   std::vector<model::GpuEvent> of_second_capture;
   std::vector<model::Launch> launches;
   std::vector<model::Collective> calls;
+  std::vector<model::Reading> readings;
+  std::string host;
+  model::Facts facts;
 };
 
 inline analysis::Result analyse_gpus(const std::vector<GpuRank>& ranks) {
@@ -74,6 +78,8 @@ inline analysis::Result analyse_gpus(const std::vector<GpuRank>& ranks) {
                              .identity = {rank, count},
                              .last_step = ranks[rank].steps.size(),
                              .is_final = true});
+    run.processes.back().host = ranks[rank].host;
+    run.processes.back().facts = ranks[rank].facts;
   }
   run.replay = [&](const model::Process& process, model::EventSink& sink) {
     ranks[process.pid].replay(sink);
