@@ -75,6 +75,33 @@ def test_a_planted_gpu_straggler_is_named(trainprof, mode):
     assert named == [([1], "forward")], [rank["phases"] for rank in report["ranks"]]
 
 
+def test_the_rank_that_nccl_waits_for_is_named(trainprof):
+    options = ["--nproc-per-node", 2, "--hang-timeout", "15s", "--on-hang", "kill"]
+    result = trainprof.run(*options, "--", *TRAIN, "hanging")
+    print(result.stderr)
+    (hang,) = trainprof.summary()["hangs"]
+    assert (hang["ranks"], hang["waiting"], hang["step"]) == ([1], [0], 6)
+    assert hang["stacks"][0]["stack"][-1]["function"] == "read_from_a_dead_disk"
+
+
+@pytest.mark.parametrize(
+    ("mode", "kinds"),
+    [("tiny_kernels", ["launch_bound"]), ("leaking", ["memory_growth"]), ("long", [])],
+)
+def test_a_planted_fault_is_the_only_finding(trainprof, mode, kinds):
+    report, _ = record(trainprof, mode)
+    print(*(each["message"] for each in report["findings"]))
+    assert [each["kind"] for each in report["findings"]] == kinds
+
+
+def test_an_anomaly_has_the_kernel_that_made_its_step_slow(trainprof):
+    report, _ = record(trainprof, "one_slow_step", "--capture-range", "anomaly")
+    spans = [(each["first_step"], each["last_step"]) for each in report["captures"]]
+    assert any(first <= 30 <= last < first + 10 for first, last in spans), spans
+    kernels = kernel_counts(report["ranks"][0])
+    assert [n for name, n in kernels.items() if "spin_kernel" in name] == [1]
+
+
 @pytest.mark.parametrize("mode", ["graphed", "compiled"])
 def test_cuda_graphs_give_the_same_result(trainprof, mode):
     report, printed = record(trainprof, mode)

@@ -5,6 +5,7 @@ import collections
 import json
 import os
 import sys
+import time
 
 import torch
 import torch.distributed as dist
@@ -131,6 +132,38 @@ def blocking_straggler():
         return model
 
     straggling(summing)
+
+
+def hanging():
+    """Rank 1 never begins step 6; rank 0 queues its all-reduce, and blocks in a later call."""
+
+    def read_from_a_dead_disk(step):
+        if step == 6 and RANK == 1:
+            time.sleep(3600)
+
+    join_ranks()
+    model = nn.parallel.DistributedDataParallel(small_model())
+    train(model, STEPS, read_from_a_dead_disk, lambda _: torch.cuda.synchronize(), width=256)
+
+
+def tiny_kernels():
+    layers = [layer for _ in range(100) for layer in (nn.Linear(16, 16), nn.GELU())]
+    train(nn.Sequential(*layers).cuda(), steps=20, width=16)
+
+
+def leaking():
+    kept = []
+    train(make_model(), steps=100, after=lambda _: kept.append(torch.empty(2**20, device="cuda")))
+
+
+def one_slow_step():
+    """In step 30 the GPU alone has half a second more to do."""
+
+    def before(step):
+        if step == 30:
+            torch.cuda._sleep(1_000_000_000)
+
+    train(warm_model(), steps=60, before=before, after=lambda _: torch.cuda.synchronize())
 
 
 def graphed():
