@@ -163,6 +163,7 @@ std::optional<Finding> find_stage_imbalance(WhatIf& what_if) {
   const PhaseSeconds all = phases_of(what_if, places_of(stages));
   const double idle_share = all[model::comm_wait] / std::reduce(all.begin(), all.end());
   const RankSteps& first = table.ranks[stages.front().places->front()];
+  const std::optional<std::int64_t> stage = first.stage;
   return Finding{
       .kind = "stage_imbalance",
       .ranks = ranks_at(table, places),
@@ -176,7 +177,7 @@ std::optional<Finding> find_stage_imbalance(WhatIf& what_if) {
           base::format_seconds(heaviest), base::format_seconds(light.usual), percent(idle_share),
           cause.is_alone ? "removing the difference" : "even stages", percent(lost_share)),
       .advice = advice_on(table, places, cause),
-      .evidence = {{"stage", first.stage ? base::Value(std::int64_t{*first.stage}) : base::Value()},
+      .evidence = {{"stage", figure(stage)},
                    {"own_seconds", heaviest},
                    {"usual_seconds", light.usual},
                    {"idle_share", idle_share},
