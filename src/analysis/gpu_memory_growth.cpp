@@ -60,10 +60,11 @@ std::optional<Growth> growth_in(const RankResult& rank, std::span<const MemorySa
     rises += rise >= least_rise ? 1 : 0;
   }
   // It must go on to the end, and beyond any level from which it fell before.
-  const double fullest_in_warmup =
-      std::ranges::max(warmup.last(warmup.size() / 2), {}, &MemorySample::bytes).bytes;
-  if (rises < stretches - 2 ||
-      all.back().bytes < std::max(growth.last.bytes + least_rise, fullest_in_warmup))
+  const auto fullest = [](std::span<const MemorySample> samples) {
+    return std::ranges::max(samples, {}, &MemorySample::bytes).bytes;
+  };
+  if (rises < stretches - 2 || all.back().bytes < growth.last.bytes + least_rise ||
+      fullest(steady.last(steady.size() / stretches)) < fullest(warmup.last(warmup.size() / 2)))
     return std::nullopt;
   return growth;
 }

@@ -88,7 +88,9 @@ TEST_CASE("the late rank is blamed, with or without steps") {
       CHECK(*findings[0].lost_share == doctest::Approx(0.33).epsilon(0.02));
     }
   }
-  CHECK(Scene{.late_rank = -1}.analyse().findings.empty());
+  const auto when_none_is_late = Scene{.late_rank = -1}.analyse().findings;
+  REQUIRE(when_none_is_late.size() == 1);
+  CHECK(when_none_is_late[0].kind == "exposed_comm");
 }
 
 TEST_CASE("neither one late start nor waiting that compute hides makes a straggler") {
