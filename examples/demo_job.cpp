@@ -20,6 +20,8 @@ using namespace std::chrono_literals;
 constexpr int steps = 40;
 constexpr int slow_rank = 2;
 constexpr std::size_t batch_size = 4096;
+// Each pass also sleeps, as a host does while a GPU works, so that four ranks fit on any machine.
+constexpr auto pass_time = 8ms;
 using Vector = std::array<float, 256>;
 
 void check(bool is_fine, const char* what) {
@@ -80,6 +82,7 @@ void all_reduce(Vector& sum, int rank, const std::vector<int>& peers) {
 // The target of each sample is the sum of its features.
 std::vector<float> forward(const Vector& weights, const std::vector<Vector>& batch) {
   const trainprof::ScopedPhase phase(TRAINPROF_FORWARD);
+  std::this_thread::sleep_for(pass_time);
   std::vector<float> errors;
   errors.reserve(batch.size());
   for (const Vector& sample : batch) {
@@ -91,6 +94,7 @@ std::vector<float> forward(const Vector& weights, const std::vector<Vector>& bat
 
 Vector backward(const std::vector<float>& errors, const std::vector<Vector>& batch) {
   const trainprof::ScopedPhase phase(TRAINPROF_BACKWARD);
+  std::this_thread::sleep_for(2 * pass_time);
   Vector gradient{};
   for (std::size_t sample = 0; sample < batch.size(); ++sample) {
     for (std::size_t i = 0; i < gradient.size(); ++i)
@@ -118,7 +122,7 @@ int main() {
     {
       const trainprof::ScopedPhase phase(TRAINPROF_DATA);
       const trainprof::ScopedRange range("read batch");
-      std::this_thread::sleep_for(rank == slow_rank ? 30ms : 10ms);
+      std::this_thread::sleep_for(rank == slow_rank ? 20ms : 1ms);
     }
     const std::vector<float> errors = forward(weights, batch);
     Vector gradient = backward(errors, batch);

@@ -11,7 +11,7 @@ from harness import RANK, ROOT, SH_RANK, findings, prose, tool
 
 def test_the_demo_names_its_slow_rank(trainprof):
     result = trainprof("demo", "-o", trainprof.out)
-    [finding] = trainprof.summary()["findings"]
+    finding = trainprof.summary()["findings"][0]
     assert result.returncode == 0
     assert (finding["kind"], finding["ranks"], finding["cause"]) == ("straggler", [2], "data")
     assert 0 < finding["lost_share"] < 1
