@@ -37,8 +37,7 @@ void write_rank_files(const recording::RunPaths& paths, const analysis::Result& 
 
 session::Reporter reporting_to(int fd) {
   return [fd](const recording::RunPaths& paths, model::RecordedJob job) {
-    base::say_if_fails(
-        [&] { add_captures(paths.root, importers::Detail::analysis, job); });
+    base::say_if_fails([&] { add_captures(paths.root, importers::Detail::analysis, job); });
     const page::Subject subject = page::analyse(job, {paths.root});
     const analysis::Result& result = subject.result;
     const fs::path summary = paths.own_summary();

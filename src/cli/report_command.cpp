@@ -123,7 +123,8 @@ void mention_telemetry(const std::vector<std::string>& paths, model::Job& job) {
 // The page beside the run's summary; older runs have none.
 std::optional<std::string> stored_report(const Inputs& inputs) {
   if (!inputs.summary_file) return std::nullopt;
-  const auto file = recording::RunPaths{std::filesystem::path(*inputs.summary_file).parent_path()}.own_page();
+  const auto file =
+      recording::RunPaths{std::filesystem::path(*inputs.summary_file).parent_path()}.own_page();
   return page::is_page(file) ? file.string() : inputs.summary_file;
 }
 
@@ -176,7 +177,8 @@ int report(const Invocation& call) {
         "--params is far below the run's, so the run's --active-params is not used; give both.");
   }
   const std::optional<std::string> location = call.html ? call.html : stored_report(inputs);
-  write(call, subject, [&] { return report::terminal_summary(subject.result, location, view_of(call)); });
+  write(call, subject,
+        [&] { return report::terminal_summary(subject.result, location, view_of(call)); });
   return 0;
 }
 

@@ -114,13 +114,12 @@ std::string how_to_trace_more_steps(const analysis::Result& result) {
 
 std::string straggler_verdict_of_traces(const analysis::Result& result) {
   const analysis::AttemptResult& attempt = result.main;
-  if (!findings_to_tell(result).empty() || std::ranges::count_if(attempt.ranks, is_recorded) < 2)
-    return "";
+  if (std::ranges::count_if(attempt.ranks, is_recorded) < 2) return "";
   if (attempt.no_straggler) {
     const bool is_short = attempt.no_straggler->starts_with(analysis::too_few_steps);
     return line(*attempt.no_straggler) + (is_short ? how_to_trace_more_steps(result) : "");
   }
-  if (std::ranges::any_of(attempt.ranks, has_steps)) return "";
+  if (!findings_to_tell(result).empty() || std::ranges::any_of(attempt.ranks, has_steps)) return "";
   return line(
       "No straggler can be named without steps. They come from ProfilerStep ranges, or ranges "
       "named step.");

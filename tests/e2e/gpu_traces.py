@@ -41,16 +41,17 @@ class Rank:
 
 
 def write(folder, ranks, hosts=None, absent=()):
-    """Each rank's clock is 5 s ahead of the one before."""
+    """Each host's clock is 5 s ahead of the one before."""
     folder.mkdir()
     for number, rank in enumerate(ranks):
         if number in absent:
             continue
+        ahead = 5_000_000 * (1 + (hosts.index(hosts[number]) if hosts else number))
         trace = {
             "schemaVersion": 1,
             "distributedInfo": {"rank": number, "world_size": len(ranks)},
             "host_name": hosts[number] if hosts else "",
-            "traceEvents": [{**e, "ts": e["ts"] + 5_000_000 * (number + 1)} for e in rank.events],
+            "traceEvents": [{**e, "ts": e["ts"] + ahead} for e in rank.events],
         }
         (folder / f"{number}.json").write_text(json.dumps(trace))
     return folder

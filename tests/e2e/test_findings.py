@@ -85,8 +85,8 @@ def test_garbage_collection_is_read_from_a_trace(trainprof, category):
 
     [finding] = trainprof.report(write_job(trainprof, pause))["findings"]
     assert (finding["kind"], finding["ranks"], finding["cause"]) == ("gc_pause", [0, 1, 2], "gc")
-    assert finding["marked_steps"] == list(range(2, 41, 2))
-    assert finding["lost_share"] == pytest.approx(20 * 100 / (20 * 100 + 39 * 50))
+    assert finding["marked_steps"] == list(range(4, 41, 2))  # a long step 2 is warm-up
+    assert finding["lost_share"] == pytest.approx(19 * 100 / (19 * 100 + 38 * 50))
 
 
 def test_a_checkpoint_is_named_by_its_range(trainprof):

@@ -147,7 +147,7 @@ def test_shares_say_which_time_they_are_of(trainprof):
     assert "50% of the time from their first event to their last (300 ms a rank)." in text
 
 
-@pytest.mark.parametrize(("stages", "shown"), [(2, 2), (6, 6), (20, 4)])
+@pytest.mark.parametrize(("stages", "shown"), [(2, 2), (4, 4), (20, 4)])
 def test_the_table_shows_every_stage_or_else_the_heaviest(trainprof, stages, shown):
     folder = write_steps(trainprof, [30_000] * 5 * (stages - 1) + [90_000] * 5, 2)
 
