@@ -337,7 +337,7 @@ def test_a_hang_shows_where_each_group_of_ranks_is(trainprof, browser):
     browser.open(trainprof.out / "report.html", width=380)
     assert browser.text(".kind") == "HANG"
     places = dict(zip(browser.each(".place h3"), browser.each(".place .stack"), strict=True))
-    assert "train<b>.py:6 in wait_for_peer" in places["Ranks 0, 2"]
+    assert "train<b>.py:6 in wait_for_peer" in places["Ranks 0, 2, at fault"]
     assert "in read_batch" in browser.text("#hang")
     assert fits_its_window(browser)
 

@@ -56,7 +56,7 @@ def members_text(ranks: Sequence[int]) -> str | None:
 def _describe(owner: Any, lane: int) -> int:
     c10d = sys.modules["torch.distributed.distributed_c10d"]
     of_reducer = _reducers_groups.get(id(owner))
-    group = of_reducer() if of_reducer else getattr(owner, "process_group", owner)
+    group: Any = of_reducer() if of_reducer else getattr(owner, "process_group", owner)
     positions = c10d._world.pg_group_ranks.get(group)
     if positions is None:  # made behind torch.distributed's back
         return -1
@@ -76,7 +76,7 @@ def _describe(owner: Any, lane: int) -> int:
 
 
 def _forget_with(owner: object, table: dict[int, Any]) -> None:
-    weakref.finalize(owner, table.pop, id(owner), None).atexit = False
+    weakref.finalize(owner, table.pop, id(owner), None).atexit = False  # type: ignore[misc]
 
 
 def _find(owner: Any, lane: int) -> int:

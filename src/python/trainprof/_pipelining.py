@@ -9,7 +9,6 @@ from _trainprof_imports import when_imported
 
 from trainprof import _process
 from trainprof._rank_layout import Chunk, RankLayout, from_groups
-from trainprof._wrap import disguised
 
 _MODULE = "torch.distributed.pipelining.stage"
 _SOURCE = "PyTorch's pipeline stages"
@@ -50,9 +49,10 @@ def with_pipeline(found: RankLayout | None, rank: int, world_size: int) -> RankL
     if found is not None and len(found.groups.get("pp", ())) > 1:
         return found
     groups, source = {"pp": _Pipeline.ranks}, _SOURCE
+    replicas = _replicas(rank, world_size)
     if found is not None and "pp" not in found.groups:
         groups, source = {**found.groups, **groups}, f"{found.source} and {_SOURCE}"
-    elif replicas := _replicas(rank, world_size):
+    elif replicas:
         groups.update(tp=(rank,), cp=(rank,), ep=(rank,), dp=replicas)
     last = _Pipeline.stage_count - 1
     chunks = tuple(Chunk(index == 0, index == last) for index in sorted(_Pipeline.own_stages))
@@ -60,6 +60,9 @@ def with_pipeline(found: RankLayout | None, rank: int, world_size: int) -> RankL
 
 
 def _hook_stages() -> None:
+    # Not at the top: the API imports this module, also in Pythons that are too old for hooks.
+    from trainprof._wrap import disguised
+
     def hook(self: object, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
         try:
