@@ -19,8 +19,8 @@ const model::Hang* hang_of(const model::Job& job, const model::Attempt& attempt)
 }
 
 std::optional<double> share_of_attempt(const model::Attempt& attempt, double seconds) {
-  double begin = INFINITY;
-  double end = -INFINITY;
+  double begin = HUGE_VAL;
+  double end = -HUGE_VAL;
   for (const auto& [rank, process] : attempt.ranks) {
     begin = std::min(begin, base::to_seconds(process->start_ns));
     // While a job hangs, nothing is added to its files.

@@ -89,10 +89,10 @@ std::optional<SlowRank> examine(const WhatIf& what_if, std::size_t place, const 
   SlowRank slow{.place = place, .excesses = only_at(compare(std::nullopt), rows)};
   if (slow.excesses.empty()) return std::nullopt;
   std::vector<Excess> of_cause;
-  double most = -INFINITY;
+  double most = -HUGE_VAL;
   for (const model::Phase phase : working_phases) {
     std::vector<Excess> excesses = only_at(compare(phase), rows);
-    const double seconds = excesses.empty() ? -INFINITY : median_in(excesses);
+    const double seconds = excesses.empty() ? -HUGE_VAL : median_in(excesses);
     if (seconds <= most) continue;
     most = seconds;
     slow.cause = phase;

@@ -13,7 +13,7 @@ Worker::Worker()
           const std::function<void()> task = std::move(tasks_.front());
           tasks_.pop_front();
           lock.unlock();
-          say_if_fails(task);
+          say_if_fails(std::cref(task));
           lock.lock();
         }
       }) {}
@@ -37,7 +37,7 @@ bool Crew::try_start(std::function<void()> task) {
   });
   if (running_.size() >= size_) return false;
   running_.push_back(
-      std::async(std::launch::async, [task = std::move(task)] { say_if_fails(task); }));
+      std::async(std::launch::async, [task = std::move(task)] { say_if_fails(std::cref(task)); }));
   return true;
 }
 
@@ -55,7 +55,7 @@ std::jthread repeat(std::chrono::milliseconds pause, std::function<void()> task)
     std::condition_variable_any never;
     std::unique_lock lock(mutex);
     while (!never.wait_for(lock, ending, pause, [&] { return ending.stop_requested(); }))
-      say_if_fails(task);
+      say_if_fails(std::cref(task));
   });
 }
 

@@ -9,7 +9,7 @@ namespace trainprof::cli {
 std::string stack_lines(const control::Status& status) {
   const model::Diagnosis diagnosis = session::diagnose_now(status);
   if (diagnosis.places.empty()) return "No rank has connected yet.\n";
-  const std::string places = report::place_lines(diagnosis);
+  std::string places = report::place_lines(diagnosis);
   if (diagnosis.verdict.empty()) return places;
   return base::wrapped(base::printable(diagnosis.verdict)) + '\n' + places;
 }

@@ -41,7 +41,7 @@ bool Follower::is_connected() const {
 
 std::string Follower::why_not_connected() const {
   std::unique_lock lock(mutex_);
-  const std::string failure = dialer_ ? dialer_->last_failure() : "";
+  std::string failure = dialer_ ? dialer_->last_failure() : "";
   const bool has_connected = has_connected_;
   lock.unlock();
   if (const auto reason = has_connected ? std::nullopt : meeting_.why_no_secret()) return *reason;

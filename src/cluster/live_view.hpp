@@ -28,7 +28,7 @@ class LiveView {
   static constexpr std::size_t recent_steps = 128;
 
   void set_job(NodeId node, model::Job job);
-  void add(NodeId node, const ProcessNews& news);
+  void add(NodeId id, const ProcessNews& news);
   void set_reachable(NodeId node, bool is_reachable);
 
   std::vector<RankPace> pace() const;

@@ -105,7 +105,7 @@ PyObject* counted(PyObject* /*module*/, PyObject* arguments) {
     return nullptr;
   auto* const wrapper = static_cast<Wrapper*>(std::malloc(sizeof(Wrapper)));
   if (!wrapper) return PyErr_NoMemory();
-  const auto function = reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_counted));
+  const auto function = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_counted));
   *wrapper = {
       {strdup(name), function, METH_VARARGS | METH_KEYWORDS, manual ? strdup(manual) : nullptr},
       original,

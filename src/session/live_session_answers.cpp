@@ -92,7 +92,7 @@ Status LiveSession::gather(const Request& request) {
 
 Status LiveSession::start_everywhere(const Request& request) {
   if (!leader_.value().has_followers()) return recorder_.value().answer(request);
-  const Status started =
+  Status started =
       recorder_.value().answer(request, step_to_come(gather({"status"}), view_.pace()));
   if (started.error) return started;
   Status all = gather({"await"});
