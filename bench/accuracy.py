@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures how often the findings are right, on real gloo jobs. Run it with PyTorch's Python.
 
-Each seed draws a job, which runs once clean and then with faults drawn from the same seed. Every
+Each seed draws a job, which runs once clean, and with faults drawn from the same seed. Every
 run is a `trainprof run` of its own. What a fault costs is measured against the clean run, by the
 job's own clock. The rules are tuned on seeds from 0, and reported on seeds from 1000.
 """
@@ -63,8 +63,9 @@ def start_parent() -> subprocess.Popen[str]:
 def run_seeds(seeds: range, faults: int, folder: Path) -> None:
     with start_parent() as parent:
         for job in map(draw_job, seeds):
-            run_case(parent, folder / f"{job.seed:04}-clean", job, None)
             for number in range(1, faults + 1):
+                if number == faults // 2 + 1:  # in the middle, since a machine's speed drifts
+                    run_case(parent, folder / f"{job.seed:04}-clean", job, None)
                 fault = draw_fault(job, number)
                 run_case(parent, folder / f"{job.seed:04}-fault{number}", job, fault)
                 if fault.phase == "layers":
@@ -78,7 +79,7 @@ def main() -> int:
     parser.add_argument("--skip", type=int, default=0, help="seeds to pass over")
     parser.add_argument("--jobs", type=int, default=50, help="each has one clean run")
     parser.add_argument("--faults", type=int, default=2, help="faulty runs of each job")
-    parser.add_argument("--lanes", type=int, default=2, help="jobs that run at once")
+    parser.add_argument("--lanes", type=int, default=1, help="jobs at once; each needs 2 cores")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the runs here")
     parser.add_argument("--score", type=Path, metavar="FOLDER", help="only score kept runs again")
     parser.add_argument("--verbose", action="store_true", help="list every fault")
