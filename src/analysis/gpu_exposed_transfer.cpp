@@ -65,9 +65,9 @@ Finding describe(const AttemptResult& attempt, double seconds, double of_seconds
       .lost_share = lost_share,
       .steps = steps,
       .message = fmt::format(
-          "No compute hides {} of communication in {}{}{}. Hiding it would save {}{} of the job's "
-          "time{}.",
-          base::format_seconds(seconds), steps ? "a step of " : "",
+          "Communication holds up compute for {} {}{}{}. Overlapping them would save {}{} of the "
+          "job's time{}.",
+          base::format_seconds(seconds), steps ? "in a step of " : "of ",
           base::format_seconds(of_seconds),
           is_named ? fmt::format(", mainly {}", name_of(longest->kind)) : "",
           is_known ? "" : "up to ", percent(lost_share),

@@ -171,9 +171,9 @@ std::string status_text(const Status& status, const std::string& stacks, base::V
     const std::string spread = describe_spread(status);
     screen.add_essential(
         line(fmt::format("{}{}{}.", rank_states(status), spread.empty() ? "" : ";", spread)));
-    if (status.figures && !status.figures->findings.empty())
-      screen.add({"findings", {{report::caveats, line(status.figures->findings[0].message)}}});
   }
+  if (status.figures && !status.figures->findings.empty() && stacks.empty())
+    screen.add({"findings", {{report::caveats, line(status.figures->findings[0].message)}}});
   if (status.nodes.size() > 1) {
     Screen::Part nodes = node_part(status);
     nodes.forms.resize(1);

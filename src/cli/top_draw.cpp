@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "cli/top_ranks.hpp"
 #include "cli/top_words.hpp"
+#include "model/finding_kinds.hpp"
 
 namespace trainprof::cli {
 namespace {
@@ -43,7 +44,7 @@ Line side_by_side(const std::vector<std::string>& phrases, Ink ink, Display disp
 }
 
 Ink ink_of(const control::Finding& finding) {
-  return finding.kind == "hang" || finding.kind == "crash" ? Ink::alarm : Ink::strong;
+  return model::is_fatal(finding.kind) ? Ink::alarm : Ink::strong;
 }
 
 // Each finding's message while there is room, and then the advice on the first.

@@ -8,6 +8,7 @@
 #include "base/screen.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
+#include "model/finding_kinds.hpp"
 #include "report/diff_output.hpp"
 
 namespace trainprof::report {
@@ -93,6 +94,7 @@ std::string describe_briefly(const Finding& finding) {
     text += fmt::format(" on rank{} {}", finding.ranks.size() == 1 ? "" : "s",
                         base::format_ranks(finding.ranks));
   }
+  if (model::is_fatal(finding.kind)) return base::shortened(text, 60);
   if (finding.cause) text += ", in " + *finding.cause;
   if (finding.lost_share) text += fmt::format(", costing {:.0f}%", 100 * *finding.lost_share);
   return base::shortened(text, 60);
@@ -105,6 +107,14 @@ std::string finding_lines(const Diff& diff) {
   for (const Finding& each : diff.gone_findings)
     text += line(fmt::format("Finding gone: {}.", describe_briefly(each)));
   return text;
+}
+
+// A job that ends early may well have had faster steps.
+std::string failure_line(const Diff& diff) {
+  const auto fatal = std::ranges::find_if(diff.new_findings, model::is_fatal, &Finding::kind);
+  if (fatal == diff.new_findings.end()) return "";
+  return line(fmt::format("AFTER has a {}; only its finished steps are compared.",
+                          describe_briefly(*fatal)));
 }
 
 std::string counted_line(const Diff& diff) {
@@ -125,6 +135,7 @@ std::string counted_line(const Diff& diff) {
 
 std::string diff_summary(const Diff& diff, base::Colours colours) {
   Screen screen({.colours = colours}, "trainprof diff --json");
+  screen.add_essential(colours.paint(base::Ink::alarm, failure_line(diff)));
   screen.add_essential(colours.paint(base::Ink::strong, line(diff.message)));
   screen.add_essential(
       colours.paint(diff.is_over_limit ? base::Ink::alarm : base::Ink::plain, gate_line(diff)));

@@ -8,6 +8,7 @@
 #include "analysis/straggler.hpp"
 #include "base/lines.hpp"
 #include "base/text.hpp"
+#include "model/finding_kinds.hpp"
 #include "report/gpu_lines.hpp"
 #include "report/terminal_order.hpp"
 
@@ -35,21 +36,18 @@ std::string line_within(std::string_view text, std::size_t rows) {
 
 bool is_recorded(const RankResult& rank) { return rank.state != model::RankState::missing; }
 bool has_steps(const RankResult& rank) { return rank.steps.has_value(); }
-bool is_failure(const Finding& finding) {
-  return finding.kind == "crash" || finding.kind == "hang";
-}
 
 void add_finding(base::Screen& screen, const Finding& finding, std::size_t place,
                  std::string_view advice, base::Colours colours) {
   const bool is_first = place == 0;
   const bool is_leading = place < leading_findings;
-  const base::Ink ink = is_failure(finding) ? base::Ink::alarm
-                        : is_first          ? base::Ink::strong
-                                            : base::Ink::plain;
-  const Order order = is_first                                                ? answer
-                      : is_failure(finding) || finding.kind == "missing_rank" ? failures
-                      : is_leading                                            ? next_findings
-                                                                              : later_findings;
+  const base::Ink ink = model::is_fatal(finding.kind) ? base::Ink::alarm
+                        : is_first                    ? base::Ink::strong
+                                                      : base::Ink::plain;
+  const Order order = is_first                                                          ? answer
+                      : model::is_fatal(finding.kind) || finding.kind == "missing_rank" ? failures
+                      : is_leading ? next_findings
+                                   : later_findings;
   const Order advice_order = is_first ? answer : is_leading ? next_advice : details;
   const std::string message = colours.paint(ink, line_within(finding.message, max_message_rows));
   screen.add_paragraph(

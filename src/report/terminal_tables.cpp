@@ -47,6 +47,8 @@ std::string describe_capture(const analysis::CaptureResult& result) {
   return base::wrapped(text + '.');
 }
 
+bool has_no_events(const analysis::CaptureResult::Rank& rank) { return rank.events == 0; }
+
 // The first entry, the first three, or the first five, with a count of the others.
 base::Screen::Part listed(const std::vector<std::string>& entries, std::string_view noun,
                           std::array<Order, 3> orders) {
@@ -108,13 +110,16 @@ base::Screen::Part step_part(const analysis::AttemptResult& attempt, base::Colou
 
 base::Screen::Part capture_part(const std::vector<analysis::CaptureResult>& captures) {
   std::vector<std::string> lines;
+  std::vector<std::string> empty_ones;  // last, since there may be room for only one
   for (const analysis::CaptureResult& result : captures) {
     const model::Capture& capture = result.capture;
     const bool is_whole_job =
         capture.opened_by == "launch" && (!capture.end_ns || capture.closed_by == "exit");
     if (!is_whole_job || !capture.is_native() || capture.ranks)
-      lines.push_back(describe_capture(result));
+      (std::ranges::all_of(result.ranks, has_no_events) ? empty_ones : lines)
+          .push_back(describe_capture(result));
   }
+  lines.insert(lines.end(), empty_ones.begin(), empty_ones.end());
   return listed(lines, "capture", {context, conditions, details});
 }
 

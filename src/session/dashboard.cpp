@@ -68,9 +68,9 @@ struct Dashboard::State {
   void analyse() {
     try {
       analysed = analyse_figures(job.recent());
-      // A node that is cut off cannot tell that of other nodes' ranks.
+      // Ranks connect as they start up, and a node that is cut off cannot tell of other nodes'.
       std::erase_if(analysed.findings, [this](const control::Finding& finding) {
-        return !is_leader && finding.kind == "missing_rank";
+        return (!is_leader || !analysed.step_time) && finding.kind == "missing_rank";
       });
     } catch (const std::exception& error) {
       analysed = {};

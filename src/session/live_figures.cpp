@@ -81,12 +81,15 @@ void apply_pace(std::span<const RankPace> pace, std::int64_t now_ns, control::Fi
     own.stalled = !rank.has_ended && is_overdue(own.step_time, since);
     figures.since_last_step = std::min(figures.since_last_step.value_or(since), since);
   }
+  const bool hangs = std::ranges::count(figures.findings, "hang", &control::Finding::kind) > 0;
   if (!figures.since_last_step) {
     // The steps are of an earlier attempt, or of ranks of which there is no news.
     figures = {.findings = std::move(figures.findings)};
+    figures.stalled = hangs;
     return;
   }
-  figures.stalled = is_overdue(figures.step_time, *figures.since_last_step);
+  figures.stalled =
+      figures.step_time ? is_overdue(figures.step_time, *figures.since_last_step) : hangs;
   if (figures.stalled) figures.zero_rates();
 }
 

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import prose, shared_file
+from harness import RANK, prose, shared_file
 
 
 def write_trace(path, gemm_ms, steps=12, rank=0, world_size=1, kernel="gemm"):
@@ -133,3 +133,10 @@ def test_real_traces_without_steps_still_compare_kernels(trainprof):
     assert (found["verdict"], found["kernels_per_step"]) == ("unknown", False)
     assert "flash_fwd_kernel" in found["kernels"][0]["name"]
     assert found["kernels"][0]["change"] < 0
+
+
+def test_a_crash_of_after_is_said_first(trainprof):
+    for name, ending in [("before", []), ("after", ["kill"])]:
+        trainprof("run", "-o", name, "--step-range=step", RANK, "steps:12:1:2", *ending)
+    shown = trainprof("diff", "before", "after").stdout
+    assert shown.startswith("AFTER has a crash on rank 0; only its finished steps are compared.")

@@ -87,3 +87,21 @@ def test_a_path_that_cannot_be_written_is_said_once_and_harms_nothing(trainprof,
     assert (result.returncode, reason in line) == (0, True)
     assert trainprof.summary()["ranks"][0]["steps"]["count"] == 3
     assert (trainprof.folder / "notes.txt").read_text() == "mine"
+
+
+def test_status_tells_a_small_job_of_its_first_finding(trainprof):
+    job = start_paced(trainprof)
+    wait_until(lambda: "Rank 2 (" in trainprof("status").stdout, "status names the slow rank")
+    job.terminate()
+
+
+def test_ranks_that_are_starting_up_are_no_finding(trainprof):
+    trainprof.start("--nproc-per-node=2", "sleep", "600")
+    now = status_when(trainprof, lambda now: len(now["ranks"]) == 2, "both ranks are expected")
+    assert ([rank["state"] for rank in now["ranks"]], now["findings"]) == (["missing"] * 2, [])
+
+
+def test_a_hang_in_the_first_step_is_a_stall(trainprof):
+    trainprof.start("--hang-timeout=1", RANK, "nested:go")
+    now = status_when(trainprof, lambda now: now["findings"], "the hang is found")
+    assert (now["findings"][0]["kind"], now["step"], now["stalled"]) == ("hang", None, True)
