@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
@@ -84,6 +85,22 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   write_values(json.key("evidence"), finding.evidence);
 }
 
+// Which attempt the page is of, and the latest crash or hang among the others.
+void write_restarts(JsonWriter& json, const Result& result) {
+  json.key("count").value(result.other_attempts.size());
+  json.key("shown_attempt").value(result.main.number);
+  for (const AttemptResult& attempt : std::views::reverse(result.other_attempts)) {
+    const auto failure = std::ranges::find_if(attempt.findings, [](const Finding& each) {
+      return each.kind == "crash" || each.kind == "hang";
+    });
+    if (failure == attempt.findings.end()) continue;
+    return write_record(json.key("failure"), [&] {
+      json.key("attempt").value(attempt.number);
+      write_finding(json, *failure);
+    });
+  }
+}
+
 // The verdict's paragraphs that are no finding's, in the terminal's words.
 std::vector<std::string> remarks(const Result& result, bool has_events) {
   std::vector<std::string> all =
@@ -135,6 +152,7 @@ void write_overview(JsonWriter& json, const Result& result, bool has_events) {
   write_facts(json.key("facts"), result.main);
   write_records(json.key("findings"), result.main.findings,
                 [&](const Finding& each) { write_finding(json, each); });
+  write_record(json.key("restarts"), [&] { write_restarts(json, result); });
   write_sentences(json.key("remarks"), remarks(result, has_events));
   write_sentences(json.key("notes"), first_of(result.notes, max_notes));
   json.key("note_count").value(result.notes.size());

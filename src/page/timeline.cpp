@@ -2,6 +2,7 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "model/activity.hpp"
 #include "page/excerpt.hpp"
 
 namespace trainprof::page {
@@ -108,6 +109,20 @@ void write_excerpt(JsonWriter& json, const RankExcerpts& rank, const Excerpt& ex
   });
 }
 
+// What the process left open, which no event tells, and when it was gone.
+void write_ending(JsonWriter& json, const model::Process& process, const Window& window) {
+  json.key("last_step").value(process.last_step);
+  for (const auto& [key, fact] :
+       {std::pair("call", model::end_call_fact), std::pair("phase", model::end_phase_fact)}) {
+    if (const auto found = process.facts.find(fact); found != process.facts.end())
+      write_text(json.key(key), found->second);
+  }
+  if (!process.open_ranges.empty()) write_text(json.key("range"), process.open_ranges.back());
+  if (!process.end_ns) return;
+  const std::int64_t gone_ns = wall_time(process, process.leaving_ns.value_or(*process.end_ns));
+  write_number(json.key("gone_at"), seconds(gone_ns - window.begin_ns));
+}
+
 std::string export_command(const std::vector<std::string>& paths) {
   std::vector<std::string> words{"trainprof", "export"};
   for (const std::string& path : paths) words.push_back(path.starts_with('-') ? "./" + path : path);
@@ -136,12 +151,16 @@ void write_timeline(JsonWriter& json, const analysis::Result& result, const Cour
     json.key("export").value(export_command(paths));
     write_records(json.key("windows"), choice.windows, [&](const Window& window) {
       json.key("reason").value(window.reason);
+      if (!window.finding_kind.empty()) json.key("finding_kind").value(window.finding_kind);
       if (window.steps)
         json.key("steps").values(std::array{window.steps->first, window.steps->last});
       write_number(json.key("length"), seconds(window.end_ns - window.begin_ns));
       const auto index = static_cast<std::size_t>(&window - choice.windows.data());
       write_records(json.key("ranks"), ranks, [&](const RankExcerpts& rank) {
         write_excerpt(json, rank, rank.excerpts[index], names);
+        if (window.reason != "ending") return;
+        const model::Process& process = *course.main_attempt().ranks.at(rank.rank);
+        write_record(json.key("ending"), [&] { write_ending(json, process, window); });
       });
     });
     json.key("names").values(names.texts());

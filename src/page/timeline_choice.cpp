@@ -65,12 +65,14 @@ class WindowChooser {
   }
 
  private:
-  void add(const char* reason, const Candidate& chosen, const Candidate* earlier = nullptr) {
+  // False if the step has a window already.
+  bool add(const char* reason, const Candidate& chosen, const Candidate* earlier = nullptr) {
     const auto has_it = [&](const Window& each) { return each.steps->last == chosen.step; };
-    if (std::ranges::any_of(windows_, has_it)) return;
+    if (std::ranges::any_of(windows_, has_it)) return false;
     const Candidate& first = earlier != nullptr ? *earlier : chosen;
     windows_.push_back(
         {reason, StepSpan{first.step, chosen.step}, first.extent->begin_ns, chosen.extent->end_ns});
+    return true;
   }
 
   const Candidate* find(std::uint64_t step) const {
@@ -81,9 +83,10 @@ class WindowChooser {
   // The last step that the rank finished, and what all ranks did after it.
   void add_ending(const analysis::Finding& finding) {
     const auto& ranks = course_.main_attempt().ranks;
-    if (finding.ranks.empty() || !ranks.contains(finding.ranks.front()) || !windows_.empty())
-      return;
-    const std::uint64_t step = ranks.at(finding.ranks.front())->last_step;
+    // A hang may have no rank at fault.
+    const auto stopped = finding.ranks.empty() ? ranks.begin() : ranks.find(finding.ranks.front());
+    if (stopped == ranks.end() || !windows_.empty()) return;
+    const std::uint64_t step = stopped->second->last_step;
     const Candidate* last = find(step);
     if (last == nullptr || (finding.steps && finding.steps->last < step)) return;
     std::int64_t end_ns = last->extent->end_ns;
@@ -115,7 +118,8 @@ class WindowChooser {
                          : marked.contains(each.step))
         within.push_back(&each);
     }
-    if (!within.empty()) add("finding", *within[marked.empty() ? within.size() / 2 : 0]);
+    if (!within.empty() && add("finding", *within[marked.empty() ? within.size() / 2 : 0]))
+      windows_.back().finding_kind = finding.kind;
   }
 
   void add_the_rest(std::size_t room) {
