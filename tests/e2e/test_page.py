@@ -34,6 +34,27 @@ HOSTILE = [
 ]
 
 
+def drawn_texts(browser, selector):
+    """The texts on the chart, as it draws them when the theme changes."""
+    return browser.evaluate(f"""(() => {{
+        const pen = document.querySelector({json.dumps(selector + " canvas")}).getContext('2d');
+        const texts = [];
+        pen.fillText = text => texts.push(text);
+        document.querySelector('.theme').click();
+        delete pen.fillText;
+        document.querySelector('.theme').click();
+        return texts;
+    }})()""")
+
+
+def read_ending(browser, rank):
+    """What the rank's last lane on the timeline says."""
+    browser.choose("#timeline", f"Rank {rank}")
+    browser.focus("#timeline .area")
+    browser.press(*["ArrowDown"] * 8, "ArrowRight")
+    return browser.text("#tip")
+
+
 @pytest.fixture(scope="module")
 def chromium():
     with Browser(tool("chromium")) as tab:
@@ -63,6 +84,11 @@ def test_the_first_screen_has_the_verdict_and_the_figures(trainprof, browser, st
     assert finding["message"].startswith(browser.text("h1"))
     assert browser.text("h1").startswith("Rank 2 ")
     assert finding["advice"] in browser.text(".verdict")
+    assert browser.each(".first dt")[:3] == [
+        "the slow rank, in that phase",
+        "usual in that phase",
+        "a whole step",
+    ]
     assert browser.text(".first .cost b") == f"{finding['lost_share']:.0%}"
     assert browser.each(".tile b") == ["152 ms", "10,000 tokens/s", "15.0%", "4 of 4 ranks"]
     assert browser.each(MAP, "e.getBoundingClientRect().bottom < innerHeight") == [True]
@@ -82,11 +108,10 @@ def test_hovering_gives_exact_values(browser, straggler):
 def test_a_finding_outlines_its_evidence_on_the_map(browser, straggler):
     browser.open(straggler)
     assert count_pixels(browser, MAP, "ink") > 1000
-    browser.click(".show")
-    assert browser.each(".first .show", "e.ariaPressed") == ["false"]
-    assert count_pixels(browser, MAP, "ink") == 0
-    browser.press("Enter")
-    assert count_pixels(browser, MAP, "ink") > 1000
+    for _ in range(2):
+        browser.click(".show")
+        assert count_pixels(browser, MAP, "ink") > 1000
+        assert browser.each("#work", "Math.abs(e.getBoundingClientRect().top) < 1") == [True]
     # The slow rank's row, and nothing else, has the strongest colour.
     assert 0.8 < count_pixels(browser, MAP, "heat4") / count_pixels(browser, MAP, "heat0") * 3 < 1.1
 
@@ -196,8 +221,6 @@ def test_one_slow_step_of_one_rank_shows_among_many(trainprof, browser):
 
     traces = write_traces(trainprof.folder / "traces", 5, range(1, 5001), work, ["gemm"])
     browser.open(page_of(trainprof, traces), width=380)
-    if browser.each(".show[aria-pressed=true]"):
-        browser.click(".show[aria-pressed=true]")
     assert count_pixels(browser, MAP, "heat4") >= 9
     browser.hover(MAP, (68 + 286 * 4320.5 / 5000) / 356, 0.6)
     assert browser.text("#tip").startswith("Rank 3, step 4,321 Work 30 ms The worst of")
@@ -271,6 +294,71 @@ def test_a_crash_leads_the_page_and_its_last_step_is_on_the_timeline(trainprof, 
     assert "SIGKILL" in column(browser, "Ranks", 3)[1]
     assert browser.text("#timeline option:checked").startswith("Step 5 and on")
     assert count_pixels(browser, "#steps .area", "fault") > 50
+    assert browser.text(".first .cost") == ""
+    assert re.match(r"died in saving .* killed \(SIGKILL\) at \d", read_ending(browser, 1))
+    browser.hover(MAP, 0.95, 0.55)
+    assert browser.text("#tip").startswith("Crash in step 6 Rank 1 ")
+
+
+def test_a_hidden_crash_has_its_error_whole_and_leads_a_diff(trainprof, browser):
+    error = 'CUDA out of memory. Tried to allocate 2 GiB. See "Memory". ' + "It is full. " * 4
+    (trainprof.folder / "train.py").write_text(
+        "import time, trainprof\n"
+        "for step in range(20):\n"
+        "    time.sleep(0.002)\n"
+        "    trainprof.step()\n"
+        f"raise RuntimeError({error.strip()!r})\n"
+    )
+    trainprof.run("--", "sh", "-c", f"RANK=0 WORLD_SIZE=1 {sys.executable} train.py; true")
+    browser.open(trainprof.out / "report.html")
+    assert browser.text("h1").endswith(
+        " raised RuntimeError at train.py:5 in <module> after step 20."
+    )
+    assert browser.text("h1 + p").startswith(f'"{error.strip()}".')
+    assert browser.text(".title").endswith("status 0, despite a crash")
+
+    before = write_traces(trainprof.folder / "before", 1, range(1, 21), lambda *_: 5000)
+    browser.open(page_of(trainprof, before, trainprof.out, verb="diff"))
+    assert browser.each(".verdict", "e.className") == ["verdict bad"]
+    assert browser.text(".kind") == "FAILED"
+    assert browser.text("h1").startswith("AFTER crashed. Rank 0 ")
+    assert "AFTER is faster" in browser.text(".remarks")
+
+
+def test_a_restart_and_its_cause_are_on_the_first_screen(trainprof, browser):
+    script = f"{SH_RANK} steps:3:1 kill; TORCHELASTIC_RESTART_COUNT=1 {SH_RANK} steps:3:1"
+    trainprof.run("--step-range=step", "--nproc-per-node=1", "sh", "-c", script)
+    browser.open(trainprof.out / "report.html")
+    assert (browser.text(".kind"), browser.text("h1")) == ("RESTARTED", "The job restarted once.")
+    words = browser.text("h1 + p")
+    assert words.startswith("Attempt 1 ended in a crash. Rank 0 ")
+    assert words.endswith("The figures are of attempt 2, the last.")
+    assert browser.text(".title").endswith("finished after 1 restart")
+
+
+def test_a_hang_is_drawn_on_the_timeline(trainprof, browser):
+    script = ["steps:5:2", "1@push:saving", "pause:never"]
+    flags = ["--step-range=step", "--nproc-per-node=2", "--hang-timeout=2", "--on-hang=kill"]
+    trainprof.run(*flags, RANK, *script)
+    browser.open(trainprof.out / "report.html")
+    assert browser.text(".kind") == "HANG"
+    seconds = trainprof.report()["hangs"][-1]["seconds"]
+    shown = re.fullmatch(r"([\d.]+) s without progress", browser.text(".first .cost"))
+    assert float(shown[1]) == pytest.approx(seconds, rel=0.01)
+    assert read_ending(browser, 1).startswith("stuck in saving ")
+
+
+def test_a_stall_is_cut_off_and_its_step_is_named_on_the_timeline(trainprof, browser):
+    def work(_rank, step):
+        return 9998 if step == 30 else 98
+
+    file = page_of(trainprof, write_traces(trainprof.folder / "traces", 2, range(1, 61), work))
+    browser.open(file)
+    labels = drawn_texts(browser, "#steps .area")
+    assert [label for label in labels if label.endswith("s")] == ["50 ms", "100 ms", "↑ 10 s"]
+    assert browser.each("#timeline option:checked")[0] == "Step 30: shows the finding “Stall”"
+    browser.open(file, width=380)
+    assert {"rank 0", "GPU compute", "GPU comm"} < set(drawn_texts(browser, "#timeline .area"))
 
 
 def test_an_anomaly_is_shown_after_a_normal_step(trainprof, browser):
@@ -308,6 +396,9 @@ def test_restarts_and_captures_are_marked_on_the_step_times(trainprof, browser):
     browser.hover("#steps .area", 0.99)
     assert browser.text("#tip b") == "Step 10 of attempt 2"
     assert count_pixels(browser, "#steps .area", "capture") > 100
+    # The bar is all within the margin below the axis, which is 22 pixels high.
+    browser.each("#steps canvas", "e.getContext('2d').clearRect(0, e.height - 21, e.width, 21)")
+    assert count_pixels(browser, "#steps .area", "capture") == 0
     assert count_pixels(browser, "#steps .area", "ink") > 50
 
 
@@ -411,6 +502,17 @@ def test_the_map_of_a_production_job_has_one_slow_rank(trainprof, browser):
         work[int(rank)] = float(seconds)
     assert work.pop(0) > 2 * max(work.values())
     assert len(work) == 15
+
+
+def test_an_idle_gpu_is_waiting_in_the_layout_as_on_the_map(trainprof, browser):
+    browser.open(page_of(trainprof, shared_file("data/production/slow-worker")))
+    for figure, seconds in [("Other", "19.8"), ("Waiting for other ranks", "26.6")]:
+        browser.choose("#layout", figure)
+        assert f"rank 60: {seconds} s" in drawn_texts(browser, "#layout .area")
+    assert browser.text("#layout .foot") == ""
+    browser.choose("#layout", "Waiting caused")
+    assert "may only pass on its own wait" in browser.text("#layout .foot")
+    assert "may only pass on its own wait" in browser.text("#gpu")
 
 
 def test_gpu_readings_are_charted_from_a_stand_in_for_nvml(trainprof, browser):

@@ -7,20 +7,39 @@ const DIFF_VERDICTS = {
   unknown: ['Cannot tell', 'div.verdict'],
 };
 
-function diffVerdict(diff) {
+// {kind, message}, if the job did not run to its end.
+function failureOf(report) {
+  const fatal = fatalFinding(report);
+  if (fatal) return {kind: fatal.kind === 'hang' ? 'hung' : 'crashed', message: fatal.message};
+  return hasFailed(report) && {kind: 'failed', message: report.remarks[0] ?? ''};
+}
+
+// The speed of a job that failed is no good news, so the failure leads.
+function failedDiffVerdict(diff, {kind, message}) {
+  const [headline, rest] = splitSentences(message);
+  return plainVerdict(
+      true, 'Failed', `AFTER ${kind}. ${headline}`, rest,
+      h('p.remarks', 'In the steps that it finished: ', unbroken(diff.message), gateWords(diff)));
+}
+
+function gateWords({limit, is_over_limit: isOver}) {
+  return isKnown(limit) &&
+      ` That is ${isOver ? '' : 'not surely '}over the limit of ${formatShare(limit)}.`;
+}
+
+function diffVerdict(diff, after) {
+  const failure = failureOf(after);
+  if (failure) return failedDiffVerdict(diff, failure);
   const [kind, element] = DIFF_VERDICTS[diff.verdict];
   // The interval is shown beside the words.
   const [headline, rest] =
       splitSentences(diff.message.replace(/ \([^()]*95% interval[^()]*\)/, ''));
   const {change} = diff;
   const percent = signed(formatShare);
-  const gate = isKnown(diff.limit) &&
-      ` That is ${diff.is_over_limit ? '' : 'not surely '}over the limit of ${
-                   formatShare(diff.limit)}.`;
   return h(
       element,
       h('div.finding.first',
-        h('div.words', h('p.kind', kind), h('h1', headline), h('p', rest, gate)),
+        h('div.words', h('p.kind', kind), h('h1', headline), h('p', rest, gateWords(diff))),
         change &&
             h('div.cost', h('b', percent(change.share)),
               isKnown(change.low) ? `${percent(change.low)} to ${percent(change.high)}` :
@@ -112,7 +131,7 @@ function diffPage({diff, before, after}) {
     title: sides.map(inputName).join(' → '),
     about: '',
     top: [
-      diffVerdict(diff),
+      diffVerdict(diff, after),
       diff.notes.length > 0 && h('p.lead', diff.notes.join(' ')),
       sideBySide([sideSummary(before, diff.before), sideSummary(after, diff.after)], sides),
     ],
@@ -128,7 +147,7 @@ function diffPage({diff, before, after}) {
         'Phases',
         hasPhases &&
             section(
-                'phases', 'Phases', null,
+                'phases', 'Phases', phasesLead(sides),
                 phaseBars(sides, plots => sideBySide(plots.map(plot => plot.element))))
       ],
       [

@@ -33,6 +33,9 @@ const GAUGES = [
   ['utilization', 'Utilization', formatShare],
 ].map(([key, label, format]) => ({key: `${key}`, label, format, isMemory: format === formatBytes}));
 
+const PASSED_ON = 'A rank that arrives last may only pass on its own wait for another; ' +
+    'its work tells whether it is slow.';
+
 function phaseLabel(key) {
   return PHASES.find(phase => phase[0] === key)?.[1] ?? inWords(key);
 }
@@ -44,6 +47,24 @@ class Ranks {
     this.numbers = Array.from(data.numbers);
     this.count = this.numbers.length;
     this.places = new Map(this.numbers.map((rank, place) => [rank, place]));
+    this.isIdleWaiting = false;
+    indexes(this.count).forEach(place => this.countIdleAsWaiting(place));
+  }
+
+  // In a trace without launches, single steps have an idle GPU as waiting, and a rank's statistics
+  // have it in `other`. The page follows the steps, so that each label has one meaning.
+  countIdleAsWaiting(place) {
+    const of = (name, statistic) => this.value(`${name}.${statistic}`, place);
+    const idleBy = which => of('step', which) - (of('comm_wait', which) || 0) - of('work', which);
+    if (!(idleBy('mean') > 0.001 * of('step', 'mean') && of('other', 'mean') > 0)) return;
+    this.isIdleWaiting = true;
+    const {figures} = this.data;
+    for (const statistic of ['mean', 'median']) {
+      const idle = clamp(idleBy(statistic), 0, of('other', statistic));
+      const waiting = figures[`comm_wait.${statistic}`] ??= new Float32Array(this.count);
+      waiting[place] = (waiting[place] || 0) + idle;
+      figures[`other.${statistic}`][place] -= idle;
+    }
   }
 
   has(key) {
@@ -88,6 +109,7 @@ class Ranks {
   }
 
   // Each {label, format, at(place)} that some rank has. With `isLowBad`, the least is the worst.
+  // A `note` says how to read it.
   figures() {
     const plain = (label, key, format, more = {}) =>
         ({label, format, at: place => this.value(key, place), ...more});
@@ -114,7 +136,7 @@ class Ranks {
       ...PHASES.map(([key, label]) => plain(capitalised(label), `${key}.median`, formatSeconds)),
       plain('Tokens a second', 'tokens_per_second', formatNumber, {isLowBad: true}),
       ...GPU_PARTS.map(ofSpan),
-      plain('Waiting caused in collectives', 'gpu.caused_wait', formatSeconds),
+      plain('Waiting caused in collectives', 'gpu.caused_wait', formatSeconds, {note: PASSED_ON}),
       ...GAUGES.map(ofGauge),
       plain('Events dropped', 'dropped', formatCount),
     ].filter(figure => indexes(this.count).some(place => figure.at(place) > 0));

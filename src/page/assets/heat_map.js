@@ -8,6 +8,7 @@ class HeatMap {
     this.cells = new HeatCells(report);
     this.ranks = report.ranks;
     this.finding = null;
+    this.fatal = fatalFinding(report);
     this.caption = h('span.control');
     this.figure = {label: '', values: report.heat_map.work, scale: [0, 1]};
     const {rows, columns} = this.cells;
@@ -37,7 +38,7 @@ class HeatMap {
 
   highlight(finding) {
     this.finding = finding;
-    fill(this.caption, finding && evidenceCaption(finding));
+    fill(this.caption, evidenceCaption(finding));
     this.plot.reset();
   }
 
@@ -148,7 +149,26 @@ class HeatMap {
     }
   }
 
+  // The cross of a crash or hang, which is wider than a narrow step.
+  probeCross(frame, x, y) {
+    if (!this.fatal?.steps) return null;
+    const {kind, ranks, steps: [step], message} = this.fatal;
+    const rows = ranks.length ? this.cells.rowsOf(ranks) : [Math.floor(y)];
+    const isNear = (distance, pixels) => Math.abs(distance) <= Math.max(pixels / 2, 4);
+    const row =
+        rows.find(each => isNear(frame.py(y) - frame.py(each + 0.5), frame.py(1) - frame.py(0)));
+    if (row === undefined || !isNear(frame.px(x) - frame.px(step + 0.5), frame.px(1) - frame.px(0)))
+      return null;
+    return {
+      box: [frame.px(step), frame.py(row), frame.px(step + 1), frame.py(row + 1)],
+      title: `${kindLabel(kind)} in step ${formatCount(step)}`,
+      note: unbroken(message),
+    };
+  }
+
   probe(frame, x, y) {
+    const cross = this.finding === this.fatal && this.probeCross(frame, x, y);
+    if (cross) return cross;
     const {cells} = this;
     const {label, values} = this.figure;
     const [columnPools, rowPools] = this.pools(frame);

@@ -43,11 +43,16 @@ function startTime({started_ms: ms, is_imported: isImported}) {
   return `${new Date(ms).toISOString().slice(0, 16).replace('T', ' ')} UTC`;
 }
 
-function jobState({job}) {
+function jobState(report) {
+  const {job, restarts} = report;
   if (job.is_live) return 'still running';
   if (job.was_interrupted) return 'told to end';
-  return job.exit_code ? `failed with status ${job.exit_code}` :
-                         job.exit_code === 0 && 'ended well';
+  if (job.exit_code) return `failed with status ${job.exit_code}`;
+  if (job.exit_code !== 0) return '';
+  // A script may hide its ranks' failure.
+  const fatal = fatalFinding(report);
+  if (fatal) return `status 0, despite a ${fatal.kind}`;
+  return restarts.count > 0 ? `finished after ${counted(restarts.count, 'restart')}` : 'ended well';
 }
 
 function someOf(texts) {

@@ -110,7 +110,7 @@ function layoutGrid(report) {
     stride: frame => [poolsOf(frame)[0][1] - poolsOf(frame)[0][0], 1],
   });
 
-  const ramp = h('div');
+  const [ramp, note] = [h('div'), h('p.foot')];
   const show = chosen => {
     figure = chosen;
     const [low, middle, high] = quantiles(placed.map(figure.at), [0, 0.5, 1]);
@@ -118,8 +118,9 @@ function layoutGrid(report) {
     scale =
         figure.isLowBad ? [high, Math.min(low, 0.8 * middle)] : [low, Math.max(high, 1.3 * middle)];
     fill(ramp, heatLegend(scale[0], scale[1], figure.format));
+    fill(note, figure.note);
     plot.draw();
   };
   show(figure);
-  return plot.withBar(chooser('Colour by', figures, show), ramp);
+  return [plot.withBar(chooser('Colour by', figures, show), ramp), note];
 }

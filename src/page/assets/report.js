@@ -4,13 +4,14 @@
 function heatSection(report) {
   const map = new HeatMap(report);
   const controls = heatControls([map]);
-  const highlight = (finding, isAsked) => {
-    if (finding) controls.suit(finding);
-    map.highlight(finding);
-    if (isAsked) map.plot.element.scrollIntoView({block: 'nearest'});
-  };
   const chart = map.plot.withBar(controls.elements, map.caption);
-  return {view: section('work', 'Ranks by steps', heatLead(report), chart), highlight};
+  const view = section('work', 'Ranks by steps', heatLead(report), chart);
+  const highlight = (finding, isAsked) => {
+    controls.suit(finding);
+    map.highlight(finding);
+    if (isAsked) view.scrollIntoView();
+  };
+  return {view, highlight};
 }
 
 function gpuSection(report) {
@@ -46,7 +47,10 @@ function reportSections(report, heatView) {
     ],
     [
       'Phases',
-      hasPhases && section('phases', 'Phases', null, phaseBars([report], ([plot]) => plot.element)),
+      hasPhases &&
+          section(
+              'phases', 'Phases', phasesLead([report]),
+              phaseBars([report], ([plot]) => plot.element)),
       hasSteps && isRun && 'Phases come from PyTorch by themselves, or from the API’s phase calls.'
     ],
     [

@@ -74,19 +74,18 @@ function blamedRanks(report) {
   return report.findings.find(namesSome)?.ranks ?? [];
 }
 
-// In a trace without launches, an idle GPU is counted in `other`, yet it is no work.
 function phaseTime(ranks, key, statistic, place) {
-  const of = (name, which = statistic) => ranks.value(`${name}.${which}`, place);
-  const idleBy = which => of('step', which) - (of('comm_wait', which) || 0) - of('work', which);
-  const idle =
-      idleBy('mean') > 0.001 * of('step', 'mean') ? clamp(idleBy(statistic), 0, of('other')) : 0;
-  return key === 'idle' ? idle : of(key) - (key === 'other' ? idle : 0);
+  return ranks.value(`${key}.${statistic}`, place);
+}
+
+function phasesLead(reports) {
+  return reports.some(({ranks}) => ranks.isIdleWaiting) &&
+      'The time in which a GPU was idle counts as waiting here; “GPU time” shows it apart.';
 }
 
 function phasesOf(...reports) {
-  const isSeen = key => reports.some(
-      ({ranks}) => indexes(ranks.count).some(place => phaseTime(ranks, key, 'mean', place) > 0));
-  const parts = [...PHASES, ['idle', 'GPU idle', 'idle']].filter(([key]) => isSeen(key));
+  const isSeen = key => reports.some(({ranks}) => largest(ranks.values(`${key}.mean`)) > 0);
+  const parts = PHASES.filter(([key]) => isSeen(key));
   return parts[0]?.[0] === 'other' ?
       [['other', 'work, in no known phase', 'other'], ...parts.slice(1)] :
       parts;
@@ -101,7 +100,7 @@ function phaseBars(reports, arrange) {
         sum(some.map(([key]) => phaseTime(ranks, key, statistic, place)));
     const max = largest(reports.flatMap(
         ({ranks}) => indexes(ranks.count).map(place => totalOf(ranks, place, parts))));
-    const working = parts.filter(([key]) => key !== 'comm_wait' && key !== 'idle');
+    const working = parts.filter(([key]) => key !== 'comm_wait');
     fill(holder, arrange(reports.map(report => stackedBars({
                                        label: 'Phases of each rank',
                                        ranks: report.ranks,

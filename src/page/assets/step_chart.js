@@ -13,14 +13,38 @@ function stepPieces(report) {
   return pieces;
 }
 
-// The first step warms up, and may be so long that the rest would be flat: it is cut off.
+// A step this many times the upper quartile would leave the rest flat.
+const FAR_OUTLIER = 4;
+
+// Far outliers are cut off, and so is the first step, which warms up, if it is well the longest.
 function stepCeiling(report) {
   const tops = stepPieces(report).map(({series: {bins, max, max_offset: offsets}}) => {
     const isWarmUp = bins.first === 1 && bins.count > 2 && offsets[0] === 0;
-    const rest = largest(max.subarray(isWarmUp ? 1 : 0));
-    return max[0] < 1.5 * rest || !isKnown(rest) ? largest(max) : rest;
+    const later = max.subarray(isWarmUp ? 1 : 0);
+    const limit = FAR_OUTLIER * quantiles(later, [0.75])[0];
+    const rest = largest(later.filter(value => value <= limit));
+    return max[0] >= 1.5 * rest ? rest : largest([max[0], rest]);
   });
   return 1.08 * largest(tops) || 1;
+}
+
+// Arrows with the times of the steps that are cut off: the longest first, as many as have room.
+function drawCutOff(pen, frame, pieces, ceiling) {
+  const peaks = pieces.flatMap(({series: {bins, max, max_offset: offsets}, offset}) => {
+    const xOf = bin => frame.px(offset + bins.first + bin * bins.width + offsets[bin] + 0.5);
+    return indexes(bins.count).filter(bin => max[bin] > ceiling).map(bin => [xOf(bin), max[bin]]);
+  });
+  const taken = [];
+  for (const [x, seconds] of peaks.sort((a, b) => b[1] - a[1])) {
+    if (x < frame.left || x > frame.right) continue;
+    const time = formatSeconds(seconds);
+    const {width} = pen.measureText(`↑ ${time}`);
+    const isNearEnd = x + width > frame.right;
+    const left = isNearEnd ? x + 4 - width : x - 4;
+    if (taken.some(([from, to]) => left < to + 6 && from < left + width + 6)) continue;
+    taken.push([left, left + width]);
+    drawText(pen, isNearEnd ? `${time} ↑` : `↑ ${time}`, left, frame.top - 15);
+  }
 }
 
 // Each {step, label, isLine}, from the findings that point at single steps.
@@ -63,17 +87,17 @@ function stepChart(report, ceiling = stepCeiling(report), label = 'Step time') {
           colour(name));
     };
     for (const piece of pieces) {
-      const {bins, max} = piece.series;
+      const {bins} = piece.series;
       const at = step => frame.px(piece.offset + step);
       for (const {steps: [first, last]} of capturesOf(piece)) {
         const [left, right] = [first, last + 1].map(of => clamp(at(of), frame.left, frame.right));
+        // Below the axis, where no line runs.
         if (left < right)
-          drawBox(pen, 'capture', left, frame.bottom - 3, Math.max(right - left, 3), 4);
+          drawBox(pen, 'capture', left, frame.bottom + 3, Math.max(right - left, 3), 4);
       }
       if (piece.attempt > 1) rule(at(bins.first - (piece.offset ? 0.5 : 0)), 'restart', 'ink');
-      if (max[0] > ceiling && isInView(at(bins.first + 0.5)))
-        drawText(pen, `↑ ${formatSeconds(max[0])}`, at(bins.first + 0.5) - 3, frame.top - 6);
     }
+    drawCutOff(pen, frame, pieces, ceiling);
     for (const {step, label: text, isLine} of events) {
       const x = frame.px(main.offset + step + 0.5);
       if (isLine) rule(x, text, 'fault');
@@ -85,7 +109,7 @@ function stepChart(report, ceiling = stepCeiling(report), label = 'Step time') {
   const plot = lineChart({
     label,
     height: 150,
-    margins: {top: 14},
+    margins: {top: 22},
     format: formatSeconds,
     y: [0, ceiling],
     axis: 'step',

@@ -4,17 +4,17 @@
 const WINDOW_REASONS = {
   ending: 'the last before it stopped',
   anomaly: 'unusually slow',
-  finding: 'shows a finding',
   typical: 'typical',
   slowest: 'the slowest',
 };
 
-function windowLabel({reason, steps}) {
+function windowLabel({reason, steps, finding_kind: kind}) {
   if (!steps) return 'The first capture';
   const [first, last] = steps;
   if (reason === 'other') return `Step ${last}`;
   if (reason === 'ending') return `Step ${first} and on: ${WINDOW_REASONS.ending}`;
-  return `Step ${last}: ${WINDOW_REASONS[reason]}${first < last ? `, after step ${first}` : ''}`;
+  const why = kind ? `shows the finding “${kindLabel(kind)}”` : WINDOW_REASONS[reason];
+  return `Step ${last}: ${why}${first < last ? `, after step ${first}` : ''}`;
 }
 
 function timelineOmissions(timeline, excerpts, layout) {
@@ -63,7 +63,7 @@ function timelineView(report) {
   const update = change => {
     const {stretch, rank, isAligned} = Object.assign(state, change);
     const excerpts = stretch.ranks.filter(excerpt => rank === null || excerpt.rank === rank);
-    const layout = layOutTimeline(stretch, excerpts, timeline.names, isAligned);
+    const layout = layOutTimeline(report, stretch, excerpts, isAligned);
     const plot = layout.lanes.length > 0 && timelinePlot(report, stretch, layout);
     fill(
         holder,

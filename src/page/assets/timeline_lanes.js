@@ -10,6 +10,10 @@ const TRACKS = [
   {label: 'GPU comm', colour: 'wait', depth: 1, isGpu: true},
   {label: 'GPU copies', colour: 'memory', depth: 1, isGpu: true},
 ];
+const ENDING_TRACK = {
+  label: 'at the end',
+  depth: 1
+};
 const MAX_DEPTH = 12;
 const MANY_RANKS = 8;
 
@@ -49,12 +53,14 @@ function pack(slices, depth, isGpu, tolerance) {
 }
 
 // Gives {lanes, bands, height, end, hidden}: a band for each rank, and its lanes from top to
-// bottom.
-function layOutTimeline(stretch, excerpts, names, isAligned) {
+// bottom. In a narrow window, a rank's name has a row above its lanes, and leaves them the margin.
+function layOutTimeline(report, stretch, excerpts, isAligned) {
+  const {names} = report.timeline;
   const isCrowded = excerpts.length > MANY_RANKS;
+  const isNarrow = !isCrowded && document.documentElement.clientWidth <= 600;
   const hasGpu = excerpts.some(({tracks}) => tracks.some(track => TRACKS[track.kind].isGpu));
   const hasPhases = excerpts.some(({tracks}) => tracks.some(track => track.kind === 1));
-  const layout = {lanes: [], bands: [], height: 0, end: 0, hidden: 0, isCrowded};
+  const layout = {lanes: [], bands: [], height: 0, end: 0, hidden: 0, isCrowded, isNarrow};
   for (const excerpt of excerpts) {
     const shift = isAligned ? excerpt.steps[0]?.begin ?? 0 : 0;
     const band = {rank: excerpt.rank, lanes: [], top: 0, bottom: 0};
@@ -94,6 +100,12 @@ function layOutTimeline(stretch, excerpts, names, isAligned) {
       const reach = kind.isGpu && !isAligned ? largest(slices.map(slice => slice.end)) : 0;
       layout.end = largest([layout.end, Math.min(reach, 2 * stretch.length)]);
     }
+    const ending = endingSlice(report, stretch, excerpt);
+    if (ending) {
+      const slice = {...ending, begin: ending.begin - shift, end: ending.end - shift};
+      addLanes(ENDING_TRACK, ENDING_TRACK.label, [slice]);
+      layout.end = largest([layout.end, (1 + ENDING_ROOM) * stretch.length]);
+    }
     layout.end = largest([layout.end, isAligned ? steps.at(-1)?.end : stretch.length]);
     layout.bands.push(band);
     layout.lanes.push(...band.lanes);
@@ -102,6 +114,7 @@ function layOutTimeline(stretch, excerpts, names, isAligned) {
   const laneHeight = isCrowded ? clamp(Math.floor(480 / layout.lanes.length), 4, 14) : 17;
   for (const band of layout.bands) {
     band.top = layout.height;
+    if (isNarrow) layout.height += laneHeight;
     for (const lane of band.lanes) {
       lane.top = layout.height;
       lane.bottom = layout.height += laneHeight;

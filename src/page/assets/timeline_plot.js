@@ -1,5 +1,7 @@
 // Draws the lanes of timeline_lanes.js, and finds the slice under the pointer.
 
+const LANE_LABEL_WIDTH = 88;
+
 function drawShade(pen, frame, lane, length, top, height) {
   lane.shade.forEach((level, part) => {
     const [left, right] = [part, part + 1].map(
@@ -43,11 +45,11 @@ function sliceAt(slices, time, reach) {
 }
 
 function timelinePlot(report, stretch, layout) {
-  const {lanes, bands, isCrowded} = layout;
+  const {lanes, bands, isCrowded, isNarrow} = layout;
   const blamed = new Set(blamedRanks(report));
   const rankWidth = rankAxisWidth(report.ranks.numbers);
   const laneAt = y => lanes.find(lane => y < lane.bottom + 2) ?? lanes.at(-1);
-  const hasLabels = !isCrowded && document.documentElement.clientWidth > 600;
+  const left = isNarrow ? LANE_LABEL_WIDTH : rankWidth + (isCrowded ? 0 : LANE_LABEL_WIDTH);
 
   const draw = (pen, frame) => {
     const marks = timeMarks(frame);
@@ -60,17 +62,20 @@ function timelinePlot(report, stretch, layout) {
       if (y < free && !blamed.has(rank)) continue;
       setFont(pen, blamed.has(rank) ? 700 : 400);
       drawText(
-          pen, `rank ${rank}`, rankWidth - 12, y, 'right',
+          pen, `rank ${rank}`, isNarrow ? 0 : rankWidth - 12, y, isNarrow ? 'left' : 'right',
           colour(blamed.has(rank) ? 'fault' : 'ink'));
       free = y + 12;
     }
     setFont(pen);
     for (const lane of lanes) {
       const [top, height] = [frame.py(lane.top), lane.bottom - lane.top - (isCrowded ? 0 : 1)];
-      if (hasLabels && lane.isFirst)
-        drawText(pen, fitted(pen, lane.label, 84), frame.left - 8, top + height / 2 + 1, 'right');
+      if (!isCrowded && lane.isFirst)
+        drawText(
+            pen, fitted(pen, lane.label, LANE_LABEL_WIDTH - 8), frame.left - 6,
+            top + height / 2 + 1, 'right');
       frame.clipped(() => {
         if (lane.shade) drawShade(pen, frame, lane, stretch.length, top, height);
+        if (lane.kind === ENDING_TRACK) return drawEnding(pen, frame, lane.slices[0], top, height);
         drawSlices(pen, frame, lane.slices, top, height);
       });
     }
@@ -83,9 +88,11 @@ function timelinePlot(report, stretch, layout) {
     return slice && {
       box: [frame.px(slice.begin), frame.py(lane.top), frame.px(slice.end), frame.py(lane.bottom)],
       title: slice.name,
-      rows: [
-        ['takes', formatSeconds(slice.length, EXACT)], ['begins at', formatSeconds(slice.begin, 6)]
-      ],
+      rows: lane.kind === ENDING_TRACK ? endingRows(slice) :
+                                         [
+                                           ['takes', formatSeconds(slice.length, EXACT)],
+                                           ['begins at', formatSeconds(slice.begin, 6)]
+                                         ],
       note: `${report.ranks.title(lane.rank)}, ${lane.label}`,
     };
   };
@@ -105,7 +112,7 @@ function timelinePlot(report, stretch, layout) {
   return new Plot({
     label: 'Timeline',
     height: layout.height,
-    margins: {left: rankWidth + (hasLabels ? 88 : 0), top: 4},
+    margins: {left, top: 4},
     x: [0, layout.end || 1e-6],
     y: [0, layout.height],
     minSpan: {x: layout.end * 1e-5},

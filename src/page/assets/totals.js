@@ -44,7 +44,10 @@ function collectiveTable({collectives}) {
     numberColumn('waiting', row => row.waiting, formatShare),
     numberColumn('latest rank', row => row.latest_rank, formatRank),
   ];
-  return dataTable('Collectives', columns, collectives.rows, collectives.count);
+  const table = dataTable('Collectives', columns, collectives.rows, collectives.count);
+  return collectives.rows.some(row => isKnown(row.latest_rank)) ?
+      [table, h('p.foot', `Latest rank: the one most waited for. ${PASSED_ON}`)] :
+      table;
 }
 
 function timerTables(report) {
