@@ -92,9 +92,11 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   findings = find_hangs(run.job, attempt);
   if (auto crash = find_crash(run.job, attempt, index + 1 == roster.attempts.size()))
     findings.push_back(*crash);
-  if (auto missing = find_missing_ranks(attempt, run.is_live, run.job.is_imported))
-    findings.push_back(*missing);
+  // Traces are often kept for a few ranks only, so there it is the least of the findings.
+  const auto missing = find_missing_ranks(attempt, run.is_live, run.job.is_imported);
+  if (missing && !run.job.is_imported) findings.push_back(*missing);
   diagnose(table, analysed.result);
+  if (missing && run.job.is_imported) findings.push_back(*missing);
   return analysed;
 }
 

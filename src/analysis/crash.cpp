@@ -189,7 +189,16 @@ std::optional<Finding> find_crash(const model::Job& job, const model::Attempt& a
     finding.message += fmt::format(" The hosts' clocks cannot tell the order of {}.",
                                    name_ranks(finding.ranks, false));
   }
-  if (deaths.size() > finding.ranks.size()) {
+  const auto is_alike = [&](const Death& each) {
+    return exception_of(each) == exception_of(first) &&
+           fact_of(each.process, model::exception_place_fact) ==
+               fact_of(first.process, model::exception_place_fact);
+  };
+  if (deaths.size() > 1 && first.kind == Death::own && !exception_of(first).empty() &&
+      std::ranges::all_of(deaths, is_alike)) {
+    finding.message += fmt::format(" {} raised the same there, so it is hardly this rank's fault.",
+                                   base::counted(deaths.size() - 1, "other rank"));
+  } else if (deaths.size() > finding.ranks.size()) {
     finding.message += fmt::format(
         " {} followed.", base::counted(deaths.size() - finding.ranks.size(), "other rank"));
   }

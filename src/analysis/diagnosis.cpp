@@ -84,6 +84,7 @@ void diagnose(const StepTable& table, AttemptResult& attempt) {
     append(findings, find_stragglers(what_if));
     append(findings, find_input_bound(what_if));
     append(findings, find_moving_straggler(what_if));
+    append(findings, find_remaining_stalls(what_if, stalls));
     append(findings, find_stage_imbalance(what_if));
     if (!has_kind(findings, "straggler")) attempt.no_straggler = explain_none(what_if);
   }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/finding_parts.hpp"
+
 namespace trainprof::analysis {
 namespace {
 
@@ -11,6 +13,7 @@ constexpr std::size_t min_batches = min_steps_for_interval;
 constexpr std::size_t max_batches = 10;
 constexpr std::size_t steps_for_a_batch = 8;
 constexpr double max_correlation = 0.95;
+constexpr double pace_sharpness = 8;
 
 // Two runs of one job differ in ways that neither shows within itself, such as memory layout.
 constexpr double least_margin = 0.01;
@@ -42,6 +45,43 @@ std::vector<double> pulls_on_mean(std::span<const Stretch> stretches) {
   return pulls;
 }
 
+// The consecutive steps whose mean differs most from that of the rest, as [first, last).
+std::pair<std::size_t, std::size_t> most_different_run(const std::vector<double>& pulls) {
+  std::pair<std::size_t, std::size_t> best;
+  double best_score = 0;
+  for (std::size_t first = 0; first < pulls.size(); ++first) {
+    double sum = 0;
+    for (std::size_t last = first + 1; last <= pulls.size(); ++last) {
+      sum += pulls[last - 1];
+      const std::size_t inside = last - first;
+      const std::size_t outside = pulls.size() - inside;
+      if (std::min(inside, outside) < min_steps_at_a_pace) continue;
+      const double score = sum * sum / static_cast<double>(inside * outside);
+      if (score > best_score) std::tie(best, best_score) = std::pair(std::pair(first, last), score);
+    }
+  }
+  return best;
+}
+
+// A sharp change of pace for part of a run is the job's doing, and no noise. A busy host makes the
+// steps uneven too.
+void remove_change_of_pace(std::vector<double>& pulls) {
+  const auto [first, last] = most_different_run(pulls);
+  if (first == last) return;
+  const auto side_of = [first = first, last = last](std::size_t index) {
+    return index >= first && index < last ? 1U : 0U;
+  };
+  std::array<std::vector<double>, 2> sides;
+  for (std::size_t index = 0; index < pulls.size(); ++index)
+    sides[side_of(index)].push_back(pulls[index]);
+  const std::array levels{median_of(sides[0]), median_of(sides[1])};
+  const double scatter = std::max(scatter_of(sides[0]), scatter_of(sides[1]));
+  if (std::abs(levels[1] - levels[0]) < pace_sharpness * scatter) return;
+  for (std::size_t index = 0; index < pulls.size(); ++index) pulls[index] -= levels[side_of(index)];
+  const double mean = std::reduce(pulls.begin(), pulls.end()) / static_cast<double>(pulls.size());
+  for (double& pull : pulls) pull -= mean;
+}
+
 // The means of a few long batches are nearly independent, whatever goes on within them.
 double variance_by_batches(const std::vector<double>& pulls, std::size_t batches) {
   std::vector<double> sums(batches);
@@ -64,7 +104,8 @@ double variance_by_correlation(const std::vector<double>& pulls) {
 }
 
 Uncertainty uncertainty_of(std::span<const Stretch> stretches) {
-  const std::vector<double> pulls = pulls_on_mean(stretches);
+  std::vector<double> pulls = pulls_on_mean(stretches);
+  remove_change_of_pace(pulls);
   const std::size_t batches =
       std::clamp(pulls.size() / steps_for_a_batch, min_batches, max_batches);
   return {std::max(variance_by_batches(pulls, batches), variance_by_correlation(pulls)),

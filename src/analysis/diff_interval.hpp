@@ -7,6 +7,8 @@
 namespace trainprof::analysis {
 
 inline constexpr std::size_t min_steps_for_interval = 5;
+// So many slow steps in a row are a pace, not stalls.
+inline constexpr std::size_t min_steps_at_a_pace = 8;
 
 // Of at least one stretch.
 double mean_seconds(std::span<const Stretch> stretches);

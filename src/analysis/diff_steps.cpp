@@ -30,8 +30,12 @@ void mark_stalls(std::vector<Stretch>& stretches) {
   };
   const auto stalls = static_cast<std::size_t>(std::ranges::count_if(stretches, is_stall));
   if (seconds.size() - stalls < min_steps_for_interval) return;
-  for (Stretch& each : stretches) {
-    if (is_stall(each)) each.kind = Stretch::recurring_stall;
+  for (auto first = stretches.begin(); first != stretches.end();) {
+    first = std::find_if(first, stretches.end(), is_stall);
+    const std::span run(first, std::find_if_not(first, stretches.end(), is_stall));
+    first += std::ssize(run);
+    if (run.size() >= min_steps_at_a_pace) continue;
+    for (Stretch& each : run) each.kind = Stretch::recurring_stall;
   }
 }
 

@@ -54,11 +54,16 @@ std::string describe_named_ranks(const Diff& diff) {
     return std::ranges::binary_search(diff.named_ranks, each.rank);
   });
   const bool is_one = diff.named_ranks.size() == 1;
+  const bool is_one_phase =
+      most.phase && std::ranges::all_of(diff.ranks, [&](const RankShift& each) {
+        return !std::ranges::binary_search(diff.named_ranks, each.rank) ||
+               (each.phase && each.phase->name == most.phase->name);
+      });
   return fmt::format(" Rank{} {} work{} {} {} a step{}.", is_one ? "" : "s",
                      base::format_ranks(diff.named_ranks), is_one ? "s" : " up to",
                      format_seconds(std::abs(most.work.change())),
                      diff.verdict == Diff::slower ? "more" : "less",
-                     most.phase ? fmt::format(", mostly in {}", in_words(*most.phase)) : "");
+                     is_one_phase ? fmt::format(", mostly in {}", in_words(*most.phase)) : "");
 }
 
 std::string describe_cause(const Diff& diff) {

@@ -35,18 +35,13 @@ std::string name_ranks(const AttemptResult& attempt, const std::vector<int>& ran
   return ranks.size() == attempt.ranks.size() ? "All ranks" : "Ranks " + base::format_ranks(ranks);
 }
 
-std::optional<std::size_t> judged_row(const WhatIf& what_if, std::uint64_t step) {
-  const std::optional<std::size_t> row = what_if.table().sampling.row_of(step);
-  return row && std::ranges::binary_search(what_if.rows(), *row) ? row : std::nullopt;
-}
-
 std::vector<const GpuStep*> judged_steps(const WhatIf& what_if, const RankResult& rank) {
   std::vector<const GpuStep*> steps;
   if (!rank.gpu.times || what_if.rows().empty()) return steps;
   const StepSampling& sampling = what_if.table().sampling;
   for (const GpuStep& step : rank.gpu.detail->steps) {
     // In a long job most steps have no row.
-    if (sampling.row_of(step.number) ? judged_row(what_if, step.number).has_value()
+    if (sampling.row_of(step.number) ? what_if.judged_row(step.number).has_value()
                                      : step.number > sampling.step_at(what_if.rows().front()))
       steps.push_back(&step);
   }
@@ -54,7 +49,7 @@ std::vector<const GpuStep*> judged_steps(const WhatIf& what_if, const RankResult
 }
 
 void LostWaits::add(std::uint64_t step, double seconds) {
-  const std::optional<std::size_t> row = judged_row(what_if_, step);
+  const std::optional<std::size_t> row = what_if_.judged_row(step);
   if (!row) return;
   rows_.push_back(*row);
   seconds_.push_back(std::min(seconds, what_if_.exposed_wait(*row)));

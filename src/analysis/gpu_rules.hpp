@@ -38,8 +38,6 @@ std::string name_ranks(const AttemptResult& attempt, const std::vector<int>& ran
 // The host that has all of these ranks and no other, if there are several ranks and hosts.
 std::optional<std::string> whole_host(const AttemptResult& attempt, const std::vector<int>& ranks);
 
-// The step's row, if it has one that is still to be judged.
-std::optional<std::size_t> judged_row(const WhatIf& what_if, std::uint64_t step);
 // A rank's captured steps, but for warm-up and those that other findings have set aside.
 std::vector<const GpuStep*> judged_steps(const WhatIf& what_if, const RankResult& rank);
 

@@ -28,8 +28,7 @@ model::Stack outline_of(const model::Stack& stack) {
   model::Stack outline;
   const std::vector<std::size_t> indices = telling_frames(stack);
   for (const std::size_t index : indices) outline.push_back(stack[index]);
-  if (!indices.empty() && indices.back() + 1 < stack.size())
-    outline.push_back({.function = stack[indices.back() + 1].function});
+  if (!indices.empty()) outline.push_back({.function = callee_of(stack, indices.back())});
   return outline;
 }
 
@@ -48,6 +47,12 @@ std::vector<std::size_t> telling_frames(const model::Stack& stack) {
     if (author == best) indices.push_back(index);
   }
   return indices;
+}
+
+std::string callee_of(const model::Stack& stack, std::size_t index) {
+  // Decorators, such as the one on every call of torch.distributed, say nothing.
+  while (index + 2 < stack.size() && stack[index + 1].function == "wrapper") ++index;
+  return index + 1 < stack.size() ? stack[index + 1].function : "";
 }
 
 std::string state_name(const model::RankView& rank) {

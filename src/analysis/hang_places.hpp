@@ -13,6 +13,9 @@ void add_places(RankViews ranks, model::Diagnosis& diagnosis);
 std::vector<std::size_t> telling_frames(const model::Stack& stack);
 
 // "running", "stopped", or another Presence.
+// The function that frame `index` has called; empty for the innermost.
+std::string callee_of(const model::Stack& stack, std::size_t index);
+
 std::string state_name(const model::RankView& rank);
 
 }  // namespace trainprof::analysis

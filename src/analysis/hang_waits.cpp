@@ -168,6 +168,18 @@ std::vector<model::MismatchedCall> mismatch_in(const Group& group) {
   return {};
 }
 
+// DDP's call is counted for any backward pass, also one that does not go through the model. A rank
+// that is past it while the others still wait there has reduced nothing.
+std::vector<model::MismatchedCall> skipped_gradients(const std::vector<model::Blockage>& all) {
+  const auto reducing = std::ranges::find_if(all, [](const model::Blockage& each) {
+    return each.absent.empty() && each.call.starts_with("DDP's all_reduce");
+  });
+  if (reducing == all.end()) return {};
+  const auto ahead = std::ranges::find(all, reducing->waiting, &model::Blockage::absent);
+  if (ahead == all.end()) return {};
+  return {{ahead->call, ahead->waiting}, {reducing->call, reducing->waiting}};
+}
+
 }  // namespace
 
 bool is_out_of_action(const RankView& rank) {
@@ -186,6 +198,7 @@ Waits find_waits(RankViews ranks) {
         waits.mismatch = mismatch_in(group);
     }
   }
+  if (waits.mismatch.empty()) waits.mismatch = skipped_gradients(waits.blockages);
   return waits;
 }
 

@@ -94,10 +94,12 @@ std::string verdict_of(const model::Diagnosis& diagnosis, RankViews ranks) {
         by_number(diagnosis.at_fault, "makes its calls", "make their calls"));
   }
   if (diagnosis.at_fault.empty()) {
-    return diagnosis.blockages.empty()
+    const auto reached = std::ranges::find_if(
+        diagnosis.blockages, [](const model::Blockage& each) { return each.absent.empty(); });
+    return reached == diagnosis.blockages.end()
                ? "No rank is behind the others in its collectives, so none can be named."
                : fmt::format("No rank can be named: all have reached {}, which does not end.",
-                             diagnosis.blockages.front().call);
+                             reached->call);
   }
   std::string text = describe_faults(diagnosis, ranks);
   if (!diagnosis.waiting.empty()) {

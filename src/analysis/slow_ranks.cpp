@@ -1,12 +1,14 @@
 #include "analysis/slow_ranks.hpp"
 
 #include "analysis/finding_parts.hpp"
+#include "analysis/step_findings.hpp"
 
 namespace trainprof::analysis {
 namespace {
 
 // A phase with this much of the excess is the whole fault, and the rest is noise.
 constexpr double dominant_share = 0.75;
+constexpr double min_second_share = 0.2;
 
 // A rank that shares its core for a while is slower in all phases, and that passes.
 constexpr double shared_core_strictness = 2;
@@ -14,6 +16,7 @@ constexpr double shared_core_strictness = 2;
 constexpr std::size_t min_spikes = 5;
 constexpr double min_share_of_spikes = 0.75;
 constexpr double max_spike_chance = 0.0005;
+constexpr double max_plain_spike_chance = 0.02;
 constexpr double min_spike_cost_share = 0.05;
 
 // A fault in one phase shows more sharply there than in the sum of all, with their noise.
@@ -59,10 +62,15 @@ std::optional<std::pair<std::size_t, Rows>> find_spiking(const WhatIf& what_if,
       if (rows.size() > most.second.size()) most = {place, std::move(rows)};
     }
     const auto own = static_cast<double>(most.second.size());
-    if (most.second.size() < min_spikes || own < min_share_of_spikes * all ||
-        chance_of(own, all, static_cast<double>(ranks.size())) > max_spike_chance)
+    if (most.second.size() < min_spikes || own < min_share_of_spikes * all) continue;
+    const std::vector<Excess> spikes =
+        only_at(levels.excesses(most.first, std::nullopt), most.second);
+    const bool are_plain = !spikes.empty() && median_in(spikes) >= min_plain_delay_seconds &&
+                           2 * median_in(spikes) >= median_in(spikes, &Excess::step_seconds);
+    if (chance_of(own, all, static_cast<double>(ranks.size())) >
+        (are_plain ? max_plain_spike_chance : max_spike_chance))
       continue;
-    const double seconds = sum_of(only_at(levels.excesses(most.first, std::nullopt), most.second));
+    const double seconds = sum_of(spikes);
     if (seconds < found_seconds) continue;
     found = std::move(most);
     found_seconds = seconds;
@@ -90,9 +98,11 @@ std::optional<SlowRank> examine(const WhatIf& what_if, std::size_t place, const 
   if (slow.excesses.empty()) return std::nullopt;
   std::vector<Excess> of_cause;
   double most = -HUGE_VAL;
+  std::vector<std::pair<model::Phase, double>> by_phase;
   for (const model::Phase phase : working_phases) {
     std::vector<Excess> excesses = only_at(compare(phase), rows);
     const double seconds = excesses.empty() ? -HUGE_VAL : median_in(excesses);
+    by_phase.emplace_back(phase, seconds);
     if (seconds <= most) continue;
     most = seconds;
     slow.cause = phase;
@@ -110,6 +120,10 @@ std::optional<SlowRank> examine(const WhatIf& what_if, std::size_t place, const 
   const double whole = median_in(slow.excesses);
   if (most >= dominant_share * whole && most * dominant_share <= whole)
     slow.excesses = std::move(of_cause);
+  std::erase_if(by_phase, [&](const auto& each) { return each.first == slow.cause; });
+  const auto second = std::ranges::max(by_phase, {}, [](const auto& each) { return each.second; });
+  if (most < dominant_share * whole && second.second >= min_second_share * whole)
+    slow.second_cause = second;
   return slow;
 }
 

@@ -15,6 +15,8 @@ struct SlowRank {
   model::Phase cause = model::other;
   double own_seconds = 0;  // a step, in that phase
   double usual_seconds = 0;
+  // Another phase that has much of the excess, and how much a step.
+  std::optional<std::pair<model::Phase, double>> second_cause;
 };
 
 using SlowRanks = std::vector<const SlowRank*>;  // with one fault, in the table's order

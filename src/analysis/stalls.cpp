@@ -24,6 +24,9 @@ constexpr double min_lone_share = 0.03;
 // More of them than this, for each step, are the job's way and not events.
 constexpr double max_lone_rate = 0.1;
 
+constexpr double min_remaining_steps = 2;
+constexpr double min_remaining_share = 0.1;
+
 // The ranks that were at fault in at least `share` of the stalls.
 Places at_fault(const StepTable& table, const Stalls& stalls, double share) {
   std::vector<std::int64_t> changes(table.ranks.size() + 1);
@@ -157,15 +160,7 @@ bool is_lone(const Stall* stall) {
          (step.extra_seconds >= min_lone_seconds || !step.cover.empty());
 }
 
-void find_lone(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) {
-  const StepTable& table = what_if.table();
-  Stalls lone;
-  std::ranges::copy_if(stalls, std::back_inserter(lone), is_lone);
-  const auto steps = static_cast<double>(what_if.rows().size() * table.sampling.stride);
-  if (lone.empty() || static_cast<double>(lone.size()) > std::max(2.0, max_lone_rate * steps))
-    return;
-  const double share = set_aside(what_if, lone, stalls);
-  if (share < min_lone_share) return;
+Finding describe_lone(const StepTable& table, const Stalls& lone, double share) {
   const Stall* longest = std::ranges::max(lone, {}, &Stall::seconds);
   const std::string when =
       lone.size() == 1 ? fmt::format("Step {} takes", longest->worst.number)
@@ -182,7 +177,18 @@ void find_lone(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) 
   finding.advice =
       "See what the job's log has at that step: saving, evaluation, compiling, slow storage. "
       "--capture-range=anomaly keeps the timeline of the next such step.";
-  findings.push_back(std::move(finding));
+  return finding;
+}
+
+void find_lone(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) {
+  const StepTable& table = what_if.table();
+  Stalls lone;
+  std::ranges::copy_if(stalls, std::back_inserter(lone), is_lone);
+  const auto steps = static_cast<double>(what_if.rows().size() * table.sampling.stride);
+  if (lone.empty() || static_cast<double>(lone.size()) > std::max(2.0, max_lone_rate * steps))
+    return;
+  const double share = set_aside(what_if, lone, stalls);
+  if (share >= min_lone_share) findings.push_back(describe_lone(table, lone, share));
 }
 
 }  // namespace
@@ -197,6 +203,32 @@ std::vector<Finding> find_stalls(WhatIf& what_if, Stalls& stalls) {
   find_periodic(what_if, stalls, findings);
   find_lone(what_if, stalls, findings);
   return findings;
+}
+
+std::optional<Finding> find_remaining_stalls(WhatIf& what_if, const Stalls& stalls) {
+  if (what_if.rows().size() < min_steps_to_judge) return std::nullopt;
+  Stalls plain;
+  std::ranges::copy_if(stalls, std::back_inserter(plain), [](const Stall* stall) {
+    return stall->seconds() >=
+           std::max(min_plain_delay_seconds, min_remaining_steps * stall->worst.usual_seconds);
+  });
+  // In a long job, the steps that have a row stand for the rest.
+  Stalls left;
+  double seconds = 0;
+  for (const Stall* stall : plain) {
+    const std::optional<std::size_t> row = what_if.judged_row(stall->worst.number);
+    const double extra = row ? what_if.seconds_left(*row) - stall->worst.usual_seconds : 0;
+    if (extra < stall->seconds() / 2) continue;
+    left.push_back(stall);
+    seconds += std::min(extra, stall->seconds());
+  }
+  const std::uint64_t stride = what_if.table().sampling.stride;
+  seconds *= static_cast<double>(stride);
+  if (left.empty() || (stride > 1 && left.size() < min_steps_to_judge) ||
+      seconds < min_remaining_share * what_if.job_seconds())
+    return std::nullopt;
+  return describe_lone(what_if.table(), stride > 1 ? plain : left,
+                       what_if.set_aside(steps_of(left), seconds));
 }
 
 }  // namespace trainprof::analysis

@@ -107,11 +107,15 @@ std::vector<Finding> find_stragglers(WhatIf& what_if) {
   std::vector<SlowRanks> faults = sort_into_faults(what_if.table(), all);
   // The worst hides the others, so it goes first.
   std::ranges::stable_sort(faults, std::greater{}, worst_excess);
+  std::vector<double> shares_alone(faults.size());
+  for (std::size_t index = 1; index < faults.size(); ++index)
+    shares_alone[index] = what_if.saving(without(faults[index]));
   std::vector<Finding> findings;
   findings.reserve(faults.size());
   for (const SlowRanks& slow : faults)
     findings.push_back(
         describe(what_if, slow, what_if.remove(without(slow), most_lost(what_if, slow))));
+  say_what_hides(findings, shares_alone);
   return findings;
 }
 

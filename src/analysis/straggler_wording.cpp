@@ -90,6 +90,8 @@ Finding describe(const WhatIf& what_if, const SlowRanks& slow, double lost_share
   const bool has_gaps = static_cast<double>(rows.size()) < 0.9 * static_cast<double>(judged);
   const std::size_t count = rows.size() * table.sampling.stride;
 
+  const auto& second = worst.second_cause;
+
   constexpr std::array basis_names{"peers", "own_past", "other_stages"};
   Finding finding{
       .kind = "straggler",
@@ -107,22 +109,42 @@ Finding describe(const WhatIf& what_if, const SlowRanks& slow, double lost_share
                    {"token_ratio", figure(tokens)}},
       .marked_steps = has_gaps ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
   finding.message = fmt::format(
-      "{} slow {}{}{}: {}{} a step, against {} {}. {} {} of the job's time.",
+      "{} slow {}{}{}: {}{} a step, against {} {}{}. {} {} of the job's time.",
       host ? fmt::format("All ranks of {} ({}) are", *host, base::format_ranks(finding.ranks))
            : name_ranks(table, places) + (is_one ? " is" : " are"),
       has_phases ? where_in(worst.cause) : "overall",
       has_gaps ? " in " + base::counted(count, "step") : "", during(what_if, steps),
       is_one ? "" : "up to ", base::format_seconds(worst.own_seconds),
       base::format_seconds(worst.usual_seconds), held_against(what_if, worst, slow.size()),
+      second ? fmt::format(", and {} more {}", base::format_seconds(second->second),
+                           where_in(second->first))
+             : "",
       has_waits(table) ? fmt::format("The others wait for {}, which costs", is_one ? "it" : "them")
                        : "That costs",
       percent(lost_share));
+  if (second) finding.evidence.emplace_back("second_cause", name_of_phase(second->first));
   if (tokens > 1.1) {
     finding.advice = fmt::format(
         "{} {:.1f} times the others' tokens. Share the batches out by tokens, not by samples.",
         is_one ? "It has" : "They have up to", *tokens);
   }
   return finding;
+}
+
+void say_what_hides(std::span<Finding> findings, std::span<const double> shares_alone) {
+  constexpr double min_hidden_share = 0.05;
+  const auto ranks_of = [](const Finding& finding) {
+    return fmt::format("rank{} {}", finding.ranks.size() == 1 ? "" : "s",
+                       base::format_ranks(finding.ranks));
+  };
+  for (std::size_t index = 1; index < findings.size(); ++index) {
+    Finding& hidden = findings[index];
+    Finding& worse = findings[index - 1];
+    if (hidden.lost_share.value_or(0) - shares_alone[index] < min_hidden_share) continue;
+    hidden.message += fmt::format(" That needs {} mended too; this alone saves {}.",
+                                  ranks_of(worse), percent(shares_alone[index]));
+    worse.message += fmt::format(" It hides {}, so mend both.", ranks_of(hidden));
+  }
 }
 
 std::string explain_none(const WhatIf& what_if) {

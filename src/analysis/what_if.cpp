@@ -56,6 +56,11 @@ std::span<const Cell> WhatIf::cells(std::size_t row) const {
   return std::span(cells_).subspan(row * table_.ranks.size(), table_.ranks.size());
 }
 
+std::optional<std::size_t> WhatIf::judged_row(std::uint64_t step) const {
+  const std::optional<std::size_t> row = table_.sampling.row_of(step);
+  return row && std::ranges::binary_search(rows_, *row) ? row : std::nullopt;
+}
+
 std::vector<float> WhatIf::group_means(std::span<const Cell> cells) const {
   std::vector<float> means;
   means.reserve(groups_.size());

@@ -37,6 +37,7 @@ class WhatIf {
   std::span<const Cell> cells(std::size_t row) const;
   double step_seconds(std::size_t row) const { return paces_[row].step; }  // as measured
   double seconds_left(std::size_t row) const { return paces_[row].path + paces_[row].wait; }
+  std::optional<std::size_t> judged_row(std::uint64_t step) const;  // if it is among rows()
   double job_seconds() const { return job_seconds_; }
 
   // What is left of the waiting that is neither for a slower rank nor the bubble.

@@ -61,7 +61,11 @@ void declare_start(CLI::App& command, config::StartSettings& start) {
 
 double parse_percent(std::string_view text) {
   if (text.ends_with('%')) text.remove_suffix(1);
-  return text == "0" ? 0 : config::parse_amount(text);
+  try {
+    return text == "0" ? 0 : config::parse_amount(text);
+  } catch (const base::Error&) {
+    throw base::Error("\"{}\" is not a percentage; give one such as 5 or 2.5", text);
+  }
 }
 
 using Flags = std::vector<config::Flag>;

@@ -41,7 +41,7 @@ std::string stack_rows(const model::Stack& stack, std::size_t frames, bool shows
     const std::size_t index = indices[indices.size() - 1 - shown];
     const bool has_callee = shown == 0 && index + 1 < stack.size();
     text += row(fmt::format("  {}{}{}", shown == 0 ? "" : "from ", describe(stack[index]),
-                            has_callee ? ", calling " + stack[index + 1].function : ""));
+                            has_callee ? ", calling " + analysis::callee_of(stack, index) : ""));
   }
   if (shows_library && !indices.empty() && indices.back() + 1 < stack.size())
     text += row("  innermost: " + describe(stack.back()));

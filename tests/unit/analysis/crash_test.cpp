@@ -116,3 +116,16 @@ TEST_CASE_FIXTURE(TwoDeaths, "after a hang, only a rank that was dead by then ha
   hang->dead = {1};
   CHECK(blamed() == std::vector{1});
 }
+
+TEST_CASE_FIXTURE(TwoDeaths,
+                  "an exception that all raise at one place is not pinned on the first") {
+  late.exit = early.exit;
+  for (model::Process* process : {&early, &late}) {
+    process->facts.emplace(model::exception_type_fact, "ValueError");
+    process->facts.emplace(model::exception_place_fact, "train.py:9 in forward");
+  }
+  const auto message = [&] { return find_crash(job, attempt, true).value().message; };
+  CHECK(message().find("1 other rank raised the same there") != std::string::npos);
+  late.facts.erase(std::string(model::exception_place_fact));
+  CHECK(message().ends_with("1 other rank followed."));
+}

@@ -394,3 +394,41 @@ TEST_CASE("the search for a straggler says why it could not tell") {
         "too_few_ranks");
   CHECK(analysis::search_outcome(SimulatedJob{}.diagnose()) == "none");
 }
+
+TEST_CASE("long delays at odd steps are found, however few ranks and delays there are") {
+  const auto delays = [](const Steps& steps, double seconds) -> Fault {
+    return [=](SimulatedStep& step) {
+      if (step.rank == 1 && std::ranges::count(steps, step.number) > 0) step.data += seconds;
+    };
+  };
+  const Steps many{7, 12, 20, 26, 33, 39, 51, 58, 64, 77};
+  for (const auto& [replicas, fault, kind] : {std::tuple(2, delays(many, 0.3), "straggler"),
+                                              std::tuple(4, delays({7, 12, 33, 51}, 0.7), "stall"),
+                                              std::tuple(3, delays({20, 40}, 0.8), "stall")}) {
+    const SimulatedJob job{.replicas = replicas, .steps = 80};
+    const std::vector<Finding> found = job.diagnose({fault}).findings;
+    REQUIRE(found.size() == 1);
+    CHECK(found[0].kind == kind);
+    CHECK(found[0].ranks == std::vector{1});
+    CHECK(found[0].cause == "data");
+    CHECK(std::abs(*found[0].lost_share - job.saving({fault})) < 0.02);
+  }
+}
+
+TEST_CASE("stragglers that hide each other say so") {
+  const std::vector<Finding> found =
+      SimulatedJob{}
+          .diagnose({slow(0, model::data, 0.06), slow(2, model::backward, 0.059)})
+          .findings;
+  REQUIRE(found.size() == 2);
+  CHECK(found[0].message.find("mended too; this alone saves") != std::string::npos);
+  CHECK(found[1].message.find("so mend both") != std::string::npos);
+}
+
+TEST_CASE("a rank that is slow in two phases has both named") {
+  const std::vector<Finding> found =
+      SimulatedJob{}.diagnose({slow(1, model::data, 0.05), slow(1, model::other, 0.04)}).findings;
+  REQUIRE(found.size() == 1);
+  CHECK(found[0].cause == "data");
+  CHECK(found[0].message.find(", and 40 ms more ") != std::string::npos);
+}

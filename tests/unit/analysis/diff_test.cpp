@@ -149,3 +149,17 @@ TEST_CASE("a long job is kept in bounded stretches that miss no step") {
   CHECK(diff.after.steps > 49'800);
   CHECK(diff.change->share == doctest::Approx(0.25).epsilon(0.001));
 }
+
+TEST_CASE("a sharp slowdown for part of a run trips the gate, and is no stall") {
+  std::mt19937_64 random(3);
+  const Noise noise{60, 0.02, 0.3};
+  for (const auto& [first, last, factor] :
+       {std::tuple(41, 61, 2.7), std::tuple(30, 61, 2.0), std::tuple(20, 35, 1.8)}) {
+    Series after = draw(random, noise, 1);
+    for (int index = first; index < last; ++index) after[index] *= factor;
+    const Diff diff = compare(Job(draw(random, noise, 1)), Job(after));
+    CHECK(diff.is_over_limit);
+    CHECK(!diff.without_stalls);
+    CHECK(std::abs(diff.change->share - (factor - 1) * (last - first) / 60) < 0.03);
+  }
+}

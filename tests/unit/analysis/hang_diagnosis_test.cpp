@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 
+#include "analysis/hang_places.hpp"
 #include "model/members.hpp"
 #include "report/hang_output.hpp"
 
@@ -226,4 +227,28 @@ TEST_CASE("any counts, members and names give a diagnosis that is safe to print"
     REQUIRE(std::ranges::is_sorted(found.at_fault));
     REQUIRE((found.verdict + report::place_lines(found)).find('\x1b') == std::string::npos);
   }
+}
+
+TEST_CASE("a rank that is past the gradients that the others wait for has skipped them") {
+  Ranks ranks = running(3);
+  for (model::RankView& rank : ranks) {
+    rank.activity.channels = {{.group = "world", .members = "0-2", .entered = 22}};
+    Channel& world = rank.activity.channels[0];
+    world.latest = {"DDP's all_reduce"};
+    if (&rank == &ranks[1]) {
+      world.latest.emplace_back("barrier");
+      ++world.entered;
+    }
+    world.left = world.entered - 1;
+    world.awaited = world.entered;
+  }
+  const model::Diagnosis found = diagnose(ranks);
+  CHECK(found.at_fault == std::vector{1});
+  CHECK(found.cause == "mismatch");
+}
+
+TEST_CASE("a stack names the function behind a decorator") {
+  const model::Stack stack{{.function = "main"}, {.function = "wrapper"}, {.function = "barrier"}};
+  CHECK(analysis::callee_of(stack, 0) == "barrier");
+  CHECK(analysis::callee_of(stack, 2).empty());
 }
