@@ -30,6 +30,18 @@ recording::RunPaths run_at(const fs::path& path) {
   return folder.parent_path().filename() == "recording" ? recording::RunPaths{node.root} : node;
 }
 
+// Its runs' captures would otherwise be read as loose traces, without the recordings.
+void refuse_folder_of_runs(const fs::path& path) {
+  std::error_code ignored;
+  const fs::directory_iterator listing(path, ignored);
+  const std::vector<fs::path> entries(begin(listing), end(listing));
+  const auto is_run = [](const fs::path& entry) { return recording::RunPaths{entry}.is_run(); };
+  if (entries.empty() || !std::ranges::all_of(entries, is_run)) return;
+  throw base::Error(
+      "{} is a folder of runs; name one of them, or those of one job's nodes, as with {}",
+      path.string(), (path / "*").string());
+}
+
 }  // namespace
 
 std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) {
@@ -57,6 +69,7 @@ Inputs open_inputs(const std::vector<std::string>& paths, importers::Detail deta
   std::ranges::transform(paths, std::back_inserter(runs), run_at);
   const auto run = std::ranges::find_if(runs, &recording::RunPaths::is_run);
   if (run == runs.end()) {
+    std::ranges::for_each(paths, refuse_folder_of_runs);
     Inputs inputs{importers::open_traces(paths, detail)};
     // Only a timeline compares the times of different traces.
     if (detail == importers::Detail::timeline) analysis::refine_clocks(inputs.run);

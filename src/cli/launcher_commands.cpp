@@ -8,6 +8,7 @@
 #include "config/gather.hpp"
 #include "config/job_file.hpp"
 #include "launch/supervisor.hpp"
+#include "nsys/variables.hpp"
 #include "session/job_commands.hpp"
 
 namespace trainprof::cli {
@@ -36,7 +37,11 @@ bool is_this_program(const std::string& path) {
     // Open MPI takes the folder of a path for its prefix.
     if (name.find('/') != std::string::npos) name = command.program;
   }
-  launch::become(cluster::with_trainprof_inside(command));
+  command = cluster::with_trainprof_inside(command);
+  if (const auto invitation = cluster::find_invitation(command.environment);
+      invitation && invitation->port != 0)
+    nsys::leave_session(command.environment);
+  launch::become(command);
 }
 
 // Returns nothing if `task` is now ready for the outer trainprof's own agent.

@@ -81,6 +81,17 @@ std::vector<Crew> join_nodes(std::vector<std::vector<Crew>> nodes) {
   std::ranges::stable_sort(nodes, [](const auto& a, const auto& b) {
     return std::pair(b.size(), a.front().from_ns) < std::pair(a.size(), b.front().from_ns);
   });
+  // One that ran alone, as in a false start, must not take the place of one that ran with the rest.
+  std::vector<Crew> times;
+  times.reserve(nodes.size());
+  for (const std::vector<Crew>& crews : nodes)
+    times.push_back({.from_ns = crews.front().from_ns, .to_ns = crews.back().to_ns});
+  std::ranges::stable_partition(nodes, [&](const std::vector<Crew>& crews) {
+    const auto is_beside = [&](const Crew& other) { return other.overlaps(crews.front()); };
+    const auto first = std::ranges::find_if(times, is_beside);  // there is always its own
+    return crews.size() > 1 ||
+           (first != times.end() && std::any_of(first + 1, times.end(), is_beside));
+  });
   std::vector<Crew> attempts;
   for (const std::vector<Crew>& crews : nodes) {
     // With as many crews as there are attempts, order is enough, and no clock is needed.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "model/node_clocks.hpp"
+#include "model/node_disagreements.hpp"
 #include "model/node_notes.hpp"
 #include "model/retime.hpp"
 
@@ -150,6 +151,7 @@ RecordedJob merge_nodes(std::vector<RecordedJob> parts) {
   }
   run.replay = std::move(player);
   describe_job(parts, run.job);
+  note_disagreements(parts, run);
   merge_notes(parts, run);
   merge_captures(parts, run);
   merge_outcomes(parts, run);

@@ -125,7 +125,7 @@ void Connector::on_progress(const std::string& key, const std::string& place) {
   if (!attempts_.at(key)->is_proved()) return;
   std::shared_ptr<Connection> proved = std::move(attempts_.extract(key).mapped());
   if (!std::exchange(is_trying_, false)) return;
-  refusal_stands_until_round_ = 0;
+  was_refused_ = false;
   events_.on_proved(std::move(proved), place);
 }
 
@@ -133,10 +133,10 @@ void Connector::fail(const Failure& failure, const std::string& place) {
   report(fmt::format("{} at {}", failure.reason, place), failure.is_refusal);
 }
 
-// A wrong secret at one address says more than a closed port at another.
+// A wrong secret at one address says more than a closed port at another, or later.
 void Connector::report(std::string text, bool is_refusal) {
-  if (!is_trying_ || (!is_refusal && round_ < refusal_stands_until_round_)) return;
-  if (is_refusal) refusal_stands_until_round_ = round_ + 8;
+  if (!is_trying_ || (was_refused_ && !is_refusal)) return;
+  was_refused_ = is_refusal;
   events_.on_failure(std::move(text));
 }
 

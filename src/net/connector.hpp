@@ -48,7 +48,7 @@ class Connector {
   Credentials credentials_;
   std::set<std::string> preparing_;  // places that wait for their turn, or for a lookup
   std::map<std::string, std::shared_ptr<Connection>> attempts_;  // by address
-  std::uint64_t refusal_stands_until_round_ = 0;
+  bool was_refused_ = false;
 };
 
 }  // namespace trainprof::net

@@ -21,7 +21,6 @@ enum class Word : char { hello = 'h', welcome = 'w', version = 'v', secret = 's'
 
 constexpr const char* stranger = "something other than trainprof answered";
 constexpr const char* other_version = "another version of trainprof answered";
-constexpr const char* other_secret = "the session's secret differs";
 constexpr const char* other_job = "another job answered";
 
 std::string header(Word word) {

@@ -14,6 +14,9 @@
 
 namespace trainprof::net {
 
+// How Dialer::last_failure begins for a wrong secret.
+inline constexpr const char* other_secret = "the session's secret differs";
+
 inline constexpr std::size_t max_message_bytes = 16 << 20;
 
 struct Credentials {

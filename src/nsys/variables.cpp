@@ -1,5 +1,6 @@
 #include "nsys/variables.hpp"
 
+#include <cstring>
 #include <sstream>
 #include <utility>
 
@@ -9,6 +10,8 @@ namespace trainprof::nsys {
 namespace {
 
 constexpr const char* nvtx_tool_variable = "NVTX_INJECTION64_PATH";
+// Before the name of each variable that nsys has changed; the value is what it had.
+constexpr const char* earlier_prefix = "TRAINPROF_BEFORE_NSYS_";
 
 std::string value_in(const launch::Environment& environment, const std::string& name) {
   const auto found = environment.find(name);
@@ -50,6 +53,7 @@ Variables::Variables(launch::Environment before, const std::string& launched)
 }
 
 void Variables::add_to(launch::Environment& job) const {
+  const launch::Environment without = job;
   for (const auto& [name, value] : changed_) {
     const std::string own = value_in(job, name);
     if (name == "PYTHONPATH" && own != value_in(before_, name)) {
@@ -59,6 +63,20 @@ void Variables::add_to(launch::Environment& job) const {
     }
   }
   if (job.contains("TRAINPROF_PROBE")) put_probe_first(job, job.at("TRAINPROF_PROBE"));
+  for (const auto& [name, value] : launch::Environment(job)) {
+    if (!without.contains(name) || without.at(name) != value)
+      job[earlier_prefix + name] = value_in(without, name);
+  }
+}
+
+void leave_session(launch::Environment& environment) {
+  for (const auto& [key, value] : launch::Environment(environment)) {
+    if (!key.starts_with(earlier_prefix)) continue;
+    const std::string name = key.substr(std::strlen(earlier_prefix));
+    environment.erase(key);
+    environment.erase(name);
+    if (!value.empty()) environment[name] = value;
+  }
 }
 
 std::vector<std::filesystem::path> Variables::temporary_files() const {

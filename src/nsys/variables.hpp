@@ -10,6 +10,9 @@ namespace trainprof::nsys {
 // Makes the probe the job's NVTX tool. One that was there, such as nsys, gets each call from it.
 void put_probe_first(launch::Environment& environment, const std::filesystem::path& probe);
 
+// Undoes Variables::add_to, for tasks on other hosts, which start an nsys of their own.
+void leave_session(launch::Environment& environment);
+
 class Variables {
  public:
   // nsys was given `before`, and gave `launched`, as in /proc/PID/environ, to its child.

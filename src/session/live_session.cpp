@@ -68,12 +68,24 @@ void LiveSession::open_doors() {
   server_.emplace(std::move(reservation_.control_listener), handler);
   watchers_.push_back(base::repeat(watch_pause, [this] { hang_watch_.tick(); }));
   watchers_.push_back(base::repeat(watch_pause, [this] { dashboard_.tick(); }));
-  watchers_.push_back(
-      base::repeat(1s, [this] { leader_ ? leader_->tick() : follower_.value().tick(); }));
+  watchers_.push_back(base::repeat(1s, [this] { leader_ ? leader_->tick() : tick_as_follower(); }));
   mailbox_.emplace(folder.paths().recording() / control::Mailbox::folder_name, handler,
                    leader_ ? control::Mailbox::leader_period : control::Mailbox::member_period);
   if (leader_ && !membership_.job_key.empty())
     signpost_.emplace(settings_.session.value(), folder.whole().root);
+}
+
+// A secret in a shared folder may be stale for a moment, but a wrong token stays wrong.
+void LiveSession::tick_as_follower() {
+  constexpr int ticks_before_warning = 3;
+  cluster::Follower& follower = follower_.value();
+  follower.tick();
+  const std::string why = follower.is_connected() ? "" : follower.why_not_connected();
+  if (why.starts_with(net::other_secret) && ++refused_ticks_ == ticks_before_warning) {
+    print(fmt::format("trainprof: node {} records alone: {}; give all nodes the same {}\n",
+                      base::printable(membership_.node), base::printable(why),
+                      cluster::token_variable));
+  }
 }
 
 agent::AgentOptions LiveSession::tapped(agent::AgentOptions options) {
@@ -89,7 +101,7 @@ agent::AgentOptions LiveSession::tapped(agent::AgentOptions options) {
 cluster::OwnNode LiveSession::own_node() {
   return {.answer =
               [this](const control::Request& request) {
-                return leader_ ? answer_as_leader(request)
+                return leader_ ? answer_as_leader(request, true)
                                : as_one_node(recorder_.value().answer(request));
               },
           .follow_windows =

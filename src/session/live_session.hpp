@@ -41,16 +41,19 @@ class LiveSession final : public WholeJob {
   void pass_on(const model::Job& job);
   void pass_on(cluster::ProcessNews news);
   void open_doors();
+  void tick_as_follower();
 
   bool lead_to_end(model::RecordedJob& own, const std::function<bool()>& is_interrupted);
   bool follow_to_end(model::RecordedJob& own);
 
   // In live_session_answers.cpp.
   control::Status answer(const control::Request& request);
-  control::Status answer_as_leader(const control::Request& request);
+  control::Status answer_as_leader(const control::Request& request, bool is_asked_by_follower);
   control::Status answer_as_follower(const control::Request& request);
   control::Status start_everywhere(const control::Request& request);
-  control::Status gather(const control::Request& request);
+  control::Status gather(const control::Request& request) { return gather(request, request); }
+  control::Status gather(const control::Request& request, const control::Request& own_request);
+  control::Status end_tasks_first(const control::Request& request, bool is_asked_by_task);
   control::Status as_one_node(control::Status status) const;
 
   const config::Settings& settings_;
@@ -59,6 +62,7 @@ class LiveSession final : public WholeJob {
   const cluster::Membership& membership_;
   cluster::LiveView view_;
   base::Worker printer_;
+  int refused_ticks_ = 0;
 
   mutable std::mutex hangs_mutex_;
   std::vector<std::shared_ptr<const model::Hang>> hangs_;
@@ -70,6 +74,7 @@ class LiveSession final : public WholeJob {
   Dashboard dashboard_;
 
   // Last, since their threads use the rest.
+  base::Worker ender_;
   std::vector<std::jthread> watchers_;
   std::optional<control::Signpost> signpost_;
   std::optional<control::Mailbox> mailbox_;

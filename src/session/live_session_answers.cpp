@@ -1,6 +1,8 @@
 // How a request reaches every node, and how their answers become one.
 #include <algorithm>
+#include <csignal>
 #include <set>
+#include <thread>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
@@ -72,11 +74,11 @@ Status LiveSession::as_one_node(Status status) const {
   return status;
 }
 
-Status LiveSession::gather(const Request& request) {
+Status LiveSession::gather(const Request& request, const Request& own_request) {
   cluster::Leader& leader = leader_.value();
   Status own;
   std::vector<Status> statuses =
-      leader.ask(request, [&] { own = recorder_.value().answer(request); });
+      leader.ask(request, [&] { own = recorder_.value().answer(own_request); });
   own.control_port = leader.port();
   if (own.error || (statuses.empty() && membership_.role == cluster::Role::alone)) return own;
 
@@ -100,8 +102,24 @@ Status LiveSession::start_everywhere(const Request& request) {
   return all;
 }
 
-Status LiveSession::answer_as_leader(const Request& request) {
+// srun answers SIGTERM by killing its tasks, so those must have saved their recordings by then.
+Status LiveSession::end_tasks_first(const Request& request, bool is_asked_by_task) {
+  Status all = gather(request, {"status"});
+  if (!is_asked_by_task) return gather({"status"}, request);
+  // The task that asked has yet to pass this answer on.
+  all.exit_code = 128 + SIGTERM;
+  ender_.post([this] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    recorder_.value().answer({"end"});
+  });
+  return all;
+}
+
+Status LiveSession::answer_as_leader(const Request& request, bool is_asked_by_follower) {
   if (request.verb == "start") return start_everywhere(request);
+  if (request.verb == "kill" && membership_.role == cluster::Role::alone &&
+      leader_.value().has_followers())
+    return end_tasks_first(request, is_asked_by_follower);
   Status status = gather(request);
   if (request.wants_figures) status.figures = dashboard_.figures();
   return status;
@@ -128,7 +146,7 @@ Status LiveSession::answer_as_follower(const Request& request) {
 Status LiveSession::answer(const Request& request) {
   try {
     if (request.verb != "lead")
-      return leader_ ? answer_as_leader(request) : answer_as_follower(request);
+      return leader_ ? answer_as_leader(request, false) : answer_as_follower(request);
     if (!leader_) throw base::Error("this node does not lead its session");
     control::Invitation invitation = leader_->listen();
     return {.session = settings_.session.value(),

@@ -330,3 +330,52 @@ def test_a_slow_step_on_one_node_is_captured_on_all(job):
     job.finish()
 
     assert captured(job.summary()) == [(7, 10)] * 4
+
+
+@pytest.mark.parametrize("early", [0, 1])
+def test_a_false_start_of_one_node_does_not_split_the_job(job, early):
+    job.start_node(early, "steps:3:1")
+    job.finish("unused")
+    job.start_node(1 - early, "steps:10:1 pause:go", "-f")
+    wait_until((job.trainprof.folder / f"go.{3 - 2 * early}").exists, "the other node has begun")
+    job.start_node(early, "steps:10:1 pause:go", "-f")
+    job.trainprof.paused("go", 4)
+    job.finish()
+
+    assert step_counts(job.trainprof.report()) == [10] * 4
+
+
+def test_options_that_differ_between_nodes_are_named(job):
+    job.start_node(0, "steps:5:1 pause:go", "--tp 2")
+    job.start_node(1, "steps:5:1 pause:go", "--pp 2")
+    job.meet("go")
+    job.finish()
+
+    assert "Options differ on node 1 (node2): --pp, --tp." in " ".join(job.summary()["notes"])
+
+
+def test_nodes_whose_processes_have_no_rank_are_told_so(job):
+    flags = ["-o", "run", "--step-range=step", "--nnodes=2", "--master-addr=node1"]
+    for node in (0, 1):
+        words = [PROGRAM, "run", *flags, f"--node-rank={node}", RANK, "steps:5:1"]
+        job.processes[node] = job.hosts[node].start(job.trainprof, *words)
+    job.finish()
+
+    assert "have no rank, so all count as rank 0" in " ".join(job.trainprof.report()["notes"])
+
+
+def test_a_wrong_token_is_said_at_once_and_outlasts_the_leader(job):
+    job.start_node(0, "steps:5:1 pause:first", folder="a", env=TOKEN)
+    job.start_node(1, "steps:5:1 pause:go", folder="b", env={"TRAINPROF_TOKEN": "another"})
+    assert "records alone: the session's secret differs" in job.processes[1].stderr.readline()
+    job.trainprof.resume("first")
+    job.processes[0].wait(TIMEOUT)
+    job.finish()
+
+    assert "secret differs" in " ".join(job.summary(1)["notes"])
+
+
+def test_the_folder_that_holds_gathered_runs_is_not_taken_for_traces(trainprof):
+    trainprof("run", "-o", "gathered/a", RANK, "ranges:work:1")
+    result = trainprof("report", "gathered")
+    assert result.returncode == 2 and "gathered/*" in result.stderr

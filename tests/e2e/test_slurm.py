@@ -255,3 +255,28 @@ def test_a_requeued_job_adds_an_attempt(trainprof, slurm, form, hosts):
     assert len(report["other_attempts"]) == 1
     assert before
     assert all(path.read_bytes() == bytes for path, bytes in before.items())
+
+
+@pytest.mark.parametrize("host", ["login", "node2"])
+def test_stop_with_kill_outside_srun_saves_every_node_first(trainprof, slurm, host):
+    job = slurm.start_job(trainprof, *outside(TWO_BY_TWO), RANK, "steps:5:2", "pause:go")
+    trainprof.paused("go", 4)
+
+    def steps():
+        done = slurm.run(trainprof, "trainprof", "status", "--json")
+        return [rank["step"] for rank in json.loads(done.stdout or "{}").get("ranks", [])]
+
+    wait_until(lambda: steps() == [5] * 4, "the leader has heard all ranks")
+    succeed(getattr(slurm.network, host).trainprof(trainprof, "stop", "--kill"))
+    job.communicate(timeout=TIMEOUT)
+    report = trainprof.summary()
+    assert "unfinished" not in [node["state"] for node in report["nodes"]]
+    assert [rank["complete"] for rank in report["captures"][0]["ranks"]] == [True] * 4
+    assert findings(report, "crash") == []
+
+
+def test_nsys_outside_srun_records_the_ranks_of_each_node(trainprof, slurm):
+    tool("nsys")
+    command = outside(["srun", "-N2"], "--backend", "nsys")
+    succeed(slurm.run(trainprof, *command, RANK, "ranges:work:9"))
+    assert [rank["events"] for rank in trainprof.summary()["captures"][0]["ranks"]] == [9, 9]
