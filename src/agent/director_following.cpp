@@ -4,6 +4,7 @@
 #include "agent/director.hpp"
 #include "agent/unfired.hpp"
 #include "base/clock.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::agent {
@@ -207,9 +208,9 @@ void Director::settle(Followed& followed, const JobProgress& job) {
   followed.is_settled = has_changed_ = true;
   if (followed.backend == Backend::native || !followed.has_begun || absent.empty()) return;
   notes_.push_back(
-      fmt::format("Capture {}: {} has nothing of rank{} {}. {}", followed.capture.id,
+      fmt::format("Capture {}: {} has nothing of {}. {}", followed.capture.id,
                   followed.backend == Backend::torch ? "torch.profiler" : "nsys's report",
-                  absent.size() == 1 ? "" : "s", base::format_ranks(absent),
+                  base::ranks_named(absent),
                   followed.backend == Backend::torch
                       ? "It takes a PyTorch rank that reaches the window's end."
                       : "nsys sees a process only through its NVTX and CUDA calls."));

@@ -15,6 +15,7 @@
 #include "analysis/rank_summary.hpp"
 #include "analysis/stall_log.hpp"
 #include "analysis/throughput.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -82,8 +83,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
     for (const std::string& note : summary.notes) ranks_by_note[note].push_back(rank);
   }
   for (const auto& [note, ranks] : ranks_by_note) {
-    analysed.notes.push_back(fmt::format("Rank{} {}: {}", ranks.size() == 1 ? "" : "s",
-                                         base::format_ranks(ranks), note));
+    analysed.notes.push_back(fmt::format("{}: {}", base::ranks_as_subject(ranks), note));
   }
 
   apply_layout(run.job, attempt, table, analysed);

@@ -9,6 +9,7 @@
 #include "analysis/hang_findings.hpp"
 #include "analysis/hang_wording.hpp"
 #include "base/clock.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -137,7 +138,7 @@ void blame_the_peer(const Death& first, const model::Attempt& attempt, Finding& 
                          const char* advice) {
     finding.ranks = ranks;
     finding.cause = cause;
-    finding.message = fmt::format("{} {} {}", name_ranks(ranks), text, finding.message);
+    finding.message = fmt::format("{} {} {}", base::ranks_as_subject(ranks), text, finding.message);
     finding.advice = advice;
   };
   if (!left_early.empty()) {
@@ -187,7 +188,7 @@ std::optional<Finding> find_crash(const model::Job& job, const model::Attempt& a
                   .advice = advice_for(first)};
   if (finding.ranks.size() > 1) {
     finding.message += fmt::format(" The hosts' clocks cannot tell the order of {}.",
-                                   name_ranks(finding.ranks, false));
+                                   base::ranks_named(finding.ranks));
   }
   const auto is_alike = [&](const Death& each) {
     return exception_of(each) == exception_of(first) &&

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analysis/diff_interval.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -59,9 +60,8 @@ std::string describe_named_ranks(const Diff& diff) {
         return !std::ranges::binary_search(diff.named_ranks, each.rank) ||
                (each.phase && each.phase->name == most.phase->name);
       });
-  return fmt::format(" Rank{} {} work{} {} {} a step{}.", is_one ? "" : "s",
-                     base::format_ranks(diff.named_ranks), is_one ? "s" : " up to",
-                     format_seconds(std::abs(most.work.change())),
+  return fmt::format(" {} work{} {} {} a step{}.", base::ranks_as_subject(diff.named_ranks),
+                     is_one ? "s" : " up to", format_seconds(std::abs(most.work.change())),
                      diff.verdict == Diff::slower ? "more" : "less",
                      is_one_phase ? fmt::format(", mostly in {}", in_words(*most.phase)) : "");
 }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analysis/hang_places.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -20,7 +21,8 @@ std::string subject(const std::vector<int>& chosen, RankViews ranks) {
   const std::optional<std::string>& host = ranks[chosen.front()].host;
   const bool has_host =
       host && std::ranges::all_of(chosen, [&](int rank) { return ranks[rank].host == host; });
-  return name_ranks(chosen) + (has_host ? fmt::format(" ({})", base::shortened(*host, 64)) : "");
+  return base::ranks_as_subject(chosen) +
+         (has_host ? fmt::format(" ({})", base::shortened(*host, 64)) : "");
 }
 
 std::string predicate(const std::string& state, const std::vector<int>& chosen, RankViews ranks) {
@@ -65,18 +67,13 @@ std::string describe_mismatch(const model::Diagnosis& diagnosis) {
   for (std::size_t index = 0; index < std::min<std::size_t>(diagnosis.mismatch.size(), 3);
        ++index) {
     const model::MismatchedCall& each = diagnosis.mismatch[index];
-    text += fmt::format("{} {} called {}", index == 0 ? "" : ", but", name_ranks(each.ranks, false),
+    text += fmt::format("{} {} called {}", index == 0 ? "" : ", but", base::ranks_named(each.ranks),
                         each.call);
   }
   return text + '.';
 }
 
 }  // namespace
-
-std::string name_ranks(const std::vector<int>& ranks, bool is_capital) {
-  return fmt::format("{}ank{} {}", is_capital ? 'R' : 'r', by_number(ranks, "", "s"),
-                     base::format_ranks(ranks));
-}
 
 std::string in_phase(std::string_view phase) {
   if (phase == "comm_wait") return "waiting for other ranks";
@@ -90,7 +87,7 @@ std::string verdict_of(const model::Diagnosis& diagnosis, RankViews ranks) {
   if (diagnosis.cause == "deadlock") {
     return fmt::format(
         "The ranks wait for each other, since {} {} in another order than the others expect.",
-        name_ranks(diagnosis.at_fault, false),
+        base::ranks_named(diagnosis.at_fault),
         by_number(diagnosis.at_fault, "makes its calls", "make their calls"));
   }
   if (diagnosis.at_fault.empty()) {
@@ -103,7 +100,7 @@ std::string verdict_of(const model::Diagnosis& diagnosis, RankViews ranks) {
   }
   std::string text = describe_faults(diagnosis, ranks);
   if (!diagnosis.waiting.empty()) {
-    text += fmt::format(" {} only {} for {}.", name_ranks(diagnosis.waiting),
+    text += fmt::format(" {} only {} for {}.", base::ranks_as_subject(diagnosis.waiting),
                         by_number(diagnosis.waiting, "waits", "wait"),
                         by_number(diagnosis.at_fault, "it", "them"));
   }

@@ -12,9 +12,6 @@ std::string verdict_of(const model::Diagnosis& diagnosis, RankViews ranks);
 std::string hang_message(const model::Hang& hang);
 std::string hang_advice(const model::Diagnosis& diagnosis);
 
-// "Rank 2", "Ranks 0-1,3"
-std::string name_ranks(const std::vector<int>& ranks, bool is_capital = true);
-
 // "in data loading", "waiting for other ranks"
 std::string in_phase(std::string_view phase);
 

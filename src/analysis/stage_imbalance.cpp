@@ -3,6 +3,7 @@
 
 #include "analysis/finding_parts.hpp"
 #include "analysis/step_findings.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -96,8 +97,7 @@ Cause find_cause(const WhatIf& what_if, const Places& heavy, const Places& light
 
 std::string name_stages(const StepTable& table, std::span<const StageWork> heavy,
                         const Places& places) {
-  const std::string ranks = fmt::format("rank{} {}", places.size() == 1 ? "" : "s",
-                                        base::format_ranks(ranks_at(table, places)));
+  const std::string ranks = base::ranks_named(ranks_at(table, places));
   if (heavy.size() > 1) return fmt::format("The pipeline stages of {} work", ranks);
   const std::optional<int> stage = table.ranks[places.front()].stage;
   if (!stage) return fmt::format("The stage of {} works", ranks);

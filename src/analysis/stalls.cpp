@@ -157,7 +157,7 @@ void find_periodic(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findin
 bool is_lone(const Stall* stall) {
   const LongStep& step = stall->worst;
   return !step.is_gc && step.extra_seconds >= min_lone_steps * step.usual_seconds &&
-         (step.extra_seconds >= min_lone_seconds || !step.cover.empty());
+         step.extra_seconds >= (step.cover.empty() ? min_lone_seconds : min_plain_delay_seconds);
 }
 
 Finding describe_lone(const StepTable& table, const Stalls& lone, double share) {

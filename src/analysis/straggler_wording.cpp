@@ -4,6 +4,7 @@
 
 #include "analysis/finding_parts.hpp"
 #include "analysis/straggler.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -133,17 +134,13 @@ Finding describe(const WhatIf& what_if, const SlowRanks& slow, double lost_share
 
 void say_what_hides(std::span<Finding> findings, std::span<const double> shares_alone) {
   constexpr double min_hidden_share = 0.05;
-  const auto ranks_of = [](const Finding& finding) {
-    return fmt::format("rank{} {}", finding.ranks.size() == 1 ? "" : "s",
-                       base::format_ranks(finding.ranks));
-  };
   for (std::size_t index = 1; index < findings.size(); ++index) {
     Finding& hidden = findings[index];
     Finding& worse = findings[index - 1];
     if (hidden.lost_share.value_or(0) - shares_alone[index] < min_hidden_share) continue;
     hidden.message += fmt::format(" That needs {} mended too; this alone saves {}.",
-                                  ranks_of(worse), percent(shares_alone[index]));
-    worse.message += fmt::format(" It hides {}, so mend both.", ranks_of(hidden));
+                                  base::ranks_named(worse.ranks), percent(shares_alone[index]));
+    worse.message += fmt::format(" It hides {}, so mend both.", base::ranks_named(hidden.ranks));
   }
 }
 

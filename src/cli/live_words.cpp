@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "analysis/statistics.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::cli {
@@ -46,7 +47,7 @@ std::string nodes_in(const Status& status, std::string_view state, std::string_v
   names.resize(std::min(count, max_named));
   return fmt::format("{}: node{} {}{}{}.", opening, count == 1 ? "" : "s", fmt::join(names, ", "),
                      count > max_named ? fmt::format(" and {} more", count - max_named) : "",
-                     ranks.empty() ? "" : ", with " + ranks_named(ranks));
+                     ranks.empty() ? "" : ", with " + base::ranks_named(ranks));
 }
 
 }  // namespace
@@ -99,10 +100,6 @@ std::string unreached_nodes(const Status& status) {
   const std::string lost = nodes_in(status, "unreachable", "Unreachable");
   const std::string absent = nodes_in(status, "absent", "Never connected");
   return lost + (lost.empty() || absent.empty() ? "" : " ") + absent;
-}
-
-std::string ranks_named(const std::vector<int>& ranks) {
-  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", base::format_ranks(ranks));
 }
 
 std::string rank_states(const Status& status) {

@@ -17,7 +17,6 @@ std::string node_name(const control::NodeStatus& node);  // "3 (host-d)"
 // Which nodes are unreachable, and which have never connected; empty if none.
 std::string unreached_nodes(const control::Status& status);
 
-std::string ranks_named(const std::vector<int>& ranks);       // "ranks 0-3"
 std::string rank_states(const control::Status& status);       // "7 of 8 ranks running, 1 failed"
 std::string connected_ranks(const control::Status& status);   // "7 of 8"
 std::string stall_sentence(const control::Figures& figures);  // empty unless stalled

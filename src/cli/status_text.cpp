@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/rank_names.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "cli/live_words.hpp"
@@ -111,7 +112,7 @@ std::string sum_up_capture(const Status& status) {
       "{} of {} complete, with {} on disk.{}", base::format_count(chosen - incomplete.size()),
       base::counted(chosen, chosen == status.ranks.size() ? "rank" : "chosen rank"),
       base::counted(events, "event"),
-      incomplete.empty() ? "" : fmt::format(" Not complete: {}.", ranks_named(incomplete))));
+      incomplete.empty() ? "" : fmt::format(" Not complete: {}.", base::ranks_named(incomplete))));
 }
 
 // Of many ranks, only those with something amiss get a line; first those with more to say.
@@ -135,7 +136,7 @@ Screen::Part node_part(const Status& status) {
   Screen::Part part{"nodes", {{Screen::essential, node_count(status) + ".\n"}}};
   for (const NodeStatus& node : status.nodes) {
     part.whole += line(fmt::format("node {}: {}{}", node_name(node), node.state,
-                                   node.ranks.empty() ? "" : ", " + ranks_named(node.ranks)));
+                                   node.ranks.empty() ? "" : ", " + base::ranks_named(node.ranks)));
   }
   if (status.nodes.size() <= few_nodes) part.forms.push_back({report::caveats, part.whole});
   return part;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 #include "cli/live_words.hpp"
 
@@ -67,8 +68,8 @@ std::vector<std::string> warnings(const TopState& state) {
     if (rank.dropped > 0U) dropping.push_back(rank.rank);
   }
   if (dropped > 0) {
-    sentences.push_back(
-        fmt::format("{} dropped on {}.", base::counted(dropped, "event"), ranks_named(dropping)));
+    sentences.push_back(fmt::format("{} dropped on {}.", base::counted(dropped, "event"),
+                                    base::ranks_named(dropping)));
   }
   std::erase(sentences, "");
   return sentences;
@@ -93,9 +94,10 @@ std::string describe_outcome(std::string_view verb, const control::Status& answe
     events += rank.events.value_or(0);
     if (rank.chosen && !rank.complete) incomplete.push_back(rank.rank);
   }
-  return fmt::format("Capture {} is stopped{}: {} on disk, {}.", *answer.capture, where,
-                     base::counted(events, "event"),
-                     incomplete.empty() ? "complete" : "incomplete on " + ranks_named(incomplete));
+  return fmt::format(
+      "Capture {} is stopped{}: {} on disk, {}.", *answer.capture, where,
+      base::counted(events, "event"),
+      incomplete.empty() ? "complete" : "incomplete on " + base::ranks_named(incomplete));
 }
 
 }  // namespace trainprof::cli

@@ -7,6 +7,7 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "model/finding_kinds.hpp"
 #include "report/hang_output.hpp"
 #include "report/layout_json.hpp"
 #include "report/node_output.hpp"
@@ -90,9 +91,7 @@ void write_restarts(JsonWriter& json, const Result& result) {
   json.key("count").value(result.other_attempts.size());
   json.key("shown_attempt").value(result.main.number);
   for (const AttemptResult& attempt : std::views::reverse(result.other_attempts)) {
-    const auto failure = std::ranges::find_if(attempt.findings, [](const Finding& each) {
-      return each.kind == "crash" || each.kind == "hang";
-    });
+    const auto failure = std::ranges::find_if(attempt.findings, model::is_fatal, &Finding::kind);
     if (failure == attempt.findings.end()) continue;
     return write_record(json.key("failure"), [&] {
       json.key("attempt").value(attempt.number);

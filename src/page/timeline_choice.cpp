@@ -1,5 +1,7 @@
 #include "page/timeline_choice.hpp"
 
+#include "model/finding_kinds.hpp"
+
 namespace trainprof::page {
 namespace {
 
@@ -48,7 +50,7 @@ class WindowChooser {
 
   std::vector<Window> choose(std::span<const analysis::Finding> findings, std::size_t room) {
     for (const analysis::Finding& finding : findings) {
-      if (finding.kind == "crash" || finding.kind == "hang") add_ending(finding);
+      if (model::is_fatal(finding.kind)) add_ending(finding);
     }
     add_anomalies();
     for (const analysis::Finding& finding : findings) {

@@ -5,6 +5,7 @@
 
 #include "analysis/diff_wording.hpp"
 #include "base/lines.hpp"
+#include "base/rank_names.hpp"
 #include "base/screen.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
@@ -91,8 +92,7 @@ std::string kernel_table(const Diff& diff) {
 std::string describe_briefly(const Finding& finding) {
   std::string text = finding.kind;
   if (!finding.ranks.empty()) {
-    text += fmt::format(" on rank{} {}", finding.ranks.size() == 1 ? "" : "s",
-                        base::format_ranks(finding.ranks));
+    text += fmt::format(" on {}", base::ranks_named(finding.ranks));
   }
   if (model::is_fatal(finding.kind)) return base::shortened(text, 60);
   if (finding.cause) text += ", in " + *finding.cause;

@@ -7,6 +7,7 @@
 
 #include "analysis/hang_places.hpp"
 #include "analysis/hang_wording.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 #include "model/fields.hpp"
 
@@ -61,7 +62,7 @@ std::string heading(const model::Place& place) {
   if (!place.ranges.empty() && !place.stack.empty())
     parts.push_back(fmt::format("range \"{}\"", base::shortened(place.ranges.back(), 30)));
   return base::wrapped(base::printable(fmt::format(
-      "{}{}{}{}", analysis::name_ranks(place.ranks), place.is_at_fault ? ", at fault" : "",
+      "{}{}{}{}", base::ranks_as_subject(place.ranks), place.is_at_fault ? ", at fault" : "",
       parts.empty() ? (place.stack.empty() && place.ranges.empty() ? ": in no phase or range" : ":")
                     : ": ",
       fmt::join(parts, ", "))));
@@ -87,10 +88,9 @@ std::string chain_rows(const model::Diagnosis& diagnosis) {
   std::vector<std::string> rows;
   for (const model::Blockage& each : diagnosis.blockages) {
     if (each.absent.empty() || rows.size() == max_blockages) continue;
-    rows.push_back(base::wrapped(
-        base::printable(fmt::format("{} wait{} for {} in {}.", analysis::name_ranks(each.waiting),
-                                    each.waiting.size() == 1 ? "s" : "",
-                                    analysis::name_ranks(each.absent, false), each.call))));
+    rows.push_back(base::wrapped(base::printable(fmt::format(
+        "{} wait{} for {} in {}.", base::ranks_as_subject(each.waiting),
+        each.waiting.size() == 1 ? "s" : "", base::ranks_named(each.absent), each.call))));
   }
   return rows.size() > 1 ? fmt::format("{}", fmt::join(rows, "")) : "";
 }

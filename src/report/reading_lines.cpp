@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::report {
@@ -89,8 +90,8 @@ std::string throttle_line(const Ranks& ranks) {
     }
     if (throttled.empty()) continue;
     const bool is_one = throttled.size() == 1;
-    parts.push_back(fmt::format("{} on rank{} {} ({}{:.3g}% of samples)", name, is_one ? "" : "s",
-                                base::format_ranks(throttled), is_one ? "" : "up to ",
+    parts.push_back(fmt::format("{} on {} ({}{:.3g}% of samples)", name,
+                                base::ranks_named(throttled), is_one ? "" : "up to ",
                                 100 * highest));
   }
   return line("GPU clocks were held down by", parts);

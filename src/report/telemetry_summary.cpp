@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/lines.hpp"
+#include "base/rank_names.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "report/reading_lines.hpp"
@@ -95,8 +96,7 @@ std::string last_line(const analysis::Result& result) {
     (rank.state == model::RankState::missing ? missing : read).push_back(rank.rank);
     dropped += rank.dropped.value_or(0);
   }
-  std::string last =
-      fmt::format("Telemetry of rank{} {}.", read.size() == 1 ? "" : "s", base::format_ranks(read));
+  std::string last = fmt::format("Telemetry of {}.", base::ranks_named(read));
   if (!missing.empty()) last += fmt::format(" Missing: {}.", base::format_ranks(missing));
   if (dropped > 0) last += fmt::format(" The run dropped {}.", base::counted(dropped, "event"));
   return base::wrapped(last);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 #include "report/gpu_lines.hpp"
 #include "report/hang_output.hpp"
@@ -26,8 +27,8 @@ std::string describe_absent(const std::vector<RankResult>& ranks) {
     if (!is_recorded(rank)) absent.push_back(rank.rank);
   }
   if (absent.empty()) return "";
-  return fmt::format(" Rank{} {} {} absent.", absent.size() == 1 ? "" : "s",
-                     base::format_ranks(absent), absent.size() == 1 ? "is" : "are");
+  return fmt::format(" {} {} absent.", base::ranks_as_subject(absent),
+                     absent.size() == 1 ? "is" : "are");
 }
 
 std::string describe_losses(const std::vector<RankResult>& ranks, bool is_imported) {
@@ -40,7 +41,7 @@ std::string describe_losses(const std::vector<RankResult>& ranks, bool is_import
     if (!rank.dropped && is_recorded(rank)) unknown.push_back(rank.rank);
   }
   const auto on = [](const std::vector<int>& which) {
-    return fmt::format("on rank{} {}", which.size() == 1 ? "" : "s", base::format_ranks(which));
+    return fmt::format("on {}", base::ranks_named(which));
   };
   std::string text;
   if (dropped > 0)

@@ -7,6 +7,7 @@
 #include "analysis/gpu_detail.hpp"
 #include "base/clock.hpp"
 #include "base/lines.hpp"
+#include "base/rank_names.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "report/terminal_ranks.hpp"
@@ -39,8 +40,7 @@ std::string describe_capture(const analysis::CaptureResult& result) {
         fmt::format(" (partial: {})",
                     base::format_ranks({result.steps.partial.begin(), result.steps.partial.end()}));
   }
-  if (!ranks.empty())
-    text += fmt::format(" on rank{} {}", ranks.size() == 1 ? "" : "s", base::format_ranks(ranks));
+  if (!ranks.empty()) text += fmt::format(" on {}", base::ranks_named(ranks));
   if (!incomplete.empty())
     text += fmt::format(", incomplete on {}", base::format_ranks(incomplete));
   if (!result.capture.is_native()) text += fmt::format(", in capture-{}/", result.capture.id);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/rank_names.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "report/topology_output.hpp"
@@ -62,9 +63,9 @@ std::string title(const model::Topology& topology, const Module& shown) {
   if (shown.name.empty()) return base::counted(shown.ranks.size(), "rank");
   const bool is_language_model =
       topology.language_model && &shown == &topology.modules[*topology.language_model];
-  return fmt::format("Module {}{} on rank{} {}", shown.name,
+  return fmt::format("Module {}{} on {}", shown.name,
                      is_language_model ? " (the language model)" : "",
-                     shown.ranks.size() == 1 ? "" : "s", base::format_ranks(shown.ranks));
+                     base::ranks_named(shown.ranks));
 }
 
 std::string heading(const model::Topology& topology, const Module& shown) {

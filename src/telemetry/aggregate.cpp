@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 #include "telemetry/rank_entry.hpp"
 
@@ -51,10 +52,6 @@ std::string listed(const std::vector<fs::path>& files) {
   if (files.size() > names.size())
     names.push_back(fmt::format("and {} more", base::format_count(files.size() - names.size())));
   return fmt::format("{}", fmt::join(names, ", "));
-}
-
-std::string ranks_named(const std::vector<int>& ranks) {
-  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", base::format_ranks(ranks));
 }
 
 class Gatherer {
@@ -141,7 +138,8 @@ class Gatherer {
     notes_.push_back(fmt::format(
         "Several files have figures of {}. The first by name counts, and what these repeat is left "
         "out: {}.",
-        ranks_named({repeated_ranks_.begin(), repeated_ranks_.end()}), listed(repeating_files_)));
+        base::ranks_named({repeated_ranks_.begin(), repeated_ranks_.end()}),
+        listed(repeating_files_)));
   }
 
   void place_unnumbered() {

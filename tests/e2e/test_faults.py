@@ -40,7 +40,7 @@ def test_a_killed_rank_keeps_every_range_that_it_closed_and_is_named(trainprof):
     assert job.returncode == 137
     assert [count(rank, "work") for rank in summary["ranks"]] == [7000] * 4
     assert (summary["ranks"][2]["state"], summary["ranks"][2]["signal"]) == ("killed", 9)
-    assert [finding["ranks"] for finding in summary["findings"]] == [[2]]
+    assert [finding["ranks"] for finding in findings(summary, "crash")] == [[2]]
     assert 'first to die: it was killed by SIGKILL after step 7, inside the range "all_' in message
 
 

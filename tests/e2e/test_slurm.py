@@ -3,6 +3,7 @@
 import json
 import signal
 import stat
+import time
 
 import clusters
 import pytest
@@ -248,6 +249,9 @@ def test_a_requeued_job_adds_an_attempt(trainprof, slurm, form, hosts):
     slurm.ask("scontrol", "requeue", job)
     wait_until(lambda: slurm.ask("squeue", "-hj", job, "-o", "%t").strip() == "PD", "it waits")
     before = {path: path.read_bytes() for path in trainprof.out.rglob("*.tpr")}
+    # slurmd refuses a credential from the very second in which it revoked the job's last one.
+    revoked = int(time.time())
+    wait_until(lambda: int(time.time()) > revoked, "that second is over")
     slurm.ask("scontrol", "update", f"job={job}", "StartTime=now")
     slurm.wait_for(job)
     report = trainprof.summary()

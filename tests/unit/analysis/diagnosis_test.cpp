@@ -432,3 +432,14 @@ TEST_CASE("a rank that is slow in two phases has both named") {
   CHECK(found[0].cause == "data");
   CHECK(found[0].message.find(", and 40 ms more ") != std::string::npos);
 }
+
+TEST_CASE("a few milliseconds under a timer are no stall, however short the steps") {
+  const Fault tiny_steps = [](SimulatedStep& step) {
+    step.scale_passes(0.001);
+    step.data = step.optimizer = step.other = 1e-5;
+    if (step.rank == 2 && step.number == 4) step.save = 0.005;
+  };
+  for (const Finding& finding :
+       SimulatedJob{.steps = 8, .transfer = 0}.diagnose({tiny_steps}).findings)
+    CHECK(finding.kind != "stall");
+}
