@@ -113,10 +113,14 @@ std::vector<Death> deaths_in(const model::Job& job, const model::Attempt& attemp
   for (const auto& [rank, process] : attempt.ranks) {
     const bool is_suspect = !process->exit.is_known() && job.exit_code.value_or(0) != 0;
     if (!process->end_ns || !(process->exit.is_failure() || is_suspect)) continue;
-    // An interpreter can take longer to shut down than its peers take to fail.
-    const std::int64_t time_ns = process->leaving_ns.value_or(*process->end_ns);
+    // An interpreter can take longer to shut down than its peers take to fail. But one that was
+    // only finishing had not failed until SIGTERM came.
+    const Death::Kind kind = kind_of(*process);
+    const std::int64_t time_ns = kind == Death::terminated
+                                     ? *process->end_ns
+                                     : process->leaving_ns.value_or(*process->end_ns);
     if (was_told_to_end(job, *process, time_ns)) continue;
-    deaths.push_back({rank, process, process->exit, time_ns, kind_of(*process)});
+    deaths.push_back({rank, process, process->exit, time_ns, kind});
   }
   if (!deaths.empty()) put_first_first(deaths);
 

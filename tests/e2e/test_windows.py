@@ -304,6 +304,8 @@ for step in range(1, 13):
         (trainprof.start_capture if step == 5 else trainprof.stop_capture)()
     model(torch.ones(4)).sum().backward()
     optimizer.step()
+torch.distributed.barrier()
+del model, optimizer  # or gloo's threads outlive the group, and may abort the interpreter's exit
 torch.distributed.destroy_process_group()
 """)
     job = trainprof.start(

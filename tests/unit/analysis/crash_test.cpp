@@ -129,3 +129,10 @@ TEST_CASE_FIXTURE(TwoDeaths,
   late.facts.erase(std::string(model::exception_place_fact));
   CHECK(message().ends_with("1 other rank followed."));
 }
+
+TEST_CASE_FIXTURE(TwoDeaths, "a rank that SIGTERM met while it was finishing is not the first") {
+  early.exit = {.signal = SIGABRT};
+  late.exit = {.signal = SIGTERM};
+  late.leaving_ns = 9 * second;
+  CHECK(blamed() == std::vector{1});
+}
