@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(trainprof VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TRAINPROF_TESTS "Build the tests and benchmarks" ON)
+option(TRAINPROF_UNITY "Compile each module as one file, which is several times faster" ON)
 option(TRAINPROF_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -12,7 +13,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers
+                    $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>
                     $<$<BOOL:${TRAINPROF_WERROR}>:-Werror>)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)

@@ -23,6 +23,8 @@ function(trainprof_module name)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   list(TRANSFORM module_USES PREPEND trainprof_)
   add_library(trainprof_${name} STATIC ${sources})
+  set_target_properties(trainprof_${name} PROPERTIES UNITY_BUILD ${TRAINPROF_UNITY}
+                                                     UNITY_BUILD_BATCH_SIZE 0)
   trainprof_include_root(trainprof_${name} PUBLIC ${name})
   target_link_libraries(trainprof_${name} PUBLIC ${module_USES} trainprof_sanitizers
                                           PRIVATE ${module_LIBRARIES})

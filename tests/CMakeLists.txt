@@ -6,6 +6,12 @@ target_include_directories(unit_tests PRIVATE unit)
 trainprof_include_root(unit_tests PRIVATE probe)
 target_link_libraries(unit_tests PRIVATE trainprof_cli doctest::doctest)
 target_compile_options(unit_tests PRIVATE -O0)  # optimising them takes far longer than it saves
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${TRAINPROF_UNITY} UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS unit_sources)
+  if(source MATCHES "/unit/([a-z]+)/[^/]+$")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+  endif()
+endforeach()
 add_test(NAME unit COMMAND unit_tests)
 
 add_executable(scripted_rank workloads/scripted_rank.cpp)

@@ -9,7 +9,7 @@ namespace trainprof::agent {
 namespace {
 
 // By then the agent has met everyone who lived beside a process.
-constexpr std::int64_t settling_ns = base::ns_per_second;
+constexpr std::int64_t roster_settling_ns = base::ns_per_second;
 
 // What the roster needs, without tallies for thousands of captures.
 model::Process outline(const model::Process& process) {
@@ -44,7 +44,7 @@ bool LiveRoster::update(const std::vector<const model::Process*>& living, std::i
 
 void LiveRoster::forget_settled(const model::Roster& roster, std::int64_t now_ns) {
   const auto is_settled = [&](const model::Process* process) {
-    return process->end_ns && *process->end_ns + settling_ns < now_ns;
+    return process->end_ns && *process->end_ns + roster_settling_ns < now_ns;
   };
   std::set<std::uint32_t> numbers;
   for (const model::Process* other : roster.others) {

@@ -12,7 +12,7 @@ namespace {
 using wire::Kind;
 using wire::Word;
 
-constexpr std::size_t max_notes = 8;
+constexpr std::size_t max_process_notes = 8;
 constexpr std::size_t max_facts = 64;
 
 }  // namespace
@@ -231,7 +231,7 @@ class RingDrainer::Decoder {
 
   void add_note(const std::string& text) {
     std::vector<std::string>& notes = target_.process.notes;
-    if (notes.size() < max_notes && std::ranges::find(notes, text) == notes.end())
+    if (notes.size() < max_process_notes && std::ranges::find(notes, text) == notes.end())
       notes.push_back(text);
   }
 

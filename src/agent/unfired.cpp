@@ -8,16 +8,16 @@
 namespace trainprof::agent {
 namespace {
 
-constexpr std::size_t max_names_shown = 8;
+constexpr std::size_t max_names_listed = 8;
 
 std::string ranges_seen(const std::string& wanted, const std::set<std::string>& ranges) {
   if (ranges.empty()) return "No NVTX range was seen at all.";
   const std::vector<std::string> names(ranges.begin(), ranges.end());
   std::string text = "Seen instead:";
-  for (std::size_t i = 0; i < std::min(names.size(), max_names_shown); ++i) {
+  for (std::size_t i = 0; i < std::min(names.size(), max_names_listed); ++i) {
     text += fmt::format("{} \"{}\"", i == 0 ? "" : ",", base::shortened(names[i], 40));
   }
-  text += names.size() > max_names_shown ? " and more." : ".";
+  text += names.size() > max_names_listed ? " and more." : ".";
   if (const auto nearest = base::nearest_word(wanted, names))
     text += fmt::format(" Did you mean \"{}\"?", *nearest);
   return text;

@@ -26,7 +26,7 @@ std::int64_t transfer_ns(const KernelPair& pair) {
   return std::min(pair.first->duration_ns, pair.second->duration_ns);
 }
 
-std::int64_t distance_ns(const KernelPair& pair) {
+std::int64_t end_gap_ns(const KernelPair& pair) {
   return model::bounded_ns(static_cast<long double>(pair.first->end_ns) - pair.second->end_ns);
 }
 
@@ -54,12 +54,12 @@ ClockGap gap_of(std::vector<KernelPair> pairs) {
   shortest.resize(std::max(min_pairs, pairs.size() / 4));
   const std::int64_t longest_ns = transfer_ns(shortest.back());
   const auto middle = shortest.begin() + std::ssize(shortest) / 2;
-  std::ranges::nth_element(shortest, middle, {}, distance_ns);
-  gap.shift_ns = distance_ns(*middle);
+  std::ranges::nth_element(shortest, middle, {}, end_gap_ns);
+  gap.shift_ns = end_gap_ns(*middle);
 
   // What the transfers do not explain is drift. A few pairs may be wrong.
   const auto unexplained_ns = [&](const KernelPair& pair) {
-    const std::int64_t apart_ns = std::abs(distance_ns(pair) - gap.shift_ns);
+    const std::int64_t apart_ns = std::abs(end_gap_ns(pair) - gap.shift_ns);
     return transfer_ns(pair) <= longest_ns ? apart_ns : apart_ns - transfer_ns(pair);
   };
   const auto high = pairs.end() - 1 - std::ssize(pairs) / 100;

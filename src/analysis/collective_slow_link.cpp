@@ -10,7 +10,7 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr double min_lost_share = 0.03;
+constexpr double min_link_loss = 0.03;
 
 using AllSlow = std::vector<SlowTransfers>;
 
@@ -89,13 +89,13 @@ std::optional<Cost> take_cost(const AttemptResult& attempt, WhatIf& what_if, con
     waits.add(step, most_ns / base::ns_per_second);
   }
   if (has_no_steps(what_if)) {
-    if (share_of_span < min_lost_share) return std::nullopt;
+    if (share_of_span < min_link_loss) return std::nullopt;
     return Cost{what_if.claim(share_of_span), std::nullopt};
   }
   if (waits.count() < min_captured_steps) return std::nullopt;
   const bool is_lasting = std::ranges::all_of(all, &SlowTransfers::is_against_peers);
-  const bool is_costly = waits.usual_seconds() >= min_lost_share * waits.usual_step_seconds();
-  if (!is_costly && waits.total_share() < min_lost_share) return std::nullopt;
+  const bool is_costly = waits.usual_seconds() >= min_link_loss * waits.usual_step_seconds();
+  if (!is_costly && waits.total_share() < min_link_loss) return std::nullopt;
   return Cost{waits.remove(attempt, is_lasting), waits.steps()};
 }
 

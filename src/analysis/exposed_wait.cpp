@@ -13,7 +13,7 @@ constexpr double min_share_on_gpu = 0.15;
 // Without a GPU the cores that compute also communicate, and a rank that is merely not scheduled
 // looks like a slow network. So it takes more, and in nearly every step.
 constexpr double min_share_on_host = 0.6;
-constexpr double steady_quantile = 0.1;
+constexpr double steady_wait_quantile = 0.1;
 
 // In the table an idle GPU may count as waiting; only the ranks' own phases say that it was for
 // communication.
@@ -42,9 +42,9 @@ std::optional<Finding> find_exposed_wait(WhatIf& what_if, std::span<const RankRe
   }
   const double wait = median_of(waits);
   const double step = median_of(std::move(steps));
-  const bool is_large =
-      is_on_gpu(table) ? wait >= min_share_on_gpu * step
-                       : quantile_of(std::move(waits), steady_quantile) >= min_share_on_host * step;
+  const bool is_large = is_on_gpu(table) ? wait >= min_share_on_gpu * step
+                                         : quantile_of(std::move(waits), steady_wait_quantile) >=
+                                               min_share_on_host * step;
   if (!is_large || wait < min_wait_seconds) return std::nullopt;
 
   const double lost_share = what_if.remove_exposed_wait(wait_at);

@@ -9,7 +9,7 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr double min_lost_share = 0.04;
+constexpr double min_gc_loss = 0.04;
 constexpr double min_pause_share = 0.05;  // of a step
 constexpr double min_pause_seconds = 0.001;
 // Any process has a full collection or two after its start.
@@ -171,7 +171,7 @@ std::optional<Finding> find_gc_pauses(WhatIf& what_if, const Stalls& stalls) {
       cell.data = std::min(cell.data, cell.work);
     }
   };
-  if (what_if.saving(without_gc) + logged.seconds / what_if.job_seconds() < min_lost_share)
+  if (what_if.saving(without_gc) + logged.seconds / what_if.job_seconds() < min_gc_loss)
     return std::nullopt;
   const double of_rows = what_if.remove(without_gc);
   return describe(table, pauses, of_rows + what_if.set_aside(logged.steps, logged.seconds));

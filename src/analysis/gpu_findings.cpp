@@ -13,7 +13,7 @@ namespace trainprof::analysis {
 namespace {
 
 // A late rank must cost this much of the time, and be behind this much of all waiting for one.
-constexpr double min_lost_share = 0.05;
+constexpr double min_gpu_loss = 0.05;
 constexpr double min_share_of_blame = 0.75;
 constexpr std::uint64_t min_times_last = 3;
 
@@ -26,13 +26,13 @@ std::string compute_advice(bool is_one) {
 
 std::string format_ns(double ns) { return base::format_seconds(ns / base::ns_per_second); }
 
-struct Comparison {
+struct GpuComparison {
   double own = 0;
   double peers = 0;  // the median of the stage's ranks that are not at fault
 };
 
-std::optional<Comparison> compare(const AttemptResult& attempt, const RankResult& rank,
-                                  std::span<const int> at_fault, std::int64_t GpuTimes::*field) {
+std::optional<GpuComparison> compare(const AttemptResult& attempt, const RankResult& rank,
+                                     std::span<const int> at_fault, std::int64_t GpuTimes::*field) {
   const auto per_step = [&](const RankResult& each) {
     return static_cast<double>(*each.gpu.times.*field) /
            static_cast<double>(std::max<std::uint64_t>(1, each.gpu.detail->step_count));
@@ -44,12 +44,12 @@ std::optional<Comparison> compare(const AttemptResult& attempt, const RankResult
       peers.push_back(per_step(other));
   }
   if (!rank.gpu.times || peers.empty()) return std::nullopt;
-  return Comparison{per_step(rank), median_of(std::move(peers))};
+  return GpuComparison{per_step(rank), median_of(std::move(peers))};
 }
 
 // Its compute, if longer compute is most of why its peers wait longer than it does.
-std::optional<Comparison> longer_compute(const AttemptResult& attempt, const RankResult& rank,
-                                         std::span<const int> at_fault) {
+std::optional<GpuComparison> longer_compute(const AttemptResult& attempt, const RankResult& rank,
+                                            std::span<const int> at_fault) {
   const auto compute = compare(attempt, rank, at_fault, &GpuTimes::compute_ns);
   const auto wait = compare(attempt, rank, at_fault, &GpuTimes::exposed_comm_ns);
   if (!compute || wait->peers <= wait->own) return std::nullopt;
@@ -60,10 +60,10 @@ void explain(const AttemptResult& attempt, const WhatIf& what_if, Finding& findi
   const auto* basis = evidence_in<std::string>(finding, "compared_with");
   if (basis == nullptr || *basis != "peers") return;
   const RankResult* worst = nullptr;
-  Comparison most;
+  GpuComparison most;
   for (const RankResult& rank : attempt.ranks) {
     if (!std::ranges::binary_search(finding.ranks, rank.rank)) continue;
-    const std::optional<Comparison> compute = longer_compute(attempt, rank, finding.ranks);
+    const std::optional<GpuComparison> compute = longer_compute(attempt, rank, finding.ranks);
     if (!compute) return;
     if (compute->own > most.own) std::tie(worst, most) = std::pair(&rank, *compute);
   }
@@ -110,7 +110,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
   const auto rank = std::ranges::max_element(attempt.ranks, {}, blame_of);
   if (rank == attempt.ranks.end() || blame_of(*rank) <= 0) return std::nullopt;
   const auto is_of_it_alone = [&](const Finding& finding) {
-    return finding.steps && finding.lost_share >= min_lost_share &&
+    return finding.steps && finding.lost_share >= min_gpu_loss &&
            finding.ranks == std::vector{rank->rank};
   };
   if (std::ranges::any_of(attempt.findings, is_of_it_alone)) return std::nullopt;
@@ -120,7 +120,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
   const auto blame_ns = static_cast<double>(blame_of(*rank));
   const auto span_ns = static_cast<double>(rank->gpu.times->span_ns());
   if (lateness.times_last < min_times_last || blame_ns < min_share_of_blame * all_blame_ns ||
-      blame_ns < min_lost_share * span_ns)
+      blame_ns < min_gpu_loss * span_ns)
     return std::nullopt;
 
   // Waiting that compute hides costs nothing, and other stages have other work.
@@ -130,7 +130,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
   const auto steps = static_cast<double>(std::max<std::uint64_t>(1, rank->gpu.detail->step_count));
   const auto caused_ns = static_cast<double>(lateness.caused_wait_ns);
   const double lost_ns = std::min(caused_ns, (wait->peers - wait->own) * steps);
-  if (lost_ns < min_lost_share * span_ns) return std::nullopt;
+  if (lost_ns < min_gpu_loss * span_ns) return std::nullopt;
 
   const bool is_compute = longer_compute(attempt, *rank, at_fault).has_value();
   const double lost_share =

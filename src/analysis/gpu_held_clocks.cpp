@@ -22,9 +22,9 @@ constexpr std::uint64_t fault_bits = [] {
   return bits;
 }();
 
-using Samples = std::span<const ClockSample>;
+using ClockSamples = std::span<const ClockSample>;
 
-std::optional<double> median_clock(Samples samples, const auto& is_wanted) {
+std::optional<double> median_clock(ClockSamples samples, const auto& is_wanted) {
   std::vector<double> clocks;
   for (const ClockSample& sample : samples) {
     if (sample.megahertz && (sample.reasons & idle_bit) == 0 && is_wanted(sample))
@@ -58,7 +58,7 @@ struct Clocks {
 };
 using OwnClocks = Clocks<std::optional<double>>;
 
-OwnClocks clocks_in(Samples samples) {
+OwnClocks clocks_in(ClockSamples samples) {
   return {median_clock(samples, [](const ClockSample&) { return true; }),
           median_clock(samples, [](const auto& each) { return (each.reasons & fault_bits) == 0; }),
           median_clock(samples, [](const auto& each) {
@@ -67,7 +67,7 @@ OwnClocks clocks_in(Samples samples) {
 }
 
 // The general hw_slowdown comes with the bit that says why, which is later in the list.
-ThrottleReason most_frequent(Samples held, std::uint64_t bits) {
+ThrottleReason most_frequent(ClockSamples held, std::uint64_t bits) {
   ThrottleReason found{};
   std::ptrdiff_t most = 0;
   for (const ThrottleReason& reason : throttle_reasons) {
@@ -79,7 +79,8 @@ ThrottleReason most_frequent(Samples held, std::uint64_t bits) {
 }
 
 // Of the samples that have one of `bits` and, if it is given, a clock below `limit`.
-std::optional<HeldClock> held_by(Samples samples, std::uint64_t bits, std::optional<double> limit) {
+std::optional<HeldClock> held_by(ClockSamples samples, std::uint64_t bits,
+                                 std::optional<double> limit) {
   const auto is_held = [&](const ClockSample& sample) {
     return (sample.reasons & bits) != 0 && (sample.reasons & idle_bit) == 0 &&
            (!limit || sample.megahertz.value_or(INFINITY) < *limit);
@@ -100,7 +101,7 @@ std::optional<HeldClock> held_by(Samples samples, std::uint64_t bits, std::optio
   return found;
 }
 
-std::optional<HeldClock> judge(Samples samples, const OwnClocks& own,
+std::optional<HeldClock> judge(ClockSamples samples, const OwnClocks& own,
                                const Clocks<PeerClocks>& peers) {
   if (std::optional<HeldClock> held = held_by(samples, fault_bits, std::nullopt)) {
     held->usual_clock = own.without_fault ? own.without_fault : peers.without_fault.beside({});

@@ -11,12 +11,12 @@ namespace {
 
 constexpr double min_idle_share = 0.15;
 constexpr double min_share_to_be_named = 0.1;
-constexpr double min_lost_share = 0.05;
+constexpr double min_launch_loss = 0.05;
 constexpr double min_events = 500;
 constexpr double min_span_seconds = 0.05;
 
 // A rank's usual step, or without steps all of its span. Times are seconds.
-struct Pace {
+struct RankLaunches {
   int rank = 0;
   double idle = 0;  // between launches
   double span = 0;
@@ -28,7 +28,7 @@ struct Pace {
   double share() const { return idle / span; }
 };
 
-Pace pace_in(int rank, const GpuTimes& times, std::int64_t idle_ns) {
+RankLaunches pace_in(int rank, const GpuTimes& times, std::int64_t idle_ns) {
   return {.rank = rank,
           .idle = base::to_seconds(idle_ns),
           .span = base::to_seconds(times.span_ns()),
@@ -37,9 +37,9 @@ Pace pace_in(int rank, const GpuTimes& times, std::int64_t idle_ns) {
           .work = base::to_seconds(times.busy_ns - times.exposed_comm_ns)};
 }
 
-std::optional<Pace> usual_pace(const WhatIf& what_if, const RankResult& rank) {
+std::optional<RankLaunches> usual_pace(const WhatIf& what_if, const RankResult& rank) {
   if (!rank.gpu.times || !rank.gpu.detail->launch_delay) return std::nullopt;
-  Pace pace = pace_in(rank.rank, *rank.gpu.times, rank.gpu.detail->launch_idle_ns);
+  RankLaunches pace = pace_in(rank.rank, *rank.gpu.times, rank.gpu.detail->launch_idle_ns);
   if (pace.events < min_events || pace.span < min_span_seconds) return std::nullopt;
   if (has_no_steps(what_if)) return pace;
 
@@ -58,13 +58,14 @@ std::optional<Pace> usual_pace(const WhatIf& what_if, const RankResult& rank) {
 
 // For each rank of the table. One that was not captured is taken to be like the least idle of its
 // peers that were.
-std::vector<const Pace*> paces_by_place(const WhatIf& what_if, const std::vector<Pace>& paces) {
-  std::vector<const Pace*> by_place(what_if.table().ranks.size());
+std::vector<const RankLaunches*> paces_by_place(const WhatIf& what_if,
+                                                const std::vector<RankLaunches>& paces) {
+  std::vector<const RankLaunches*> by_place(what_if.table().ranks.size());
   for (const Places& group : what_if.groups()) {
-    const Pace* least = nullptr;
+    const RankLaunches* least = nullptr;
     for (const std::size_t place : group) {
       const int rank = what_if.table().ranks[place].rank;
-      const auto found = std::ranges::lower_bound(paces, rank, {}, &Pace::rank);
+      const auto found = std::ranges::lower_bound(paces, rank, {}, &RankLaunches::rank);
       if (found == paces.end() || found->rank != rank) continue;
       by_place[place] = &*found;
       if (least == nullptr || found->idle < least->idle) least = &*found;
@@ -76,39 +77,39 @@ std::vector<const Pace*> paces_by_place(const WhatIf& what_if, const std::vector
   return by_place;
 }
 
-std::optional<double> take_cost(WhatIf& what_if, const std::vector<Pace>& paces) {
+std::optional<double> take_cost(WhatIf& what_if, const std::vector<RankLaunches>& paces) {
   if (has_no_steps(what_if)) {
-    const double common = std::ranges::min(paces, {}, &Pace::share).share();
-    return common < min_lost_share ? std::nullopt : std::optional(what_if.claim(common));
+    const double common = std::ranges::min(paces, {}, &RankLaunches::share).share();
+    return common < min_launch_loss ? std::nullopt : std::optional(what_if.claim(common));
   }
   // Capturing slows the host, so other steps may have less to gain: none goes below the GPU's work.
   const auto without_gaps = [by_place = paces_by_place(what_if, paces)](std::size_t /*row*/,
                                                                         std::span<Cell> cells) {
     for (std::size_t place = 0; place < cells.size(); ++place) {
-      const Pace* pace = by_place[place];
+      const RankLaunches* pace = by_place[place];
       Cell& cell = cells[place];
       if (pace == nullptr || !cell.is_recorded()) continue;
       cell.work -= static_cast<float>(std::clamp(cell.work - pace->work, 0.0, pace->idle));
       cell.data = std::min(cell.data, cell.work);
     }
   };
-  if (what_if.saving(without_gaps) < min_lost_share) return std::nullopt;
+  if (what_if.saving(without_gaps) < min_launch_loss) return std::nullopt;
   return what_if.remove(without_gaps);
 }
 
 }  // namespace
 
 std::optional<Finding> find_launch_bound(const AttemptResult& attempt, WhatIf& what_if) {
-  std::vector<Pace> paces;
+  std::vector<RankLaunches> paces;
   std::vector<int> ranks;
   for (const RankResult& rank : attempt.ranks) {
-    const std::optional<Pace> pace = usual_pace(what_if, rank);
+    const std::optional<RankLaunches> pace = usual_pace(what_if, rank);
     if (!pace) continue;
     paces.push_back(*pace);
     if (pace->share() >= min_share_to_be_named) ranks.push_back(rank.rank);
   }
   if (ranks.empty()) return std::nullopt;
-  const Pace worst = std::ranges::max(paces, {}, &Pace::share);
+  const RankLaunches worst = std::ranges::max(paces, {}, &RankLaunches::share);
   if (worst.share() < min_idle_share) return std::nullopt;
   const std::optional<double> lost_share = take_cost(what_if, paces);
   if (!lost_share) return std::nullopt;

@@ -10,7 +10,7 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr std::size_t min_samples = 30;
+constexpr std::size_t min_memory_samples = 30;
 constexpr std::size_t warmup_parts = 5;  // the first of so many is left out
 constexpr std::size_t stretches = 6;
 constexpr double min_bytes = 16 * bytes_per_mib;
@@ -39,7 +39,7 @@ struct Growth {
 };
 
 std::optional<Growth> growth_in(const RankResult& rank, std::span<const MemorySample> all) {
-  if (all.size() < min_samples) return std::nullopt;
+  if (all.size() < min_memory_samples) return std::nullopt;
   const std::span<const MemorySample> warmup = all.first(all.size() / warmup_parts);
   const std::span<const MemorySample> steady = all.subspan(warmup.size());
   std::array<MemorySample, stretches> floors;
@@ -72,7 +72,8 @@ std::optional<Growth> growth_in(const RankResult& rank, std::span<const MemorySa
 std::span<const MemorySample> samples_of(const RankResult& rank) {
   const ReadingHistory* history = history_of(rank);
   if (history == nullptr) return {};
-  return history->step_memory.size() >= min_samples ? history->step_memory : history->logged_memory;
+  return history->step_memory.size() >= min_memory_samples ? history->step_memory
+                                                           : history->logged_memory;
 }
 
 std::optional<double> size_of_gpu(const RankResult& rank) {

@@ -28,8 +28,8 @@ bool has_any(const std::vector<int>& ranks, const std::vector<bool>& is_marked) 
   return std::ranges::any_of(ranks, [&](int rank) { return is_marked[rank]; });
 }
 
-std::vector<bool> marked(std::size_t count, const std::vector<Blockage>& blockages,
-                         std::vector<int> Blockage::*side) {
+std::vector<bool> flag_places(std::size_t count, const std::vector<Blockage>& blockages,
+                              std::vector<int> Blockage::*side) {
   std::vector<bool> is_marked(count);
   for (const Blockage& blockage : blockages) {
     for (const int rank : blockage.*side) is_marked[rank] = true;
@@ -41,8 +41,8 @@ std::vector<bool> marked(std::size_t count, const std::vector<Blockage>& blockag
 std::vector<Blockage> in_cycles(std::size_t count, std::vector<Blockage> blockages) {
   for (std::size_t before = 0; before != blockages.size();) {
     before = blockages.size();
-    const std::vector<bool> is_awaited = marked(count, blockages, &Blockage::absent);
-    const std::vector<bool> is_waiting = marked(count, blockages, &Blockage::waiting);
+    const std::vector<bool> is_awaited = flag_places(count, blockages, &Blockage::absent);
+    const std::vector<bool> is_waiting = flag_places(count, blockages, &Blockage::waiting);
     std::erase_if(blockages, [&](const Blockage& each) {
       return !has_any(each.waiting, is_awaited) || !has_any(each.absent, is_waiting);
     });
@@ -75,7 +75,8 @@ struct Blame {
 
 // From the surest evidence to the weakest.
 Blame find_blame(RankViews ranks, const Waits& waits, const std::vector<bool>& is_waiting) {
-  const std::vector<bool> is_awaited = marked(ranks.size(), waits.blockages, &Blockage::absent);
+  const std::vector<bool> is_awaited =
+      flag_places(ranks.size(), waits.blockages, &Blockage::absent);
   std::vector<int> found = ranks_where(ranks, [&](int rank) {
     const Presence presence = ranks[rank].presence;
     if (presence == Presence::unreachable || presence == Presence::unrecorded) return false;
@@ -100,7 +101,7 @@ Blame find_blame(RankViews ranks, const Waits& waits, const std::vector<bool>& i
 
   const std::vector<Blockage> cycle = in_cycles(ranks.size(), waits.blockages);
   if (!cycle.empty()) {
-    const std::vector<bool> is_in_cycle = marked(ranks.size(), cycle, &Blockage::absent);
+    const std::vector<bool> is_in_cycle = flag_places(ranks.size(), cycle, &Blockage::absent);
     // A rank that has posted a receive, and then got stuck in its loader, waits for nobody.
     found = ranks_where(
         ranks, [&](int rank) { return is_in_cycle[rank] && ranks[rank].activity.phase == "data"; });
@@ -127,7 +128,7 @@ bool has_finished(const RankView& rank) {
 
 model::Diagnosis diagnose(RankViews ranks) {
   Waits waits = find_waits(ranks);
-  std::vector<bool> is_waiting = marked(ranks.size(), waits.blockages, &Blockage::waiting);
+  std::vector<bool> is_waiting = flag_places(ranks.size(), waits.blockages, &Blockage::waiting);
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     if (ranks[rank].presence == Presence::running && ranks[rank].activity.phase == "comm_wait")
       is_waiting[rank] = true;

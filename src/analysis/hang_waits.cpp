@@ -13,14 +13,14 @@ using model::Channel;
 using model::Presence;
 using model::RankView;
 
-struct Group {
+struct GroupCalls {
   std::vector<int> members;
   std::map<int, const Channel*> collectives;
   std::map<std::tuple<int, bool, int>, std::uint64_t> messages;  // by rank, is_send, and peer or -1
   std::uint64_t least_entered = UINT64_MAX;
 };
 using GroupKey = std::pair<std::string, std::optional<std::string>>;
-using Groups = std::map<GroupKey, Group>;
+using Groups = std::map<GroupKey, GroupCalls>;
 
 bool is_collective(const Channel& channel) { return channel.kind == model::collective_kind; }
 
@@ -28,7 +28,7 @@ bool has_counts(const RankView& rank) {
   return rank.presence == Presence::running || !rank.activity.channels.empty();
 }
 
-std::uint64_t entered_by(const Group& group, int rank) {
+std::uint64_t entered_by(const GroupCalls& group, int rank) {
   const auto found = group.collectives.find(rank);
   return found == group.collectives.end() ? 0 : found->second->entered;
 }
@@ -37,7 +37,7 @@ Groups groups_of(RankViews ranks) {
   Groups groups;
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
     for (const Channel& channel : ranks[rank].activity.channels) {
-      Group& group = groups[{channel.group, channel.members}];
+      GroupCalls& group = groups[{channel.group, channel.members}];
       if (is_collective(channel)) {
         group.collectives[rank] = &channel;
       } else {
@@ -63,7 +63,7 @@ Groups groups_of(RankViews ranks) {
 // One of a rank's channels, and the ranks that must answer it.
 struct Line {
   RankViews ranks;
-  const Group& group;
+  const GroupCalls& group;
   int rank;
   const Channel& channel;
 
@@ -112,7 +112,7 @@ struct Line {
 // GPU's stream does wait, and the host then blocks wherever it next needs the GPU.
 std::vector<model::Blockage> find_blockages(RankViews ranks, const Groups& groups,
                                             bool takes_any_open_call) {
-  std::map<std::tuple<const Group*, std::uint64_t, bool, const Channel*>, std::size_t> indices;
+  std::map<std::tuple<const GroupCalls*, std::uint64_t, bool, const Channel*>, std::size_t> indices;
   std::vector<model::Blockage> blockages;
   std::vector<bool> is_certain;
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
@@ -146,7 +146,7 @@ std::vector<model::Blockage> find_blockages(RankViews ranks, const Groups& group
   return kept;
 }
 
-std::vector<model::MismatchedCall> mismatch_in(const Group& group) {
+std::vector<model::MismatchedCall> mismatch_in(const GroupCalls& group) {
   std::map<std::uint64_t, std::map<std::string, std::vector<int>>> turns;
   for (const auto& [rank, channel] : group.collectives) {
     for (std::uint64_t age = std::min<std::uint64_t>(channel->latest.size(), channel->entered);

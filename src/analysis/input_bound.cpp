@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t min_steps = 3;  // it is measured, not inferred, so few are enough
 constexpr double min_data_share = 0.12;
 constexpr double min_data_seconds = 0.002;
-constexpr double min_lost_share = 0.03;
+constexpr double min_input_loss = 0.03;
 constexpr double min_share_of_ranks = 0.5;
 
 // A host that is ahead loads while its GPU works, so no more is lost than the GPU is idle.
@@ -107,7 +107,7 @@ std::optional<Finding> find_input_bound(WhatIf& what_if) {
                       table.sampling.step_at(steps.back().row)};
   const double of_job = sum_of(steps, &Excess::step_seconds) *
                         static_cast<double>(table.sampling.stride) / what_if.job_seconds();
-  if (what_if.saving(without_waiting) < std::max(min_lost_share, min_data_share / 2 * of_job))
+  if (what_if.saving(without_waiting) < std::max(min_input_loss, min_data_share / 2 * of_job))
     return std::nullopt;
   const double lost_share = what_if.remove(without_waiting);
   return Finding{

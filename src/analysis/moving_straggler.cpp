@@ -11,10 +11,10 @@ namespace trainprof::analysis {
 namespace {
 
 constexpr std::size_t min_late_steps = 8;
-constexpr double min_share_of_steps = 0.2;
+constexpr double min_share_of_late_steps = 0.2;
 constexpr double min_lead_share = 0.12;  // of the step, for the slowest rank to count as late
 constexpr double min_lead_seconds = 0.002;
-constexpr double min_lost_share = 0.08;
+constexpr double min_moving_loss = 0.08;
 constexpr double max_share_of_one_rank = 0.8;
 
 std::optional<LateStep> latest_of(const WhatIf& what_if, std::size_t row) {
@@ -93,7 +93,7 @@ std::optional<Finding> find_moving_straggler(WhatIf& what_if) {
     return static_cast<double>(rank.second) > max_share_of_one_rank * count;
   };
   if (late.size() < min_late_steps || std::ranges::any_of(turns, has_most) ||
-      count < min_share_of_steps * static_cast<double>(what_if.rows().size()))
+      count < min_share_of_late_steps * static_cast<double>(what_if.rows().size()))
     return std::nullopt;
 
   const bool has_phases = table.ranks.front().has_phases;
@@ -103,7 +103,7 @@ std::optional<Finding> find_moving_straggler(WhatIf& what_if) {
   const bool is_delay = signs.is_delay;
   if (!signs.is_by_input && !is_delay && !is_on_gpu(table)) return std::nullopt;
   const WhatIf::Change change = levelled(what_if, is_delay);
-  if (what_if.saving(change) < min_lost_share) return std::nullopt;
+  if (what_if.saving(change) < min_moving_loss) return std::nullopt;
 
   const double lost_share = what_if.remove(change);
   const bool is_now_and_then = rows.size() * 10 < what_if.rows().size() * 9;

@@ -9,10 +9,10 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr std::size_t min_steps = 3;
-constexpr double min_excess_share = 0.15;  // of the other stages' work
-constexpr double min_excess_seconds = 0.001;
-constexpr double min_share_of_steps = 0.8;
+constexpr std::size_t min_stage_steps = 3;
+constexpr double min_stage_excess_share = 0.15;  // of the other stages' work
+constexpr double min_stage_excess_seconds = 0.001;
+constexpr double min_share_of_heavy_steps = 0.8;
 constexpr double min_excess_cost_share = 0.07;
 constexpr double max_share_beside = 0.2;
 
@@ -31,7 +31,7 @@ std::vector<StageWork> work_of_stages(const WhatIf& what_if) {
       stage.by_row.push_back(mean_work(group, what_if.cells(row)));
       if (!std::isnan(stage.by_row.back())) known.push_back(stage.by_row.back());
     }
-    if (known.size() < min_steps) continue;
+    if (known.size() < min_stage_steps) continue;
     stage.usual = median_of(std::move(known));
     if (stage.usual > 0) stages.push_back(std::move(stage));
   }
@@ -47,7 +47,7 @@ bool is_steadily_above(const StageWork& heavy, const StageWork& light) {
     ++compared;
     if (heavy.by_row[index] > light.by_row[index]) ++above;
   }
-  return compared >= min_steps && above >= min_share_of_steps * compared;
+  return compared >= min_stage_steps && above >= min_share_of_heavy_steps * compared;
 }
 
 using PhaseSeconds = std::array<double, model::phase_names.size()>;
@@ -78,12 +78,12 @@ Places places_of(std::span<const StageWork> stages) {
 
 // Layers lengthen both passes, and can only be moved to other stages. What lengthens one phase
 // alone is something else, and is taken to be removable.
-struct Cause {
+struct StageCause {
   model::Phase phase;
   bool is_alone;
 };
 
-Cause find_cause(const WhatIf& what_if, const Places& heavy, const Places& light) {
+StageCause find_cause(const WhatIf& what_if, const Places& heavy, const Places& light) {
   const PhaseSeconds own = phases_of(what_if, heavy);
   const PhaseSeconds usual = phases_of(what_if, light);
   const auto excess = [&](model::Phase phase) { return std::max(0.0, own[phase] - usual[phase]); };
@@ -105,7 +105,7 @@ std::string name_stages(const StepTable& table, std::span<const StageWork> heavy
                                     : fmt::format("Pipeline stage {} ({}) works", *stage, ranks);
 }
 
-std::string advice_on(const StepTable& table, const Places& places, Cause cause) {
+std::string advice_on(const StepTable& table, const Places& places, StageCause cause) {
   if (cause.is_alone) {
     return fmt::format(
         "The difference is {}, so it is not the number of layers. Look at what else "
@@ -139,13 +139,14 @@ std::optional<Finding> find_stage_imbalance(WhatIf& what_if) {
   if (first_light == stages.begin() || first_light == stages.end()) return std::nullopt;
   const StageWork& light = first_light[(stages.end() - first_light - 1) / 2];
   const double heaviest = stages.front().usual;
-  if (heaviest - light.usual < std::max(min_excess_share * light.usual, min_excess_seconds) ||
+  if (heaviest - light.usual <
+          std::max(min_stage_excess_share * light.usual, min_stage_excess_seconds) ||
       !is_steadily_above(stages.front(), light))
     return std::nullopt;
 
   const std::span heavy(stages.begin(), first_light);
   const Places places = places_of(heavy);
-  const Cause cause = find_cause(what_if, *stages.front().places, *light.places);
+  const StageCause cause = find_cause(what_if, *stages.front().places, *light.places);
   const auto set_to = [&](const auto& new_work) {
     return [&stages, new_work](std::size_t /*row*/, std::span<Cell> cells) {
       for (const StageWork& stage : stages) {

@@ -25,7 +25,9 @@ using control::Status;
 
 void print_line(std::string_view text) { std::cout << base::wrapped(base::printable(text)); }
 
-base::View view_of(const Invocation& call) { return {base::Colours(STDOUT_FILENO), call.full}; }
+base::View status_view_of(const Invocation& call) {
+  return {base::Colours(STDOUT_FILENO), call.full};
+}
 
 }  // namespace
 
@@ -51,7 +53,7 @@ int start(const Invocation& call) {
 int stop(const Invocation& call) {
   const Status status =
       control::ask(control::choose_session(call.session), {call.kill ? "kill" : "stop"});
-  std::cout << stop_text(status, view_of(call));
+  std::cout << stop_text(status, status_view_of(call));
   return is_all_saved(status) ? 0 : 1;
 }
 
@@ -64,7 +66,7 @@ int status(const Invocation& call) {
                     ? control::to_json(status)
                     : status_text(status,
                                   call.stacks && !status.suspended ? stack_lines(status) : "",
-                                  view_of(call)));
+                                  status_view_of(call)));
   return 0;
 }
 

@@ -5,7 +5,7 @@ namespace trainprof::config {
 namespace {
 
 // Bridge counts finished steps, from 0, and leaves the end out.
-void translate_window(const BlockValues& block) {
+void translate_bridge_window(const BlockValues& block) {
   const std::int64_t start = block.count("profile_step_start");
   const std::int64_t end = block.count("profile_step_end");
   const auto keys = {std::string_view("profile_step_start"), std::string_view("profile_step_end")};
@@ -23,8 +23,8 @@ void translate_window(const BlockValues& block) {
   block.note("profile_step_end", "gives a window of no steps, since Bridge leaves the end out");
 }
 
-void translate(const BlockValues& block) {
-  translate_window(block);
+void translate_bridge(const BlockValues& block) {
+  translate_bridge_window(block);
   if (block.is_on("use_nsys_profiler") && block.is_on("use_pytorch_profiler")) {
     block.refuse("use_pytorch_profiler",
                  "use_nsys_profiler is on too, and one backend records at a time; turn one off");
@@ -65,7 +65,7 @@ Block bridge_block() {
       {"_target_", text, "", "The class name in a saved configuration"},
   };
   return {{"profiling", mapping, "", "Megatron-Bridge's ProfilingConfig", "", std::move(keys)},
-          translate};
+          translate_bridge};
 }
 
 }  // namespace trainprof::config

@@ -39,7 +39,7 @@ void translate_layout(const BlockValues& block) {
   if (block.is_given("config")) block.note("config", "is read only for parallel_config's sizes");
 }
 
-void translate(const BlockValues& block) {
+void translate_mindformers(const BlockValues& block) {
   translate_window(block);
   translate_layout(block);
   if (!block.is_on("data_simplification"))
@@ -69,7 +69,7 @@ Block mindformers_block() {
       {"type", text, "ProfileMonitor", "The class name in a list of callbacks"},
   };
   return {{"profile_monitor", mapping, "", "MindFormers' ProfileMonitor", "", std::move(keys)},
-          translate};
+          translate_mindformers};
 }
 
 }  // namespace trainprof::config

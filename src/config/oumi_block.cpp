@@ -41,7 +41,7 @@ void translate_schedule(const BlockValues& schedule) {
   }
 }
 
-void translate(const BlockValues& block) {
+void translate_oumi(const BlockValues& block) {
   const BlockValues schedule = block.inner("schedule");
   if (schedule.count("active") == 0) schedule.refuse("active", "expected at least 1 step, not 0");
   if (block.is_given("row_limit")) {
@@ -91,7 +91,7 @@ Block oumi_block() {
       {"row_limit", text, "50", "Not used: no table is printed"},
       {"schedule", mapping, "", "Which steps are captured", "", std::move(schedule)},
   };
-  return {{"profiler", mapping, "", "oumi's ProfilerParams", "", std::move(keys)}, translate};
+  return {{"profiler", mapping, "", "oumi's ProfilerParams", "", std::move(keys)}, translate_oumi};
 }
 
 }  // namespace trainprof::config

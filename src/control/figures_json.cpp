@@ -21,7 +21,7 @@ void visit_job(Job& figures, const Visit& visit) {
 }
 
 template <typename Rank, typename Visit>
-void visit_rank(Rank& rank, const Visit& visit) {
+void visit_rank_figures(Rank& rank, const Visit& visit) {
   visit("step_time", rank.step_time);
   visit("since_last_step", rank.since_last_step);
   visit("stalled", rank.stalled);
@@ -41,10 +41,10 @@ void visit_finding(Found& finding, const Visit& visit) {
   visit("advice", finding.advice);
 }
 
-struct Put {
+struct PutFigure {
   Json& object;
 
-  Put within(const char* key) const { return {object[key]}; }
+  PutFigure within(const char* key) const { return {object[key]}; }
   template <typename T>
   void operator()(const char* key, const T& value) const {
     object[key] = value;
@@ -55,10 +55,10 @@ struct Put {
   }
 };
 
-struct Get {
+struct GetFigure {
   const Json& object;
 
-  Get within(const char* key) const { return {object.at(key)}; }
+  GetFigure within(const char* key) const { return {object.at(key)}; }
   template <typename T>
   void operator()(const char* key, T& value) const {
     object.at(key).get_to(value);
@@ -73,24 +73,25 @@ struct Get {
 
 void put_figures(Json& document, const Status& status) {
   if (!status.figures) return;
-  Put{document}("step", highest_step(status));
-  visit_job(*status.figures, Put{document});
-  Put{document}("dropped", total_dropped(status));
+  PutFigure{document}("step", highest_step(status));
+  visit_job(*status.figures, PutFigure{document});
+  PutFigure{document}("dropped", total_dropped(status));
   Json& findings = document["findings"] = Json::array();
   for (const Finding& finding : status.figures->findings)
-    visit_finding(finding, Put{findings.emplace_back()});
+    visit_finding(finding, PutFigure{findings.emplace_back()});
   for (std::size_t index = 0; index < status.ranks.size(); ++index)
-    visit_rank(status.figures->of(status.ranks[index].rank), Put{document["ranks"][index]});
+    visit_rank_figures(status.figures->of(status.ranks[index].rank),
+                       PutFigure{document["ranks"][index]});
 }
 
 void get_figures(const Json& document, Status& status) {
   if (!document.contains("throughput")) return;
   Figures& figures = status.figures.emplace();
-  visit_job(figures, Get{document});
+  visit_job(figures, GetFigure{document});
   for (const Json& finding : document.at("findings"))
-    visit_finding(figures.findings.emplace_back(), Get{finding});
+    visit_finding(figures.findings.emplace_back(), GetFigure{finding});
   for (const Json& rank : document.at("ranks"))
-    visit_rank(figures.ranks[rank.at("rank").get<int>()], Get{rank});
+    visit_rank_figures(figures.ranks[rank.at("rank").get<int>()], GetFigure{rank});
 }
 
 }  // namespace trainprof::control

@@ -43,7 +43,7 @@ std::optional<int> cuda_major(std::uint32_t version) {
 }
 
 template <typename... Arguments>
-void call(void* cupti, const char* name, Arguments... arguments) {
+void call_cupti(void* cupti, const char* name, Arguments... arguments) {
   auto* function = reinterpret_cast<int (*)(Arguments...)>(::dlsym(cupti, name));
   if (function == nullptr) throw base::Error("it lacks {}", name);
   const int result = function(arguments...);
@@ -60,15 +60,15 @@ void try_tracing(void* cupti) {
   const fs::path plug_in = session::library_folder() / wire::cuda_tool_file;
   if (::dlopen(plug_in.c_str(), RTLD_NOW) == nullptr) throw base::Error("{}", ::dlerror());
   void* subscriber = nullptr;
-  call(cupti, "cuptiSubscribe", &subscriber, ignore_callback, static_cast<void*>(nullptr));
-  call(cupti, "cuptiActivityEnable", trainprof::cupti::Kind::concurrent_kernel);
+  call_cupti(cupti, "cuptiSubscribe", &subscriber, ignore_callback, static_cast<void*>(nullptr));
+  call_cupti(cupti, "cuptiActivityEnable", trainprof::cupti::Kind::concurrent_kernel);
 }
 
 Check examine(void* cupti, bool has_gpu, bool is_pytorchs) {
   Dl_info origin{};
   ::dladdr(::dlsym(cupti, "cuptiGetVersion"), &origin);
   std::uint32_t version = 0;
-  call(cupti, "cuptiGetVersion", &version);
+  call_cupti(cupti, "cuptiGetVersion", &version);
   Check check{.facts = {{"path", origin.dli_fname}, {"version", std::to_string(version)}}};
   const std::string where = fmt::format("{}{}", is_pytorchs ? "PyTorch's, " : "", origin.dli_fname);
   const std::optional<int> major = cuda_major(version);

@@ -6,7 +6,7 @@ namespace trainprof::importers {
 namespace {
 
 // The columns that the tables of GPU work share, and then each one's own.
-enum Field : std::uint8_t { process = 2, device, stream, correlation, own };
+enum WorkField : std::uint8_t { process = 2, device, stream, correlation, own };
 
 using Describe = std::function<std::string_view(const Row&, model::GpuEvent&)>;
 

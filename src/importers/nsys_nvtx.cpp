@@ -12,7 +12,7 @@ namespace {
 
 using Kind = model::CollectiveKind;
 
-enum Field : std::uint8_t { start, end, type, text, text_id, thread, domain, json, json_id };
+enum Field : std::uint8_t { start, end, type, text, text_id, thread, domain, json_text, json_id };
 enum EventType : std::uint8_t {
   mark = 34,
   thread_name = 39,
@@ -74,7 +74,7 @@ class NvtxReader {
     if (row.id(domain) == 0) return;
     if (row.id(type) == new_domain)
       domains_[{nsys_process(row.id(thread)), row.id(domain)}] = text_of(row, text, text_id);
-    const std::string_view payload = text_of(row, json, json_id);
+    const std::string_view payload = text_of(row, json_text, json_id);
     const auto id = number_in(payload, "\"NCCL communicator ID\"");
     const auto size = number_in(payload, "\"No. of ranks\"");
     if (id > 0U && size > 0U && *size <= model::max_world_size) group_sizes_[*id] = *size;
@@ -125,7 +125,7 @@ class NvtxReader {
     if (kind == Kind::unknown) return;
     model::Collective collective{
         .kind = kind, .thread = nsys_thread(row.id(thread)), .begin_ns = time.begin_ns};
-    const std::string_view payload = text_of(row, json, json_id);
+    const std::string_view payload = text_of(row, json_text, json_id);
     if (const auto id = number_in(payload, "\"NCCL communicator ID\""); id > 0U) {
       collective.group = builder.names.id_of(NameTable::gpu, fmt::format("{:#x}", *id));
       if (const auto size = group_sizes_.find(*id); size != group_sizes_.end())

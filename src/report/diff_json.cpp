@@ -6,7 +6,7 @@ namespace {
 
 using namespace analysis;
 
-constexpr int schema_version = 1;
+constexpr int diff_schema_version = 1;
 constexpr std::array<std::string_view, 4> verdict_names{"unknown", "unchanged", "slower", "faster"};
 
 void write_spans(JsonWriter& json, const DiffSide& side, Stretch::Kind kind) {
@@ -59,7 +59,7 @@ void write_shift(JsonWriter& json, const std::optional<Shift>& shift) {
       JsonWriter::one_line);
 }
 
-void write_finding(JsonWriter& json, const Finding& finding) {
+void write_diff_finding(JsonWriter& json, const Finding& finding) {
   json.object([&] {
     json.key("kind").value(finding.kind);
     json.key("ranks").values(finding.ranks);
@@ -71,7 +71,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
 
 void write_explanation(JsonWriter& json, const Diff& diff) {
   const auto shift = [&](const Shift& each) { write_shift(json, each); };
-  const auto finding = [&](const Finding& each) { write_finding(json, each); };
+  const auto finding = [&](const Finding& each) { write_diff_finding(json, each); };
   json.key("phases").array(diff.phases, shift);
   write_shift(json.key("gc"), diff.gc);
   json.key("named_ranks").values(diff.named_ranks);
@@ -93,7 +93,7 @@ void write_explanation(JsonWriter& json, const Diff& diff) {
 void write_json(std::ostream& out, const Diff& diff) {
   JsonWriter json(out);
   json.object([&] {
-    json.key("schema_version").value(schema_version);
+    json.key("schema_version").value(diff_schema_version);
     json.key("verdict").value(verdict_names[diff.verdict]);
     json.key("message").value(diff.message);
     write_change(json.key("change"), diff.change);

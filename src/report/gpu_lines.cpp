@@ -19,7 +19,7 @@ namespace {
 using namespace analysis;
 
 // A smaller share of the time is not worth a sentence.
-constexpr double notable_share = 0.05;
+constexpr double notable_gpu_share = 0.05;
 
 double share_of(std::int64_t part_ns, std::int64_t whole_ns) {
   return static_cast<double>(part_ns) / static_cast<double>(whole_ns);
@@ -108,7 +108,9 @@ std::string gpu_verdict(const Result& result) {
   }
   const std::int64_t span_ns = sum.span_ns();
   if (span_ns == 0) return "";
-  const auto is_notable = [&](std::int64_t ns) { return share_of(ns, span_ns) >= notable_share; };
+  const auto is_notable = [&](std::int64_t ns) {
+    return share_of(ns, span_ns) >= notable_gpu_share;
+  };
   const bool is_one = ranks == 1;
   std::vector<std::pair<std::int64_t, std::string>> losses{
       {sum.idle_ns,

@@ -96,16 +96,16 @@ std::string chain_rows(const model::Diagnosis& diagnosis) {
 }
 
 template <typename T>
-void write_value(JsonWriter& json, const T& value) {
+void write_field(JsonWriter& json, const T& value) {
   if constexpr (std::same_as<T, std::vector<int>> || std::same_as<T, std::vector<std::string>>) {
     json.values(value);
   } else if constexpr (model::List<T>) {
-    json.array(value, [&](const auto& item) { write_value(json, item); });
+    json.array(value, [&](const auto& item) { write_field(json, item); });
   } else if constexpr (std::is_class_v<T> && !model::Optional<T> && !std::same_as<T, std::string>) {
     json.object(
         [&] {
           T::fields(value,
-                    [&](const char* key, const auto& field) { write_value(json.key(key), field); });
+                    [&](const char* key, const auto& field) { write_field(json.key(key), field); });
         },
         std::same_as<T, model::Frame> ? JsonWriter::one_line : JsonWriter::tall);
   } else {
@@ -142,7 +142,7 @@ std::string hang_lines(const analysis::Result& result) {
 }
 
 void write_hangs(JsonWriter& json, const analysis::Result& result) {
-  json.key("hangs").array(result.job.hangs, [&](const auto& hang) { write_value(json, *hang); });
+  json.key("hangs").array(result.job.hangs, [&](const auto& hang) { write_field(json, *hang); });
 }
 
 }  // namespace trainprof::report

@@ -14,10 +14,10 @@ namespace {
 using analysis::RankResult;
 using analysis::Stats;
 using model::Gauge;
-using Ranks = std::vector<RankResult>;
+using RankResults = std::vector<RankResult>;
 
 // Across ranks, of one statistic of the gauges, of which each rank counts with its highest.
-std::optional<analysis::Across> across(const Ranks& ranks, double Stats::*statistic,
+std::optional<analysis::Across> across(const RankResults& ranks, double Stats::*statistic,
                                        std::initializer_list<Gauge> gauges) {
   std::vector<analysis::RankValue> values;
   for (const RankResult& rank : ranks) {
@@ -52,7 +52,7 @@ std::string line(std::string_view opening, const std::vector<std::string>& parts
 }
 
 // Readings miss what comes and goes between them, so this is not called the peak.
-std::string memory_line(const Ranks& ranks) {
+std::string memory_line(const RankResults& ranks) {
   std::vector<std::string> parts;
   if (const auto mib = across(ranks, &Stats::max, {Gauge::step_allocated, Gauge::logged_allocated}))
     parts.push_back(highest_memory(*mib, "allocated"));
@@ -63,7 +63,7 @@ std::string memory_line(const Ranks& ranks) {
   return line("Most GPU memory seen:", parts);
 }
 
-std::string health_line(const Ranks& ranks) {
+std::string health_line(const RankResults& ranks) {
   std::vector<std::string> parts;
   if (const auto share = across(ranks, &Stats::median, {Gauge::utilization}))
     parts.push_back(range_of(*share, 100) + "% utilization");
@@ -76,7 +76,7 @@ std::string health_line(const Ranks& ranks) {
   return line("GPU:", parts);
 }
 
-std::string throttle_line(const Ranks& ranks) {
+std::string throttle_line(const RankResults& ranks) {
   std::vector<std::string> parts;
   for (const analysis::ThrottleReason& reason : analysis::throttle_reasons) {
     const std::string name(reason.name);

@@ -24,6 +24,8 @@ std::int64_t thread_cpu_ns() {
   return time.tv_sec * base::ns_per_second + time.tv_nsec;
 }
 
+}  // namespace
+
 // Work that is repeated about once a second, or less often if it would take over 2.5% of a core.
 class Rationed {
  public:
@@ -46,8 +48,6 @@ class Rationed {
   std::int64_t due_ns_ = 0;
   std::int64_t elsewhere_ns_ = 0;
 };
-
-}  // namespace
 
 struct Dashboard::State {
   WholeJob& job;

@@ -8,7 +8,7 @@ using model::StepSource;
 
 namespace {
 
-constexpr std::int64_t second = 1'000'000'000;
+constexpr std::int64_t one_second = 1'000'000'000;
 
 RankResult summarise(StepSource source, const std::vector<model::StepPart>& parts) {
   CapturedStepFinder captured({});
@@ -25,8 +25,14 @@ RankResult summarise(StepSource source, const std::vector<model::StepPart>& part
 TEST_CASE("two optimizers' parts make one step, and the rest of it is other") {
   const RankResult result = summarise(
       StepSource::automatic,
-      {{StepSource::automatic, true, 1, 0, 5 * second, 0, {second, 0, 0, second, 0}},
-       {StepSource::automatic, true, 1, 5 * second, 7 * second, 0, {0, 0, 0, second, 0}}});
+      {{StepSource::automatic, true, 1, 0, 5 * one_second, 0, {one_second, 0, 0, one_second, 0}},
+       {StepSource::automatic,
+        true,
+        1,
+        5 * one_second,
+        7 * one_second,
+        0,
+        {0, 0, 0, one_second, 0}}});
   CHECK(result.steps->count == 1);
   CHECK(result.steps->total == 7);
   CHECK(result.phases[model::optimizer]->total == 2);
@@ -35,9 +41,9 @@ TEST_CASE("two optimizers' parts make one step, and the rest of it is other") {
 
 TEST_CASE(
     "explicit steps replace the automatic one before them, and unmeasured phases are unknown") {
-  const RankResult result = summarise(
-      StepSource::api,
-      {{StepSource::automatic, false, 1, 0, second}, {StepSource::api, false, 1, 0, 2 * second}});
+  const RankResult result =
+      summarise(StepSource::api, {{StepSource::automatic, false, 1, 0, one_second},
+                                  {StepSource::api, false, 1, 0, 2 * one_second}});
   CHECK(result.steps->total == 2);
   CHECK_FALSE(result.phases[model::data]);
   CHECK(result.phases[model::other]->total == 2);
@@ -45,8 +51,9 @@ TEST_CASE(
 
 TEST_CASE("a step takes the GPU's times only if all its parts have them") {
   const auto part = [](std::uint64_t number, std::int64_t seconds, bool is_on_device) {
-    return model::StepPart{StepSource::automatic, true,        number, 0, seconds * second, 0,
-                           {0, seconds * second}, is_on_device};
+    return model::StepPart{
+        StepSource::automatic,     true,        number, 0, seconds * one_second, 0,
+        {0, seconds * one_second}, is_on_device};
   };
   const RankResult result =
       summarise(StepSource::automatic,

@@ -34,7 +34,7 @@ struct GpuEvents final : model::EventSink {
   std::vector<model::Reading> readings;
 };
 
-const model::Process process{
+const model::Process gpu_process{
     .is_final = true, .facts = {{"gpu.name", "A GPU"}, {"", ""}}, .unflushed = {2, 5}};
 
 std::string random_payload(std::mt19937_64& random, GpuEvents& added) {
@@ -67,7 +67,7 @@ std::string random_payload(std::mt19937_64& random, GpuEvents& added) {
         model::Reading{static_cast<model::Gauge>(random() % model::gauge_count), time(),
                        static_cast<double>(time()) / 7}));
   }
-  return builder.finish(process, 3);
+  return builder.finish(gpu_process, 3);
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ TEST_CASE("any GPU events come back from a payload as they went in") {
     CHECK(read.collectives == added.collectives);
     CHECK(read.readings == added.readings);
     const PayloadHeading heading = read_heading(payload).value();
-    CHECK(heading.process == process);
+    CHECK(heading.process == gpu_process);
     CHECK(heading.event_count == 6 * added.work.size());
   }
 }
