@@ -5,10 +5,9 @@
 
 namespace trainprof::exporters::perfetto {
 
-// NOLINTBEGIN(performance-enum-size): protozero requires these types.
-enum class Trace : std::uint32_t { packet = 1 };
+enum class Trace : std::uint8_t { packet = 1 };
 
-enum class Packet : std::uint32_t {
+enum class Packet : std::uint8_t {
   clock_snapshot = 6,
   timestamp = 8,
   sequence_id = 10,
@@ -22,14 +21,14 @@ enum class Packet : std::uint32_t {
 inline constexpr std::uint32_t state_cleared = 1;
 inline constexpr std::uint32_t needs_state = 2;
 
-enum class Config : std::uint32_t { unique_session_name = 22 };
+enum class Config : std::uint8_t { unique_session_name = 22 };
 
-enum class Snapshot : std::uint32_t { clocks = 1 };
-enum class Clock : std::uint32_t { id = 1, timestamp = 2 };
+enum class Snapshot : std::uint8_t { clocks = 1 };
+enum class Clock : std::uint8_t { id = 1, timestamp = 2 };
 inline constexpr std::uint32_t real_time_clock = 1;
 inline constexpr std::uint32_t boot_time_clock = 6;  // that of packets which name none
 
-enum class Descriptor : std::uint32_t {
+enum class Descriptor : std::uint8_t {
   uuid = 1,
   name = 2,
   parent_uuid = 5,
@@ -39,7 +38,7 @@ enum class Descriptor : std::uint32_t {
 };
 inline constexpr std::int32_t explicit_ordering = 3;
 
-enum class TrackEvent : std::uint32_t {
+enum class TrackEvent : std::uint8_t {
   category_iids = 3,
   debug_annotations = 4,
   type = 9,
@@ -50,12 +49,11 @@ enum class TrackEvent : std::uint32_t {
   flow_ids = 47,
   terminating_flow_ids = 48,
 };
-enum EventType : std::int32_t { slice_begin = 1, slice_end = 2, instant = 3, counter = 4 };
+enum EventType : std::uint8_t { slice_begin = 1, slice_end = 2, instant = 3, counter = 4 };
 
-enum class Annotation : std::uint32_t { uint_value = 3, string_value = 6, name = 10 };
+enum class Annotation : std::uint8_t { uint_value = 3, string_value = 6, name = 10 };
 
-enum class Interned : std::uint32_t { event_categories = 1, event_names = 2 };
-enum class InternedText : std::uint32_t { iid = 1, name = 2 };
-// NOLINTEND(performance-enum-size)
+enum class Interned : std::uint8_t { event_categories = 1, event_names = 2 };
+enum class InternedText : std::uint8_t { iid = 1, name = 2 };
 
 }  // namespace trainprof::exporters::perfetto

@@ -2,43 +2,42 @@
 // batches. Each rank is a sequence of its own, in which a name is written once.
 #include <fmt/format.h>
 
-#include <protozero/pbf_builder.hpp>
-
 #include "exporters/arguments.hpp"
 #include "exporters/deflate.hpp"
 #include "exporters/formats.hpp"
 #include "exporters/perfetto_fields.hpp"
+#include "exporters/protobuf.hpp"
 #include "exporters/tracks.hpp"
 
 namespace trainprof::exporters {
 namespace {
 
 using namespace perfetto;
-using protozero::pbf_builder;
+using protobuf::Message;
 
 constexpr std::size_t batch_bytes = 1 << 18;
 
 // A packet that is appended to `bytes`, and is whole when this is destroyed.
 struct NewPacket {
   explicit NewPacket(std::string& bytes) : trace(bytes), fields(trace, Trace::packet) {}
-  pbf_builder<Trace> trace;
-  pbf_builder<Packet> fields;
+  Message<Trace> trace;
+  Message<Packet> fields;
 };
 
-void intern(pbf_builder<Packet>& packet, Interned table, std::uint64_t iid, std::string_view text) {
-  pbf_builder<Interned> interned(packet, Packet::interned_data);
-  pbf_builder<InternedText> entry(interned, table);
-  entry.add_uint64(InternedText::iid, iid);
-  entry.add_string(InternedText::name, text.data(), text.size());
+void intern(Message<Packet>& packet, Interned table, std::uint64_t iid, std::string_view text) {
+  Message<Interned> interned(packet, Packet::interned_data);
+  Message<InternedText> entry(interned, table);
+  entry.add_integer(InternedText::iid, iid);
+  entry.add_bytes(InternedText::name, text);
 }
 
-void annotate(pbf_builder<TrackEvent>& event, const Argument& argument) {
-  pbf_builder<Annotation> annotation(event, TrackEvent::debug_annotations);
-  annotation.add_string(Annotation::name, argument.key);
+void annotate(Message<TrackEvent>& event, const Argument& argument) {
+  Message<Annotation> annotation(event, TrackEvent::debug_annotations);
+  annotation.add_bytes(Annotation::name, argument.key);
   if (const auto* text = std::get_if<std::string_view>(&argument.value)) {
-    annotation.add_string(Annotation::string_value, text->data(), text->size());
+    annotation.add_bytes(Annotation::string_value, *text);
   } else {
-    annotation.add_uint64(Annotation::uint_value, std::get<std::uint64_t>(argument.value));
+    annotation.add_integer(Annotation::uint_value, std::get<std::uint64_t>(argument.value));
   }
 }
 
@@ -46,16 +45,16 @@ std::string heading(std::int64_t origin_wall_ns) {
   std::string bytes;
   {
     NewPacket packet(bytes);
-    pbf_builder<Config> config(packet.fields, Packet::trace_config);
-    config.add_string(Config::unique_session_name, export_mark.data(), export_mark.size());
+    Message<Config> config(packet.fields, Packet::trace_config);
+    config.add_bytes(Config::unique_session_name, export_mark);
   }
   if (origin_wall_ns > 0) {
     NewPacket packet(bytes);
-    pbf_builder<Snapshot> snapshot(packet.fields, Packet::clock_snapshot);
+    Message<Snapshot> snapshot(packet.fields, Packet::clock_snapshot);
     for (const std::uint32_t id : {boot_time_clock, real_time_clock}) {
-      pbf_builder<Clock> clock(snapshot, Snapshot::clocks);
-      clock.add_uint32(Clock::id, id);
-      clock.add_int64(Clock::timestamp, id == real_time_clock ? origin_wall_ns : 0);
+      Message<Clock> clock(snapshot, Snapshot::clocks);
+      clock.add_integer(Clock::id, id);
+      clock.add_integer(Clock::timestamp, id == real_time_clock ? origin_wall_ns : 0);
     }
   }
   return bytes;
@@ -74,13 +73,13 @@ class PerfettoWriter final : public Writer {
     ++sequence_;
     {
       NewPacket packet(batch_);
-      packet.fields.add_uint32(Packet::sequence_id, sequence_);
-      packet.fields.add_uint32(Packet::sequence_flags, state_cleared);
-      pbf_builder<Interned> interned(packet.fields, Packet::interned_data);
+      packet.fields.add_integer(Packet::sequence_id, sequence_);
+      packet.fields.add_integer(Packet::sequence_flags, state_cleared);
+      Message<Interned> interned(packet.fields, Packet::interned_data);
       for (std::size_t kind = 0; kind < kind_names.size(); ++kind) {
-        pbf_builder<InternedText> entry(interned, Interned::event_categories);
-        entry.add_uint64(InternedText::iid, kind + 1);
-        entry.add_string(InternedText::name, std::string(kind_names[kind]));
+        Message<InternedText> entry(interned, Interned::event_categories);
+        entry.add_integer(InternedText::iid, kind + 1);
+        entry.add_bytes(InternedText::name, kind_names[kind]);
       }
     }
     // Only children can be put in order, so even ranks on an unknown host have a parent.
@@ -95,8 +94,8 @@ class PerfettoWriter final : public Writer {
     Lane& lane = lanes_[track.index];
     end_slices(lane, event.begin_ns);
     if (is_sample(event.kind)) {
-      write_event(lane, event.begin_ns, counter, [&](pbf_builder<TrackEvent>& fields) {
-        fields.add_double(TrackEvent::double_counter_value, event.value);
+      write_event(lane, event.begin_ns, counter, [&](Message<TrackEvent>& fields) {
+        fields.add_fixed64(TrackEvent::double_counter_value, event.value);
       });
     } else {
       begin_slice(lane, event, details);
@@ -127,14 +126,14 @@ class PerfettoWriter final : public Writer {
   std::uint64_t describe(std::uint64_t parent, const std::string& name, std::int32_t order,
                          std::optional<Kind> kind) {
     NewPacket packet(batch_);
-    packet.fields.add_uint32(Packet::sequence_id, sequence_);
-    pbf_builder<Descriptor> track(packet.fields, Packet::track_descriptor);
-    track.add_uint64(Descriptor::uuid, ++last_uuid_);
-    if (parent != 0) track.add_uint64(Descriptor::parent_uuid, parent);
-    track.add_string(Descriptor::name, name);
-    track.add_int32(Descriptor::sibling_order_rank, order);
-    if (!kind) track.add_enum(Descriptor::child_ordering, explicit_ordering);
-    if (kind && is_sample(*kind)) track.add_message(Descriptor::counter, std::string());
+    packet.fields.add_integer(Packet::sequence_id, sequence_);
+    Message<Descriptor> track(packet.fields, Packet::track_descriptor);
+    track.add_integer(Descriptor::uuid, ++last_uuid_);
+    if (parent != 0) track.add_integer(Descriptor::parent_uuid, parent);
+    track.add_bytes(Descriptor::name, name);
+    track.add_integer(Descriptor::sibling_order_rank, order);
+    if (!kind) track.add_integer(Descriptor::child_ordering, explicit_ordering);
+    if (kind && is_sample(*kind)) track.add_bytes(Descriptor::counter, {});
     return last_uuid_;
   }
 
@@ -142,25 +141,25 @@ class PerfettoWriter final : public Writer {
   void write_event(const Lane& lane, std::int64_t time_ns, EventType type, AddFields add_fields,
                    std::optional<NameIndex> name = {}) {
     NewPacket packet(batch_);
-    packet.fields.add_int64(Packet::timestamp, time_ns);
-    packet.fields.add_uint32(Packet::sequence_id, sequence_);
-    packet.fields.add_uint32(Packet::sequence_flags, needs_state);
+    packet.fields.add_integer(Packet::timestamp, time_ns);
+    packet.fields.add_integer(Packet::sequence_id, sequence_);
+    packet.fields.add_integer(Packet::sequence_flags, needs_state);
     if (name && !is_interned_[*name]) {
       is_interned_[*name] = true;
       intern(packet.fields, Interned::event_names, *name + 1, (*names_)[*name].text);
     }
-    pbf_builder<TrackEvent> fields(packet.fields, Packet::track_event);
-    fields.add_enum(TrackEvent::type, type);
-    fields.add_uint64(TrackEvent::track_uuid, lane.uuid);
-    if (name) fields.add_uint64(TrackEvent::name_iid, *name + 1);
+    Message<TrackEvent> fields(packet.fields, Packet::track_event);
+    fields.add_integer(TrackEvent::type, type);
+    fields.add_integer(TrackEvent::track_uuid, lane.uuid);
+    if (name) fields.add_integer(TrackEvent::name_iid, *name + 1);
     add_fields(fields);
   }
 
   void begin_slice(Lane& lane, const Event& event, const Details& details) {
-    const auto add_fields = [&](pbf_builder<TrackEvent>& fields) {
-      fields.add_uint64(TrackEvent::category_iids, static_cast<std::uint64_t>(event.kind) + 1);
+    const auto add_fields = [&](Message<TrackEvent>& fields) {
+      fields.add_integer(TrackEvent::category_iids, static_cast<std::uint64_t>(event.kind) + 1);
       if (is_step(event.kind))
-        fields.add_string(TrackEvent::name, fmt::format("step {}", event.step));
+        fields.add_bytes(TrackEvent::name, fmt::format("step {}", event.step));
       for (const Argument& each : arguments_of(event, details, *names_)) annotate(fields, each);
       const TrackEvent flow =
           is_gpu_work(event.kind) ? TrackEvent::terminating_flow_ids : TrackEvent::flow_ids;
@@ -178,7 +177,7 @@ class PerfettoWriter final : public Writer {
   void end_slices(Lane& lane, std::int64_t until_ns) {
     for (auto& ends = lane.open_ends_ns; !ends.empty() && ends.back() <= until_ns;
          ends.pop_back()) {
-      write_event(lane, ends.back(), slice_end, [](pbf_builder<TrackEvent>& /*fields*/) {});
+      write_event(lane, ends.back(), slice_end, [](Message<TrackEvent>& /*fields*/) {});
     }
   }
 
