@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(trainprof VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(trainprof VERSION ${version} LANGUAGES C CXX
+        DESCRIPTION "A launcher and profiler for distributed training")
 
-option(TRAINPROF_TESTS "Build the tests and benchmarks" ON)
+option(TRAINPROF_BUNDLE "Install the libraries that the program needs with it" OFF)
+option(TRAINPROF_TESTS "Build the tests and benchmarks" OFF)
 option(TRAINPROF_UNITY "Compile each module as one file, which is several times faster" ON)
 option(TRAINPROF_WERROR "Treat warnings as errors" OFF)
 
@@ -29,6 +33,13 @@ endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Modules)
 
+# A conda environment's compiler has a glibc of its own, which the system's libraries do not fit.
+get_filename_component(compiler_prefix ${CMAKE_CXX_COMPILER}/../.. ABSOLUTE)
+if(IS_DIRECTORY ${compiler_prefix}/conda-meta)
+  set(TRAINPROF_CONDA_PREFIX ${compiler_prefix})
+  list(PREPEND CMAKE_PREFIX_PATH ${compiler_prefix})
+endif()
+
 find_package(Threads REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED OPTIONAL_COMPONENTS process)
 find_package(CLI11 2.1 REQUIRED)
@@ -36,7 +47,6 @@ find_package(fmt 8 REQUIRED)
 find_package(Isal REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(NVTX3 REQUIRED)
-find_package(Protozero REQUIRED)
 find_package(simdjson 3 REQUIRED)
 find_package(Sodium REQUIRED)
 find_package(SQLite3 REQUIRED)
@@ -46,13 +56,16 @@ find_package(Zstd REQUIRED)
 
 # The public API, for our own programs as for users'.
 add_library(trainprof_api INTERFACE)
-target_include_directories(trainprof_api INTERFACE include)
+target_include_directories(trainprof_api INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(trainprof_api PROPERTIES EXPORT_NAME trainprof)
 target_link_libraries(trainprof_api INTERFACE ${CMAKE_DL_LIBS})
 
 # The program finds what it puts into jobs at ../lib/trainprof, relative to itself.
 set(TRAINPROF_LIB_DIR ${CMAKE_BINARY_DIR}/lib/trainprof)
+set(TRAINPROF_LAUNCHERS srun mpirun mpiexec)
 
 add_subdirectory(src)
+include(Install)
 if(TRAINPROF_TESTS)
   enable_testing()
   add_subdirectory(tests)

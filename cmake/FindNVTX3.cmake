@@ -4,7 +4,7 @@ if(NVTX3_INCLUDE_DIR AND NOT EXISTS ${NVTX3_INCLUDE_DIR}/nvtx3/nvToolsExt.h)
 endif()
 find_path(NVTX3_INCLUDE_DIR nvtx3/nvToolsExt.h
           PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
-          PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+          PATH_SUFFIXES include nvidia/nvtx/include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 
 include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(NVTX3 REQUIRED_VARS NVTX3_INCLUDE_DIR

@@ -1,7 +1,12 @@
 set(TRAINPROF_SANITIZE "" CACHE STRING "Value of -fsanitize= for the program and its unit tests")
 
-# The probe is left out: it is loaded into programs that have no sanitizer runtime.
+# What is loaded into jobs can have no sanitizer's runtime, so there undefined behaviour just traps.
 add_library(trainprof_sanitizers INTERFACE)
+add_library(trainprof_guest_sanitizers INTERFACE)
+if(TRAINPROF_SANITIZE MATCHES undefined)
+  target_compile_options(trainprof_guest_sanitizers INTERFACE -fsanitize=undefined
+                                                              -fsanitize-undefined-trap-on-error)
+endif()
 if(TRAINPROF_SANITIZE)
   target_compile_options(trainprof_sanitizers INTERFACE -fsanitize=${TRAINPROF_SANITIZE}
                                                         -fno-sanitize-recover=all)
@@ -38,7 +43,8 @@ function(trainprof_guest name)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   add_library(${target} MODULE ${sources})
   trainprof_include_root(${target} PRIVATE ${name})
-  target_link_libraries(${target} PRIVATE trainprof_wire Threads::Threads ${CMAKE_DL_LIBS} ${ARGN})
+  target_link_libraries(${target} PRIVATE trainprof_wire trainprof_guest_sanitizers Threads::Threads
+                                          ${CMAKE_DL_LIBS} ${ARGN})
   target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-plt
                                            -U_GLIBCXX_ASSERTIONS)
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed

@@ -5,7 +5,7 @@
 set -euo pipefail
 
 ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd -P)
-BUILD=$ROOT/build
+PRESET=release BUILD=$ROOT/build
 TOOLS=$(realpath -m -- "${TRAINPROF_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trainprof/tools}")
 
 note() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -88,7 +88,7 @@ make_conda_env() {
     return
   done
   pypi_install rattler py-rattler==0.30.0 &&
-    "$TOOLS/rattler/bin/python" -I "$ROOT/scripts/lib/conda_create.py" "$@"
+    "$TOOLS/rattler/bin/python" -I "$ROOT/packaging/conda_create.py" "$@"
 }
 
 # conda_install NAME [--no-deps] SPEC...: a conda-forge environment in $TOOLS/NAME.
@@ -141,7 +141,7 @@ install_nvtx() {
 # configure ON|OFF: with or without the tests.
 configure() {
   local packages=(g++ cmake ninja-build python3-dev libcli11-dev libfmt-dev libyaml-cpp-dev
-    libisal-dev libprotozero-dev libsimdjson-dev libsodium-dev libsqlite3-dev libzstd-dev
+    libisal-dev libsimdjson-dev libsodium-dev libsqlite3-dev libzstd-dev
     nlohmann-json3-dev zlib1g-dev)
   [[ $1 == OFF ]] || packages+=(doctest-dev)
   apt_install "${packages[@]}"
@@ -150,7 +150,7 @@ configure() {
   have cmake || die "cmake is missing, and without apt the build's packages are yours to install"
   # /usr before the prefixes on PATH, where an active conda environment has its own fmt and zstd.
   CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}/usr \
-    cmake -S "$ROOT" --preset release --log-level=WARNING -DPython3_EXECUTABLE="$PYTHON" \
+    cmake -S "$ROOT" --preset "$PRESET" --log-level=WARNING -DPython3_EXECUTABLE="$PYTHON" \
     -DTRAINPROF_TESTS="$1" -DTRAINPROF_WERROR="${TRAINPROF_WERROR:-OFF}" >/dev/null
 }
 
@@ -174,7 +174,8 @@ prepare_tests() {
   [[ $TOOLS != *[[:space:]]* ]] ||
     die "conda-forge's torchrun cannot run from '$TOOLS'; set TRAINPROF_TOOLS to a path without spaces"
   # nsys writes no .nsys-rep without libdw; elfutils brings it under each release's name for it.
-  apt_install binutils elfutils man-db tmux util-linux
+  apt_install bash-completion binutils dpkg-dev elfutils file git locales man-db pkg-config tmux \
+    util-linux zsh
   install_test_tools
   build ON
   conda_install torch python=3.12 pytorch-cpu=2.13 numpy pytest

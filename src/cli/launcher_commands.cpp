@@ -20,7 +20,7 @@ using Words = std::vector<std::string>;
 
 bool is_this_program(const std::string& path) {
   std::error_code ignored;
-  return fs::equivalent(path, "/proc/self/exe", ignored);
+  return cluster::is_shim(path) || fs::equivalent(path, "/proc/self/exe", ignored);
 }
 
 // An mpirun that starts its daemons with srun must not meet us again, so PATH is as it was.

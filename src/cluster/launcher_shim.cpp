@@ -23,6 +23,10 @@ constexpr std::string_view programs_left_alone =
     "printenv ps pwd rm rmdir rsync sleep tar touch true uname unzip "
     "orted prted hydra_pmi_proxy hydra_bstrap_proxy pmi_proxy trainprof";
 
+bool holds_shim(const fs::path& folder) {
+  return folder.parent_path().string().ends_with("/trainprof/launchers");
+}
+
 bool is_on_path(const std::string& name, const launch::Environment& environment) {
   try {
     launch::find_program(name, environment);
@@ -108,6 +112,11 @@ launch::Command rewritten(launch::Command command, Launcher launcher, TaskInvita
 
 }  // namespace
 
+bool is_shim(const fs::path& path) {
+  std::error_code ignored;
+  return holds_shim(fs::canonical(path, ignored).parent_path());
+}
+
 void add_shims(launch::Environment& environment, const fs::path& library_folder) {
   remove_shims(environment);
   if (!variable(environment, "PATH") || library_folder.string().find(':') != std::string::npos)
@@ -123,8 +132,7 @@ void remove_shims(launch::Environment& environment) {
   if (path == environment.end()) return;
   std::istringstream folders(std::exchange(path->second, "") + ':');
   for (std::string folder; std::getline(folders, folder, ':');) {
-    if (!fs::path(folder).parent_path().string().ends_with("/trainprof/launchers"))
-      path->second += folder + ':';
+    if (!holds_shim(folder)) path->second += folder + ':';
   }
   if (!path->second.empty()) path->second.pop_back();
 }

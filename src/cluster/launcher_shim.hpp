@@ -12,7 +12,10 @@ namespace trainprof::cluster {
 inline constexpr std::string_view shim_word = "--before-launcher";  // PATH NAME ARGUMENTS...
 inline constexpr std::string_view task_word = "--before-task";      // PROGRAM ARGUMENTS...
 
-// Puts a link to the program first on PATH for each launcher that is on it.
+// Whether `path` is one of the small programs that have a launcher's name and become trainprof.
+bool is_shim(const std::filesystem::path& path);
+
+// Puts a shim first on PATH for each launcher that is on it.
 void add_shims(launch::Environment& environment, const std::filesystem::path& library_folder);
 void remove_shims(launch::Environment& environment);
 

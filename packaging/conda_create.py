@@ -6,7 +6,7 @@ import asyncio
 import rattler
 
 
-async def create(prefix, specs, no_deps):
+async def create(prefix: str, specs: list[str], no_deps: bool) -> None:
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
     if no_deps:
