@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures how often the findings are right, on real gloo jobs. Run it with PyTorch's Python.
 
 Each seed draws a job, which runs once clean, and with faults drawn from the same seed. Every
@@ -12,7 +11,6 @@ import argparse
 import contextlib
 import dataclasses
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -22,11 +20,9 @@ from pathlib import Path
 
 from accuracy_cases import Fault, Job, draw_fault, draw_job, evened_out
 from accuracy_score import score
+from measure import PIPES, PROGRAM, ask
 
-HERE = Path(__file__).resolve().parent
-PROGRAM = Path(os.environ.get("TRAINPROF_BUILD", HERE.parent / "build")) / "bin" / "trainprof"
 FIRST_SEEDS = {"tuning": 0, "reporting": 1000}
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 HOLD_OPEN = "import json, os, sys; print(json.dumps({**os.environ}), flush=True); sys.stdin.read()"
 
 
@@ -43,20 +39,30 @@ def session(run: Path) -> Iterator[dict[str, str]]:
         raise SystemExit(errors)
 
 
-def run_case(parent: subprocess.Popen[str], run: Path, job: Job, fault: Fault | None) -> None:
+def run_case(
+    parent: subprocess.Popen[str],
+    run: Path,
+    job: Job,
+    fault: Fault | None,
+    variables: dict[str, str] | None = None,
+) -> None:
+    """`variables` are added to the environment of the ranks."""
     case = {"job": dataclasses.asdict(job), "fault": fault and dataclasses.asdict(fault)}
     with session(run) as environment:
-        print(json.dumps({**case, "environment": environment}), file=parent.stdin, flush=True)
-        seconds = json.loads(parent.stdout.readline() or "null")
+        environment |= variables or {}
+        seconds = json.loads(ask(parent, json.dumps({**case, "environment": environment})))
     if seconds is None:
         raise SystemExit(f"the job of {run} failed")
     run.with_suffix(".json").write_text(json.dumps({**case, "seconds": seconds}))
 
 
-def start_parent() -> subprocess.Popen[str]:
-    """The process that forks the ranks. It takes only the probe and the hooks from a session."""
+def start_parent(*modules: str) -> subprocess.Popen[str]:
+    """The process that forks the ranks. It takes only the probe and the hooks from a session.
+
+    It imports `modules` for them.
+    """
     with tempfile.TemporaryDirectory() as scratch, session(Path(scratch) / "run") as environment:
-        command = [sys.executable, HERE / "accuracy_job.py"]
+        command = [sys.executable, Path(__file__).with_name("accuracy_job.py"), *modules]
     return subprocess.Popen(command, env={**environment, "OMP_NUM_THREADS": "1"}, **PIPES)
 
 
@@ -93,7 +99,7 @@ def main() -> int:
             with ThreadPoolExecutor(args.lanes) as pool:
                 shares = (seeds[lane :: args.lanes] for lane in range(args.lanes))
                 list(pool.map(lambda share: run_seeds(share, args.faults, folder), shares))
-        return 0 if score(PROGRAM, folder, args.verbose) else 1
+        return 0 if score(folder, args.verbose) else 1
 
 
 if __name__ == "__main__":

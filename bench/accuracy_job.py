@@ -10,9 +10,11 @@ rank 0's step times by its own clock, or null if a rank failed.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import gc
+import importlib
 import json
 import os
 import random
@@ -25,6 +27,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import traceml_peer
 from accuracy_cases import Fault, Job
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
@@ -109,6 +112,7 @@ def train(job: Job, fault: Fault | None, rank: int, store: Path) -> list[float]:
     device = Device(job, fault, rank)
     dist.init_process_group("gloo", init_method=store.as_uri(), rank=rank, world_size=job.ranks)
     mesh = init_device_mesh("cpu", (job.stages, job.replicas), mesh_dim_names=("pp", "dp"))
+    trace_step = traceml_peer.step_marker()
     torch.manual_seed(0)
     model = nn.Sequential(*(Layer(device, LAYERS * job.micro_batches) for _ in range(LAYERS)))
     if job.wrapper == "ddp":
@@ -129,9 +133,10 @@ def train(job: Job, fault: Fault | None, rank: int, store: Path) -> list[float]:
     dist.barrier()
     begin = time.perf_counter()
     for batch in DataLoader(batches, collate_fn=collate):
-        learn(batch)
-        optimizer.step()
-        optimizer.zero_grad()
+        with trace_step(model):
+            learn(batch)
+            optimizer.step()
+            optimizer.zero_grad()
         device.step += 1
         seconds.append(-begin + (begin := time.perf_counter()))
     dist.barrier()
@@ -172,9 +177,13 @@ def be_rank(case: dict, rank: int, folder: Path) -> None:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         job, fault = Job(**case["job"]), case["fault"] and Fault(**case["fault"])
         os.environ.clear()
-        os.environ.update(case["environment"], RANK=str(rank), WORLD_SIZE=str(job.ranks))
+        os.environ.update(case["environment"])
+        for prefix in ("", "LOCAL_"):
+            os.environ.update({f"{prefix}RANK": str(rank), f"{prefix}WORLD_SIZE": str(job.ranks)})
+        atexit._clear()  # the parent's
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         (folder / f"{rank}.json").write_text(json.dumps(train(job, fault, rank, folder / "store")))
+        atexit._run_exitfuncs()  # TraceML sends its last steps from there
         status = 0
     except BaseException:
         traceback.print_exc()
@@ -195,6 +204,8 @@ def main() -> None:
     import torch._dynamo
     import torch.fx.experimental.symbolic_shapes
 
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
     torch.set_num_threads(1)
     gc.freeze()  # or else each rank's first full collection would copy all of PyTorch's pages
     for line in sys.stdin:

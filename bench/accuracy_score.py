@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accuracy_cases import Fault, Job
+from measure import PROGRAM
 
 LEAST_COST = 0.15
 TARGET_RIGHT, TARGET_ALARMS, TARGET_ERROR = 0.95, 1 / 50, 0.1
@@ -29,9 +30,9 @@ class Run:
         return statistics.fmean(self.seconds[max(first, 2) - 1 : last])
 
 
-def read_run(program: Path, case: Path) -> Run:
+def read_run(case: Path) -> Run:
     kept = json.loads(case.read_text())
-    report = subprocess.check_output([program, "report", case.with_suffix(""), "--json"])
+    report = subprocess.check_output([PROGRAM, "report", case.with_suffix(""), "--json"])
     fault = kept["fault"] and Fault(**kept["fault"])
     findings = json.loads(report)["findings"]
     return Run(case.stem, Job(**kept["job"]), fault, kept["seconds"], findings)
@@ -108,9 +109,9 @@ def print_noise(clean: Iterable[Run]) -> None:
     )
 
 
-def score(program: Path, folder: Path, is_verbose: bool) -> bool:
+def score(folder: Path, is_verbose: bool) -> bool:
     """Prints the figures, and returns whether all meet their targets."""
-    runs = [read_run(program, case) for case in sorted(folder.glob("*.json"))]
+    runs = [read_run(case) for case in sorted(folder.glob("*.json"))]
     clean = {run.job.seed: run for run in runs if run.fault is None}
     even = {run.name.removesuffix("-even"): run for run in runs if run.name.endswith("-even")}
     outcomes = [

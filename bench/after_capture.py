@@ -7,9 +7,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-TRAINPROF = Path(__file__).resolve().parents[1] / "build" / "bin" / "trainprof"
+from measure import PROGRAM
+
 ROUNDS = 3
 WINDOW = ["--steps", "501-520"]
 
@@ -31,7 +31,7 @@ print(statistics.median(times[800:]) / statistics.median(times[100:500]))
 
 def after_over_before(options: list[str]) -> float:
     with tempfile.TemporaryDirectory() as run:
-        command = [TRAINPROF, "run", "-o", run, *options, "--", sys.executable, "-c", JOB]
+        command = [PROGRAM, "run", "-o", run, *options, "--", sys.executable, "-c", JOB]
         return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
 

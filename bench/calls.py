@@ -1,17 +1,21 @@
-#!/usr/bin/env python3
 """Measures what counting adds to a collective and its wait, beside a gloo all_reduce of one rank.
 
-Run it with PyTorch's Python, under `trainprof run`. The counter is put around a built-in function
+Run it with PyTorch's Python. The counter is put around a built-in function
 that does nothing, since its cost is far below the noise of a real collective.
 """
 
 from __future__ import annotations
 
 import importlib
+import os
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+
+from measure import PROGRAM
 
 LIMIT_RATIO = 0.05
 
@@ -24,9 +28,11 @@ def cpu_ns(work: Callable[[], object], count: int) -> float:
 
 
 def main() -> int:
+    if "TRAINPROF_PROBE" not in os.environ:
+        with tempfile.TemporaryDirectory() as run:
+            command = [PROGRAM, "run", "-o", run, "--", sys.executable, __file__]
+            return subprocess.call(command, stderr=subprocess.DEVNULL)
     torch = importlib.import_module("torch")
-    if "trainprof._collectives" not in sys.modules:
-        sys.exit("calls.py: run it as `trainprof run -- python bench/calls.py`")
     hooks, dist = sys.modules["trainprof._collectives"], torch.distributed
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     group, tensor = dist.group.WORLD, torch.ones(1)

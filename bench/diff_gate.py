@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures how often `diff --fail-slower 5` trips on real runs. Run it with PyTorch's Python.
 
 One of accuracy.py's DDP jobs runs again and again, each time with other noise, in turns as it is
@@ -18,8 +17,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from accuracy import PROGRAM, run_case, start_parent
+from accuracy import run_case, start_parent
 from accuracy_cases import draw_job
+from measure import PROGRAM
 
 
 def share_tripped(label: str, pairs: Iterable[tuple[Path, Path]]) -> float:

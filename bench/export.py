@@ -6,68 +6,25 @@ Each file and each subfolder of FOLDER is one job. Without FOLDER, it makes a tr
 """
 
 import argparse
-import gzip
-import json
-import os
-import random
 import subprocess
 import tempfile
 from pathlib import Path
 
-BUILD = Path(os.environ.get("TRAINPROF_BUILD", Path(__file__).resolve().parents[1] / "build"))
+from generated_trace import json_size, write_trace
+from measure import PROGRAM, cost
+
 FORMATS = (".pftrace", ".json.gz", ".sqlite")
-OPERATORS_PER_STEP = 1000
-
-
-def write_trace(path: Path, size: int) -> int:
-    """Writes at least `size` bytes of a GPU job in Kineto's format, and returns its steps."""
-    chance = random.Random(1)
-    host = '{{"ph":"X","cat":"{}","name":"{}","pid":9,"tid":9,"ts":{:.3f},"dur":{:.3f},'
-    host += '"args":{{{}}}}},\n'
-    gpu = host.replace('"pid":9,"tid":9', '"pid":0,"tid":7')
-    now = gpu_free = 1e6
-    steps = 0
-    with path.open("w") as file:
-        file.write('{"schemaVersion":1,"traceEvents":[\n')
-        while file.tell() < size:
-            steps, begin = steps + 1, now
-            for index in range(OPERATORS_PER_STEP):
-                number = steps * OPERATORS_PER_STEP + index
-                outer = f'"External id":{number}'
-                ids = f'{outer},"correlation":{number}'
-                took, busy = chance.uniform(20, 40), chance.uniform(5, 50)
-                start = max(gpu_free, now + chance.uniform(10, 15))
-                launch = (now + chance.uniform(1, 8), chance.uniform(3, 9))
-                file.write(host.format("cpu_op", f"aten::op{index % 60}", now, took, outer))
-                file.write(host.format("cuda_runtime", "cudaLaunchKernel", *launch, ids))
-                ids += ',"device":0,"stream":7'
-                file.write(gpu.format("kernel", f"void kernel<{index % 60}>()", start, busy, ids))
-                now, gpu_free = now + took + 1, start + busy + 1
-            step = f"ProfilerStep#{steps}"
-            file.write(host.format("user_annotation", step, begin, now - begin - 0.5, ""))
-        last = {"ph": "M", "name": "process_name", "pid": 9, "tid": 0, "args": {"name": "python"}}
-        file.write(json.dumps(last) + "]}\n")
-    return steps
-
-
-def json_size(job: Path) -> int:
-    total = 0
-    for path in job.iterdir() if job.is_dir() else [job]:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            total += file.seek(0, os.SEEK_END)
-    return total
 
 
 def export(job: Path, output: Path) -> tuple[int, float, int] | None:
     """Its size, CPU seconds and peak bytes of memory; None if the job is refused."""
-    command = [BUILD / "bin" / "trainprof", "export", job, "-o", output]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode == 2:
+    try:
+        spent = cost(PROGRAM, "export", job, "-o", output, stderr=subprocess.DEVNULL)
+    except subprocess.CalledProcessError as error:
+        if error.returncode != 2:
+            raise
         return None
-    assert process.returncode == 0, job
-    return output.stat().st_size, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+    return output.stat().st_size, *spent
 
 
 def main() -> None:
@@ -88,8 +45,8 @@ def main() -> None:
                 continue
             size = json_size(job)
             ratios = " | ".join(f"1/{size / result[0]:.1f}" for result in results)
-            cost = f"{results[0][1]:.2f} s | {max(result[2] for result in results) / 1e6:.0f} MB"
-            print(f"| {job.name} | {size / 1e6:.2f} | {ratios} | {cost} |")
+            spent = f"{results[0][1]:.2f} s | {max(result[2] for result in results) / 1e6:.0f} MB"
+            print(f"| {job.name} | {size / 1e6:.2f} | {ratios} | {spent} |")
 
 
 if __name__ == "__main__":

@@ -6,38 +6,31 @@ once and take turns, and each turn is compared with the bare one beside it.
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-PROGRAM = Path(os.environ.get("TRAINPROF_BUILD", HERE.parent / "build")) / "bin" / "trainprof"
-WORKER = [sys.executable, str(HERE / "gpu_worker.py")]
+from measure import PIPES, PROGRAM, ask, cpu_seconds
+
+WORKER = [sys.executable, str(Path(__file__).with_name("gpu_worker.py"))]
 ROUNDS = 15
 LAUNCHES = 50_000
 
 
 class Side:
     def __init__(self, command: list[str]) -> None:
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
+        self.process = subprocess.Popen(command, **PIPES)
         self.is_wrapped = command[0] == str(PROGRAM)
 
     def agent_cpu(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        ticks = int(fields[11]) + int(fields[12])
-        return ticks / os.sysconf("SC_CLK_TCK") if self.is_wrapped else 0
+        return cpu_seconds(self.process.pid) if self.is_wrapped else 0
 
     def work(self, name: str, count: int) -> tuple[float, float]:
         """Seconds on the wall, and of CPU with trainprof's own."""
-        assert self.process.stdin and self.process.stdout
         before = self.agent_cpu()
-        print(name, count, file=self.process.stdin, flush=True)
-        wall, cpu = map(float, self.process.stdout.readline().split())
+        wall, cpu = map(float, ask(self.process, name, count).split())
         return wall / count, (cpu + self.agent_cpu() - before) / count
 
 

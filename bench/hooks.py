@@ -1,131 +1,172 @@
-#!/usr/bin/env python3
 """Measures what the PyTorch hooks add to a DDP step of about 30 ms. Run it with PyTorch's Python.
 
-Separate runs on a shared machine differ by far more than 1%. So a plain process and one under
-trainprof stay alive on the same core and take steps in turn, and each step is compared with its
-neighbour. Memory layout makes any two processes differ a little, so there are several fresh pairs.
-A third, plain process in each round shows what the method gives for no difference at all.
+Separate runs on a shared machine differ by far more than 1%. So a plain process and one under each
+tool stay alive on the same core and take steps in turn, and each step is compared with the plain
+one of its turn. Memory layout makes any two processes differ a little, so each round has fresh
+ones. A second plain process shows what the method gives for no difference at all.
 """
 
 from __future__ import annotations
 
 import argparse
-import importlib
-import itertools
+import contextlib
 import json
-import operator
 import os
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-BUILD = Path(os.environ.get("TRAINPROF_BUILD", Path(__file__).resolve().parents[1] / "build"))
-LIMIT_PERCENT = 1.0
+import traceml_peer
+from measure import PIPES, PROGRAM, ask, cpu_seconds
+
+PLAIN, CONTROL = "plain", "plain again"
+OURS, PROFILER, TRACEML = "trainprof", "torch.profiler", "TraceML"
+LIMIT_SHARE = 0.01
+WIDTH = 160
 WARM_UP_STEPS = 12
-LAYERS, SEQUENCE, BATCH, VOCABULARY = 4, 32, 4, 256
+PROFILED_STEPS = 20
 
 
-def serve_steps(width: int) -> None:
-    """Takes one step for each line of input, and prints its duration."""
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    torch = importlib.import_module("torch")
-    nn, dist = torch.nn, torch.distributed
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    layer = nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0.0, batch_first=True)
-    network = nn.Sequential(
-        nn.Embedding(VOCABULARY, width),
-        nn.TransformerEncoder(layer, LAYERS),
-        nn.Linear(width, VOCABULARY),
-    )
-    model = nn.parallel.DistributedDataParallel(network)
-    optimizer = torch.optim.AdamW(model.parameters())
-    rows = torch.randint(VOCABULARY, (10_000 * BATCH, SEQUENCE + 1))
-    batches = iter(torch.utils.data.DataLoader(rows, batch_size=BATCH))
-    for _ in sys.stdin:
-        begin = time.perf_counter()
-        tokens = next(batches)
-        logits = model(tokens[:, :-1])
-        nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten()).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        print(time.perf_counter() - begin, flush=True)
-    dist.destroy_process_group()
+class Seconds(NamedTuple):
+    wall: float
+    thread: float  # the training thread's CPU time
+    others: float  # that of the rank's other threads
 
 
-def take_step(process: subprocess.Popen[str]) -> float:
-    assert process.stdin is not None and process.stdout is not None
-    print(file=process.stdin, flush=True)
-    line = process.stdout.readline()
-    if not line:
-        sys.exit(f"hooks.py: {process.args!r} ended early; try it by hand")
-    return float(line)
+class Estimate(NamedTuple):
+    mean: float
+    error: float  # the standard error
 
 
-def measure_round(width: int, steps: int) -> list[list[float]]:
-    """The step times of a plain process, of one under trainprof, and of another plain one."""
-    plain = [sys.executable, __file__, "--serve", "--width", str(width)]
-    with tempfile.TemporaryDirectory() as folder:
-        run = Path(folder, "run")
-        profiled = [str(BUILD / "bin" / "trainprof"), "run", "-o", str(run), "--", *plain]
-        pipe = subprocess.PIPE
-        processes = [
-            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
-            for command in (plain, profiled, plain)
-        ]
-        times: list[list[float]] = [[], [], []]
-        orders = itertools.cycle([(0, 1, 2), (0, 2, 1)])  # nobody follows itself, with warm caches
-        for order in itertools.islice(orders, WARM_UP_STEPS + steps):
-            for index in order:
-                times[index].append(take_step(processes[index]))
-        for process in processes:
-            process.communicate()
-        (rank,) = json.loads((run / "summary.json").read_text())["ranks"]
-    if (rank["steps"]["count"], rank["dropped"]) != (WARM_UP_STEPS + steps, 0):
-        sys.exit("hooks.py: trainprof did not record every step")
-    return [each[WARM_UP_STEPS:] for each in times]
+class Side:
+    """A worker under one tool. `collector` is the process that stores what the tool records."""
+
+    def __init__(self, worker: subprocess.Popen[str], collector: int | None) -> None:
+        self.worker, self.collector, self.steps = worker, collector, 0
+
+    def do(self, request: str) -> Seconds:
+        return Seconds(*map(float, ask(self.worker, request).split()))
+
+    def take_steps(self, count: int) -> Seconds:
+        self.steps += count
+        return self.do(str(count))
+
+    def collector_seconds(self) -> float:
+        return cpu_seconds(self.collector) if self.collector else 0
 
 
-def median_ratio(times: list[float], baseline: list[float]) -> float:
-    return statistics.median(map(operator.truediv, times, baseline))
+@contextlib.contextmanager
+def side_under(tool: str, width: int) -> Iterator[Side]:
+    """On leaving, it checks that the tool has recorded every step."""
+    command = [sys.executable, Path(__file__).with_name("hooks_worker.py"), str(width)]
+    environment, collector = dict(os.environ), None
+    with tempfile.TemporaryDirectory() as scratch:
+        run = Path(scratch, "run")
+        with contextlib.ExitStack() as running:
+            if tool == OURS:
+                command = [PROGRAM, "run", "-o", run, "--", *command]
+            elif tool == TRACEML:
+                collector, added = running.enter_context(traceml_peer.aggregator(run, ranks=1))
+                environment |= added
+            worker = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL, **PIPES)
+            running.enter_context(worker)
+            side = Side(worker, worker.pid if tool == OURS else collector)
+            yield side
+            if tool == PROFILER:
+                worker.kill()  # spares it the ending of a long profile
+        if tool == OURS:
+            (rank,) = json.loads((run / "summary.json").read_text())["ranks"]
+            if (rank["steps"]["count"], rank["dropped"]) != (side.steps, 0):
+                sys.exit("hooks.py: trainprof did not record every step")
+        elif tool == TRACEML:
+            traceml_peer.issues(run, side.steps)
 
 
-def describe(ratios: list[float]) -> str:
-    mean = statistics.mean(ratios)
-    error = statistics.stdev(ratios) / len(ratios) ** 0.5
-    return f"ratio {mean:.4f} ({mean - 1:+.2%}, standard error {error:.2%})"
+@contextlib.contextmanager
+def warm_sides(tools: list[str], width: int) -> Iterator[dict[str, Side]]:
+    with contextlib.ExitStack() as stack:
+        sides = {tool: stack.enter_context(side_under(tool, width)) for tool in tools}
+        for side in sides.values():
+            side.take_steps(WARM_UP_STEPS)
+        if PROFILER in sides:
+            sides[PROFILER].do("start")
+        yield sides
+
+
+Round = dict[str, list[Seconds]]
+
+
+def take_turns(tools: list[str], width: int, steps: int) -> Round:
+    order = [PLAIN, CONTROL, *tools]
+    times: Round = {tool: [] for tool in order}
+    with warm_sides(order, width) as sides:
+        for _ in range(steps):
+            last = order[-1]
+            random.shuffle(order)
+            if order[0] == last:  # it would follow itself, with warm caches
+                order.reverse()
+            for tool in order:
+                times[tool].append(sides[tool].take_steps(1))
+    return times
+
+
+def added(rounds: list[Round], tool: str, clock: str) -> Estimate:
+    """Seconds that `tool` adds to a step, by one clock of Seconds."""
+    medians = []
+    for times in rounds:
+        own, *plain = (
+            [getattr(step, clock) for step in times[each]]
+            for each in dict.fromkeys([tool, PLAIN, CONTROL])
+        )
+        turns = zip(own, *plain, strict=True)
+        medians.append(statistics.median(step - statistics.mean(rest) for step, *rest in turns))
+    return Estimate(statistics.mean(medians), statistics.stdev(medians) / len(medians) ** 0.5)
+
+
+def plain_step(rounds: list[Round]) -> float:
+    return statistics.median(step.wall for times in rounds for step in times[PLAIN])
+
+
+def storing(tools: list[str], width: int, steps: int) -> dict[str, float]:
+    """The CPU seconds for each step that a tool spends besides: on threads, processes and saving.
+
+    Each side runs alone here, since a collector also wakes by the clock while its rank stands by.
+    """
+    seconds = {}
+    with warm_sides([PLAIN, *tools], width) as sides:
+        for tool, side in sides.items():
+            count = PROFILED_STEPS if tool == PROFILER else steps
+            before = side.collector_seconds()
+            total = side.take_steps(count).others + side.collector_seconds() - before
+            if tool == PROFILER:
+                saving = side.do("save")
+                total += saving.thread + saving.others
+            seconds[tool] = total / count
+    return {tool: seconds[tool] - seconds[PLAIN] for tool in tools}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=12, help="sets of fresh processes")
     parser.add_argument("--steps", type=int, default=80, help="per process and round")
-    parser.add_argument("--width", type=int, default=160, help="of the model; sets the step time")
-    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--width", type=int, default=WIDTH, help="of the model; sets the step time")
     options = parser.parse_args()
-    if options.serve:
-        serve_steps(options.width)
-        return 0
     if options.rounds < 2 or not 0 < options.steps < 9_000:
         parser.error("needs at least 2 rounds, and 1 to 8999 steps")
 
-    rounds = [measure_round(options.width, options.steps) for _ in range(options.rounds)]
-    step_ms = 1000 * statistics.median(each for plain, _, _ in rounds for each in plain)
-    hooked = [
-        (median_ratio(profiled, plain) + median_ratio(profiled, other)) / 2
-        for plain, profiled, other in rounds
-    ]
-    control = [median_ratio(other, plain) for plain, _, other in rounds]
-    added = statistics.mean(hooked) - 1
-    print(f"plain step           {step_ms:.1f} ms")
-    print(f"under trainprof      {describe(hooked)}, {added * step_ms * 1000:+.0f} us a step")
-    print(f"plain against plain  {describe(control)}")
-    is_met = 100 * added < LIMIT_PERCENT
-    print(f"target               under {LIMIT_PERCENT:g}%: {'met' if is_met else 'MISSED'}")
+    rounds = [take_turns([OURS], options.width, options.steps) for _ in range(options.rounds)]
+    step = plain_step(rounds)
+    print(f"{'plain step':12} {step * 1e3:.1f} ms")
+    for tool in (OURS, CONTROL):
+        mean, error = added(rounds, tool, "wall")
+        print(f"{tool:12} {mean * 1e6:+.0f} us, {mean / step:+.2%} (error {error / step:.2%})")
+    is_met = added(rounds, OURS, "wall").mean < LIMIT_SHARE * step
+    print(f"{'target':12} under {LIMIT_SHARE:.0%}: {'met' if is_met else 'MISSED'}")
     return 0 if is_met else 1
 
 

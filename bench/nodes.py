@@ -7,7 +7,6 @@ of their own, whose loopback counter is then the traffic, with TCP's headers and
 import argparse
 import json
 import os
-import resource
 import secrets
 import statistics
 import subprocess
@@ -17,9 +16,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-BUILD = Path(os.environ.get("TRAINPROF_BUILD", Path(__file__).resolve().parents[1] / "build"))
-TRAINPROF = str(BUILD.resolve() / "bin" / "trainprof")
-RANK = str(BUILD.resolve() / "tests" / "scripted_rank")
+from measure import BUILD, PROGRAM, cpu_seconds, resident_bytes
+
+RANK = BUILD / "tests" / "scripted_rank"
 RANKS_A_NODE = 8
 STEP_MS = 1000
 WATCHED_SECONDS = 30
@@ -27,7 +26,7 @@ STOPS = 5
 
 
 def ask(*words: str) -> str:
-    return subprocess.run([TRAINPROF, *words], capture_output=True, text=True, check=True).stdout
+    return subprocess.run([PROGRAM, *words], capture_output=True, text=True, check=True).stdout
 
 
 def status() -> Any:
@@ -37,7 +36,7 @@ def status() -> Any:
 def start_node(node: int, nodes: int) -> "subprocess.Popen[bytes]":
     flags = f"-o node{node} --session scale --step-range step --nproc-per-node {RANKS_A_NODE}"
     place = f"--nnodes {nodes} --node-rank {node} --master-addr 127.0.0.1"
-    command = [TRAINPROF, "run", *flags.split(), *place.split(), RANK, f"steps:9999:10:{STEP_MS}"]
+    command = [PROGRAM, "run", *flags.split(), *place.split(), RANK, f"steps:9999:10:{STEP_MS}"]
     return subprocess.Popen(command, stderr=subprocess.DEVNULL)
 
 
@@ -53,15 +52,6 @@ def wait_for_ranks(ranks: int) -> None:
 def loopback_bytes() -> int:
     line = next(line for line in Path("/proc/net/dev").read_text().splitlines() if "lo:" in line)
     return int(line.split(":")[1].split()[0])
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def resident_mb(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
 def seconds_to_stop() -> float:
@@ -84,7 +74,7 @@ def measure(nodes: int) -> str:
         traffic = (loopback_bytes() - before[0]) / ranks / (WATCHED_SECONDS * 1000 / STEP_MS)
         load = (cpu_seconds(leader) - before[1]) / WATCHED_SECONDS
         stops = [seconds_to_stop() for _ in range(STOPS)]
-        running_mb = resident_mb(leader)
+        running_mb = resident_bytes(leader) / 1e6
         ask("stop", "--kill")
         peak_mb = os.wait4(leader, 0)[2].ru_maxrss * 1024 / 1e6
     finally:
@@ -107,14 +97,8 @@ def main() -> None:
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.inside:
-        enter = [
-            "unshare",
-            "--net",
-            "--map-root-user",
-            "sh",
-            "-c",
-            'ip link set lo up && exec "$@"',
-        ]
+        enter = ["unshare", "--net", "--map-root-user"]
+        enter += ["sh", "-c", 'ip link set lo up && exec "$@"']
         os.execvp(enter[0], [*enter, "sh", sys.executable, *sys.argv, "--inside"])
 
     print("| nodes | ranks | `stop` (longest) | leader (peak) | of a core | a rank's step |")

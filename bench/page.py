@@ -7,36 +7,25 @@ step, which must still be there to point at. The other job is real, and captures
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-BUILD = Path(os.environ.get("TRAINPROF_BUILD", ROOT / "build")).resolve()
-PROGRAM = BUILD / "bin" / "trainprof"
+from measure import BUILD, PROGRAM, ROOT, cost, least_seconds
+
 sys.path.append(str(ROOT / "tests" / "e2e"))
 
-from browser import Browser  # noqa: E402
+from browser import Browser
 
 MAP = "#work .area"
-
-
-def cpu_seconds(*command: object) -> float:
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, command
-    return usage.ru_utime + usage.ru_stime
 
 
 def measure(name: str, run: Path, browser: Browser, rounds: int) -> None:
     page = run.with_suffix(".html")
     report = [PROGRAM, "report", run, "--json"]
-    pairs = [(cpu_seconds(*report), cpu_seconds(*report, "--html", page)) for _ in range(rounds)]
-    without, with_page = map(min, zip(*pairs, strict=True))
+    without, with_page = least_seconds(report, [*report, "--html", page], rounds=rounds)
     usable = "performance.getEntriesByName('usable')[0].startTime / 1000"
     times = [browser.open(page).evaluate(usable) for _ in range(rounds)]
     assert browser.problems == []
@@ -70,7 +59,7 @@ def main() -> None:
         large, captured = Path(scratch, "large"), Path(scratch, "captured")
         sizes = [f"nodes={ranks // 8}", f"ranks={ranks}", f"steps={steps}", "block_ms=60000"]
         faults = [f"slow_rank={slow_rank}", f"slow_step={slow_step}"]
-        cpu_seconds(BUILD / "tests" / "synthetic_run", large, *sizes, *faults)
+        cost(BUILD / "tests" / "synthetic_run", large, *sizes, *faults)
         measure(f"{ranks:,} ranks, {steps:,} steps", large, browser, options.rounds)
         at_step = point_at(browser, (slow_step - 0.5) / steps, 0.25)
         at_rank = point_at(browser, 0.75, (slow_rank + 0.5) / ranks)

@@ -8,13 +8,13 @@ needs 1 GB, or costs over half as much again for each step of a rank as that of 
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-BUILD = Path(os.environ.get("TRAINPROF_BUILD", Path(__file__).resolve().parents[1] / "build"))
+from measure import BUILD, PROGRAM, cost
+
 SIZES = ["256x2500", "256x10000", "1024x2500", "1024x10000"]
 RANKS_PER_NODE = 8
 MAX_BYTES = 10**9
@@ -30,13 +30,9 @@ def generate(run: Path, ranks: int, steps: int, block_ms: int) -> None:
 def report(run: Path) -> tuple[Path, float, int]:
     """Its JSON file, CPU seconds and peak bytes of memory. It writes the page too."""
     output = run.with_suffix(".json")
-    command = [BUILD / "bin" / "trainprof", "report", run, "--json"]
+    page = run.with_suffix(".html")
     with output.open("w") as file:
-        process = subprocess.Popen([*command, "--html", run.with_suffix(".html")], stdout=file)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, run
-    return output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+        return output, *cost(PROGRAM, "report", run, "--json", "--html", page, stdout=file)
 
 
 def main() -> int:
@@ -62,7 +58,7 @@ def main() -> int:
         memory = f"{peak / 1e6:.0f} MB | {peak / cells:.0f} bytes"
         print(f"| {ranks:,} | {steps:,} | {stored / 1e6:.0f} MB | {time} | {memory} |", flush=True)
     limits = (1.5 * costs[0][0], 1.5 * costs[0][1], MAX_BYTES)
-    return any(value > limit for cost in costs for value, limit in zip(cost, limits, strict=True))
+    return any(value > limit for each in costs for value, limit in zip(each, limits, strict=True))
 
 
 if __name__ == "__main__":

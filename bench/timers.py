@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures what a Python timer costs its rank and the agent. Run it with PyTorch's Python.
 
 The rank's cost is CPU time, in short batches that take turns with torch.profiler.record_function,
@@ -10,7 +9,6 @@ from __future__ import annotations
 import argparse
 import importlib
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -18,8 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
-BUILD = Path(os.environ.get("TRAINPROF_BUILD", Path(__file__).resolve().parents[1] / "build"))
-PROGRAM = BUILD / "bin" / "trainprof"
+from measure import PIPES, PROGRAM, ask, resident_bytes
+
 BASELINE = "torch.profiler.record_function"
 LIMIT_RATIO = 1 / 10
 ROUNDS, BATCH = 150, 2_000
@@ -61,8 +59,7 @@ def serve_samples() -> None:
 
 def start(role: str, run: Path) -> subprocess.Popen[str]:
     command = [PROGRAM, "run", "-o", run, "--", sys.executable, __file__, "--serve", role]
-    pipe = subprocess.PIPE
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
+    return subprocess.Popen(command, stderr=subprocess.DEVNULL, **PIPES)
 
 
 def require_recorded(run: Path, samples: int) -> None:
@@ -86,20 +83,13 @@ def measure_costs(run: Path) -> bool:
     return is_met
 
 
-def resident_kib(pid: int) -> int:
-    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("Rss:"))
-
-
 def measure_memory(run: Path) -> bool:
     process = start("samples", run)
-    assert process.stdin is not None and process.stdout is not None
     sizes = []
     # The first million fills the ring and the buffers, whose sizes are fixed.
     for _ in range(3):
-        print(SAMPLES, file=process.stdin, flush=True)
-        process.stdout.readline()
-        sizes.append(resident_kib(process.pid))
+        ask(process, SAMPLES)
+        sizes.append(resident_bytes(process.pid) // 1024)
     process.communicate()
     require_recorded(run, len(sizes) * SAMPLES)
     growth = (sizes[-1] - sizes[0]) / (len(sizes) - 1)

@@ -18,7 +18,7 @@ from exports import check_all_formats, export, from_perfetto, from_sqlite, rows,
 from harness import PROGRAM, ROOT, shared_file
 
 BASE_NS = 1_700_000_000_000_000_000
-BENCH = runpy.run_path(str(ROOT / "bench" / "export.py"))
+BENCH = runpy.run_path(str(ROOT / "bench" / "generated_trace.py"))
 ALL_REDUCE = {
     "Collective name": "allreduce",
     "In msg nelems": 1024,
