@@ -92,7 +92,7 @@ typedef struct trainprof_api {
 
   /* A CUDA timer that the caller has read itself, and had started at `begin_ns`. */
   void (*cuda_timed)(const char* name, int64_t begin_ns, int64_t duration_ns);
-  /* A value of one of the gauges of docs/recording-format.md. */
+  /* A value of one of the gauges of docs/reference/recording-format.md. */
   void (*reading)(int gauge, double value);
   /* Something that holds for the whole rank, such as its layout. A key's latest value counts. */
   void (*fact)(const char* key, const char* value);

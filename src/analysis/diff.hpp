@@ -1,4 +1,4 @@
-// How one job's steps differ from another's. docs/diff.md defines each figure.
+// How one job's steps differ from another's. docs/reference/diff.md defines each figure.
 // Times are seconds a step, changes are fractions of BEFORE, and what is unknown is empty.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The finer results of GPU analysis. docs/gpu-analysis.md defines each figure.
+// The finer results of GPU analysis. docs/reference/gpu-analysis.md defines each figure.
 #pragma once
 
 #include "analysis/gpu_result.hpp"

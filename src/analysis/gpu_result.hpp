@@ -1,4 +1,4 @@
-// What analysis finds in GPU activity. docs/gpu-analysis.md defines each figure.
+// What analysis finds in GPU activity. docs/reference/gpu-analysis.md defines each figure.
 #pragma once
 
 #include <cstdint>

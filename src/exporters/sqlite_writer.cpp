@@ -1,4 +1,4 @@
-// The tables of docs/export.md. Long names are stored once, and views join them back.
+// The tables of docs/formats.md. Long names are stored once, and views join them back.
 #include <fmt/format.h>
 
 #include "exporters/arguments.hpp"

@@ -1,4 +1,4 @@
-// What a trace may hold, as docs/traces.md states it, and the ways in which a file is refused.
+// What a trace may hold, as docs/limits.md states it, and the ways in which a file is refused.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The sections of a payload that tell of a GPU. docs/recording-format.md has their grammar.
+// A payload's sections on a GPU. docs/reference/recording-format.md has their grammar.
 #pragma once
 
 #include "recording/sections.hpp"

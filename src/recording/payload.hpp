@@ -1,5 +1,5 @@
 // What a block holds: a description of one process, and events of one of its streams, with every
-// name that they use. docs/recording-format.md has the grammar.
+// name that they use. docs/reference/recording-format.md has the grammar.
 #pragma once
 
 #include <bitset>

@@ -1,4 +1,4 @@
-// A diff, for the terminal and as JSON. The keys are a promise to users; docs/diff.md lists them.
+// A diff, as text and as JSON. The keys are a promise to users; docs/reference/diff.md lists them.
 #pragma once
 
 #include <iosfwd>

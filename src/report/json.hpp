@@ -1,4 +1,4 @@
-// The report as JSON. Its keys are a promise to users; docs/report.md lists them.
+// The report as JSON. Its keys are a promise to users; docs/formats.md lists them.
 #pragma once
 
 #include <iosfwd>

@@ -103,7 +103,7 @@ def test_step_0_can_be_chosen(trainprof):
 
 
 def manual_queries():
-    return re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "export.md").read_text(), re.S)
+    return re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "formats.md").read_text(), re.S)
 
 
 def check_phases_are_the_reports(trainprof, source):
@@ -148,7 +148,7 @@ def test_a_real_trace_has_the_phases_of_its_report(trainprof, name):
 
 
 def test_the_manual_has_every_column_and_its_queries_answer(trainprof, two_ranks):
-    manual = (ROOT / "docs" / "export.md").read_text()
+    manual = (ROOT / "docs" / "formats.md").read_text()
     database = export(trainprof, two_ranks, "t.sqlite")
     answers = [rows(database, query) for query in manual_queries()]
     slowest, kernels, delays, collectives = answers

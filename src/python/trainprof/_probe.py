@@ -11,7 +11,7 @@ __all__ = ["load_error", "native"]
 
 DATA, FORWARD, BACKWARD, OPTIMIZER, COMM_WAIT = range(5)  # trainprof_phase
 
-# The gauges that a rank reads; see docs/recording-format.md.
+# The gauges that a rank reads; see docs/reference/recording-format.md.
 STEP_ALLOCATED, STEP_RESERVED, LOGGED_ALLOCATED, LOGGED_RESERVED, LOGGED_TEMPERATURE = range(5)
 
 load_error: str | None = None
