@@ -7,14 +7,13 @@
 #include <string>
 
 #include "base/error.hpp"
+#include "base/variables.hpp"
 
 namespace trainprof::analysis {
 namespace {
 
 base::Fd make_nameless_file() {
-  const char* folder = std::getenv("TMPDIR");
-  std::string path = folder != nullptr && *folder != 0 ? folder : "/tmp";
-  path += "/trainprof-XXXXXX";
+  std::string path = base::temporary_folder() + "/trainprof-XXXXXX";
   base::Fd file(::mkostemp(path.data(), O_CLOEXEC));
   if (file) ::unlink(path.c_str());
   return file;

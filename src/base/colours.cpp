@@ -4,23 +4,16 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
+
+#include "base/variables.hpp"
 
 namespace trainprof::base {
-namespace {
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-}  // namespace
 
 bool is_capable_terminal(int fd) {
-  return ::isatty(fd) == 1 && !variable("TERM").empty() && variable("TERM") != "dumb";
+  return ::isatty(fd) == 1 && variable_or("TERM", "dumb") != "dumb";
 }
 
-Colours::Colours(int fd) : are_on_(is_capable_terminal(fd) && variable("NO_COLOR").empty()) {}
+Colours::Colours(int fd) : are_on_(is_capable_terminal(fd) && variable_or("NO_COLOR").empty()) {}
 
 Colours Colours::always() {
   Colours colours;

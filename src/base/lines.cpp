@@ -36,6 +36,13 @@ std::vector<std::string> wrapped_lines(std::string_view paragraph, std::size_t c
   return lines;
 }
 
+std::string wrapped(std::string_view paragraph) {
+  std::string result;
+  for (const std::string& line : wrapped_lines(paragraph, screen_columns, true))
+    result += line + '\n';
+  return result;
+}
+
 std::vector<std::string> split_lines(std::string_view text) {
   std::vector<std::string> lines;
   while (!text.empty()) {

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <iterator>
 #include <map>
 #include <sstream>
@@ -43,6 +44,18 @@ std::vector<ProcessStat> living_descendants(pid_t spared) {
     while (auto child = by_parent.extract(parent)) found.push_back(child.mapped());
   }
   return found;
+}
+
+std::string signal_name(int signal) {
+  // sigabbrev_np would need glibc 2.32.
+  static const std::map<int, const char*> names{
+      {SIGHUP, "HUP"},   {SIGINT, "INT"},   {SIGQUIT, "QUIT"}, {SIGILL, "ILL"},
+      {SIGTRAP, "TRAP"}, {SIGABRT, "ABRT"}, {SIGBUS, "BUS"},   {SIGFPE, "FPE"},
+      {SIGKILL, "KILL"}, {SIGUSR1, "USR1"}, {SIGSEGV, "SEGV"}, {SIGUSR2, "USR2"},
+      {SIGPIPE, "PIPE"}, {SIGTERM, "TERM"}, {SIGXCPU, "XCPU"}, {SIGXFSZ, "XFSZ"}};
+  const auto found = names.find(signal);
+  return found == names.end() ? fmt::format("signal {}", signal)
+                              : fmt::format("SIG{}", found->second);
 }
 
 std::string host_name() {

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/processes.hpp"
 #include "base/text.hpp"
+#include "base/variables.hpp"
 
 namespace trainprof::config {
 namespace {
@@ -63,8 +64,8 @@ std::string escape_output(std::string_view path) {
 }
 
 std::string with_home(const std::string& path) {
-  const char* home = std::getenv("HOME");
-  return home != nullptr && (path == "~" || path.starts_with("~/")) ? home + path.substr(1) : path;
+  if (path != "~" && !path.starts_with("~/")) return path;
+  return base::variable_or("HOME", "~") + path.substr(1);
 }
 
 }  // namespace trainprof::config

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/variables.hpp"
 #include "control/run_finder.hpp"
 
 namespace trainprof::control {
@@ -19,9 +20,8 @@ namespace fs = std::filesystem;
 // Not under TMPDIR or XDG_RUNTIME_DIR: a batch job and a login shell disagree about those, and
 // TMPDIR can be too long for a socket.
 fs::path registry_path() {
-  const char* chosen = std::getenv("TRAINPROF_RUNTIME_DIR");
-  const bool is_chosen = chosen != nullptr && *chosen != '\0';
-  return fs::absolute(is_chosen ? chosen : "/tmp") / fmt::format("trainprof-{}", ::geteuid());
+  return fs::absolute(base::variable_or("TRAINPROF_RUNTIME_DIR", "/tmp")) /
+         fmt::format("trainprof-{}", ::geteuid());
 }
 
 // False if it does not exist.

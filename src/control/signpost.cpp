@@ -2,20 +2,17 @@
 
 #include <cstdlib>
 
+#include "base/variables.hpp"
+
 namespace trainprof::control {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path path_from(const char* variable) {
-  const char* text = std::getenv(variable);
-  return text == nullptr ? "" : text;
-}
-
 // Empty if there is no home.
 fs::path link_of(const std::string& session) {
-  fs::path state = path_from("XDG_STATE_HOME");
-  if (!state.is_absolute()) state = path_from("HOME") / ".local/state";
+  fs::path state = base::variable_or("XDG_STATE_HOME");
+  if (!state.is_absolute()) state = fs::path(base::variable_or("HOME")) / ".local/state";
   return state.is_absolute() ? state / "trainprof/sessions" / session : fs::path();
 }
 

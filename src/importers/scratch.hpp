@@ -5,14 +5,14 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/variables.hpp"
 
 namespace trainprof::importers {
 
 class Scratch {
  public:
   Scratch() {
-    const char* named = std::getenv("TMPDIR");
-    const std::string parent = named != nullptr && *named != 0 ? named : "/tmp";
+    const std::string parent = base::temporary_folder();
     std::string pattern = parent + "/trainprof-XXXXXX";
     if (::mkdtemp(pattern.data()) == nullptr) {
       throw base::Error("cannot write to {}: {}; set TMPDIR to a folder with free space", parent,
