@@ -29,9 +29,18 @@ std::string read_text(const std::string& path) {
   return std::move(*text);
 }
 
+void check_passable(const JobFile& job, const Node& node, std::size_t bytes) {
+  if (bytes <= max_word_bytes) return;
+  job.refuse(node,
+             fmt::format("{} are more than the {} that Linux passes to a program in one word; "
+                         "put the text in a file",
+                         base::counted(bytes, "byte"), base::format_count(max_word_bytes)));
+}
+
 void read_command(JobFile& job, const Node& node) {
   std::vector<std::string> words = job.texts(node);
   if (words.empty() || words[0].empty()) job.refuse(node, "expected a command, but it is empty");
+  for (const std::string& word : words) check_passable(job, node, word.size());
   if (node.kind == Kind::scalar) words.insert(words.begin(), {"/bin/sh", "-c"});
   job.settings.command = std::move(words);
 }
@@ -44,6 +53,7 @@ void read_env(JobFile& job, const Node& node) {
                  "expected NAME: value, without = in the name");
     }
     job.settings.env[variable.key] = job.text(variable);
+    check_passable(job, variable, variable.key.size() + 1 + variable.text.size());
     if (variable.text.find('$') != std::string::npos) {
       job.note(variable, "keeps its $ as it is; to expand variables, set it in a command string");
     }
@@ -52,7 +62,8 @@ void read_env(JobFile& job, const Node& node) {
 
 void read_working_dir(JobFile& job, const Node& node) {
   const std::string& text = job.text(node);
-  const fs::path named = in_context(job.context(node), [&] { return parse_text(text, 4000); });
+  const fs::path named =
+      in_context(job.context(node), [&] { return parse_text(text, max_path_bytes); });
   const fs::path folder = fs::absolute(job.path).parent_path() / with_home(named);
   std::error_code failure;
   const fs::path found = fs::canonical(folder / ".", failure);

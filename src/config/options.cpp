@@ -15,11 +15,11 @@ using Options = std::vector<Option>;
 Options run_folder_options() {
   return {
       words({"config", {}, "FILE", "Read the job from this YAML file; flags win"},
-            &Settings::config, 4000),
+            &Settings::config, max_path_bytes),
       boolean({"dry-run", {}, "", "Print the settings as YAML and start nothing"},
               &Settings::dry_run),
       words({"output", {"-o"}, "DIR", "Folder for the run (trainprof-runs/SESSION)"},
-            &Settings::output, 4000),
+            &Settings::output, max_path_bytes),
       boolean({"force-overwrite", {"-f"}, "", "Replace the run that is already there"},
               &Settings::force_overwrite),
       option({"session",
@@ -170,7 +170,7 @@ Options watching_options() {
               &Settings::hang_timeout),
       on_hang,
       words({"prometheus-file", {}, "FILE", "Keep this textfile-collector file up to date"},
-            &Settings::prometheus_file, 4000),
+            &Settings::prometheus_file, max_path_bytes),
   };
 }
 

@@ -1,10 +1,15 @@
 #include "config/resolve.hpp"
 
+#include <algorithm>
+
+#include "base/lines.hpp"
+#include "base/text.hpp"
 #include "config/job_options.hpp"
 #include "config/notes.hpp"
 #include "config/options.hpp"
 #include "config/output_pattern.hpp"
 #include "config/values.hpp"
+#include "config/yaml.hpp"
 
 namespace trainprof::config {
 namespace {
@@ -25,6 +30,20 @@ void check_spawning(const Settings& settings) {
   if (nodes > 1 && !settings.master_addr) {
     throw base::Error("--nnodes {} needs --master-addr, the address of node 0", nodes);
   }
+}
+
+// The job gets its options in one variable, as YAML within JSON and beside some paths.
+void check_options_fit(Settings settings) {
+  constexpr std::size_t max_bytes = 120 << 10;
+  settings.command.clear();
+  settings.env.clear();
+  const std::string text = to_yaml(std::move(settings));
+  const auto escapes =
+      std::ranges::count_if(text, [](char each) { return each == '"' || each == '\\'; });
+  if (text.size() + static_cast<std::size_t>(escapes) <= max_bytes) return;
+  const std::string longest = std::ranges::max(base::split_lines(text), {}, &std::string::size);
+  throw base::Error("the options take more than the limit of {}; shorten {}",
+                    base::format_bytes(max_bytes), longest.substr(0, longest.find(':')));
 }
 
 void resolve_window(Settings& settings) {
@@ -90,6 +109,7 @@ void resolve(Settings& settings) {
     settings.level = 1;
     settings.notes.emplace_back("--communication needs level 1, so --level 0 is raised to 1.");
   }
+  check_options_fit(settings);
   note_unserved_options(settings);
 }
 

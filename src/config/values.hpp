@@ -8,12 +8,16 @@
 #include <vector>
 
 #include "config/settings.hpp"
+#include "model/identity.hpp"
 
 namespace trainprof::config {
 
-constexpr int max_ranks = 131072;
+constexpr int max_ranks = model::max_world_size;
 constexpr int max_step = 0x7fffffff;
 constexpr std::size_t max_windows = 1000;
+constexpr std::size_t max_path_bytes = 4000;
+// Linux passes no longer argument or variable to a program.
+constexpr std::size_t max_word_bytes = (128 << 10) - 1;
 
 [[noreturn]] void refuse_value(std::string_view text, std::string_view expected);
 

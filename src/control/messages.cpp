@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json_limits.hpp"
 #include "control/activity_json.hpp"
 #include "control/figures_json.hpp"
 
@@ -123,8 +124,9 @@ std::string encode(const Request& request) {
 }
 
 std::optional<Request> decode_request(std::string_view line) {
+  if (base::json_excess(line, {.depth = 8, .keys = 64})) return std::nullopt;
   try {
-    const Json parsed = Json::parse(line, [](int depth, auto, auto&) { return depth < 8; });
+    const Json parsed = Json::parse(line);
     if (parsed.at("version") != protocol_version) return std::nullopt;
     Request request;
     visit_request(request, Get{parsed});
@@ -143,8 +145,9 @@ std::string to_json(const std::vector<Status>& sessions) {
 }
 
 std::optional<Status> decode_status(std::string_view json) {
+  if (base::json_excess(json, {.depth = 16})) return std::nullopt;
   try {
-    const Json parsed = Json::parse(json, [](int depth, auto, auto&) { return depth < 16; });
+    const Json parsed = Json::parse(json);
     Status status;
     visit_status(status, Get{parsed});
     if (parsed.contains("error")) Get{parsed}("error", status.error);

@@ -10,6 +10,7 @@
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/json_limits.hpp"
 #include "control/mail_folder.hpp"
 #include "control/mailbox.hpp"
 #include "control/signpost.hpp"
@@ -67,9 +68,9 @@ std::vector<fs::path> all_of(Mailboxes mailboxes) {
 bool names_session(const fs::path& manifest, const std::string& session) {
   std::error_code ignored;
   if (!fs::is_regular_file(manifest, ignored)) return false;
-  const auto json = nlohmann::json::parse(
-      base::read_file(manifest, max_manifest_bytes).value_or(""),
-      [](int depth, auto, auto&) { return depth < 2; }, false);
+  const std::string text = base::read_file(manifest, max_manifest_bytes).value_or("");
+  if (base::json_excess(text, {.values = 2'000'000})) return false;
+  const auto json = nlohmann::json::parse(text, nullptr, false);
   return json.is_object() && json.contains("session") && json["session"] == session;
 }
 

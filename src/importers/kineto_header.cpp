@@ -62,6 +62,9 @@ void KinetoHeader::add(std::string_view key, const std::string& json) {
   simdjson::dom::parser parser;
   if (key == "distributedInfo") {
     const Value info = parser.parse(json);
+    if (number_of(info["rank"], model::max_world_size, INT_MAX) ||
+        number_of(info["world_size"], model::max_world_size + 1, INT_MAX))
+      throw base::Error("is of a job with more than the limit of {} ranks", model::max_world_size);
     rank_ = rank_of(info["rank"]);
     world_size_ = size_of(info["world_size"]);
     for (const Value& entry : items_of(info["pg_config"])) {

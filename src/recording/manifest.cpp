@@ -7,6 +7,7 @@
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/json_limits.hpp"
 #include "recording/block.hpp"
 #include "recording/hang_json.hpp"
 
@@ -196,15 +197,18 @@ std::string manifest_text(const model::Job& job, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-// Copying a document recurses, so a deep one is not built.
-Json parse_json(std::string_view text) {
-  return Json::parse(text, [](int depth, auto, auto&) { return depth < 16; });
+std::optional<std::string> manifest_excess(std::string_view text) {
+  if (text.size() > max_manifest_bytes)
+    return fmt::format("more than {} MiB", max_manifest_bytes >> 20);
+  return base::json_excess(text, {.values = 2'000'000, .keys = 4096});
 }
 
 model::Job parse_manifest(std::string_view text, const std::filesystem::path& path) {
   const std::string file = path.filename();
+  if (const auto excess = manifest_excess(text))
+    return unknown_job(file, fmt::format("has {}, the limit", *excess));
   try {
-    const Json json = parse_json(text);
+    const Json json = Json::parse(text);
     const auto version = json.at("format_version").get<std::int64_t>();
     if (version > format_version) {
       throw base::Error("{} has format {}, and this trainprof reads up to {}; use a newer one",
@@ -226,7 +230,7 @@ void write_manifest(const std::filesystem::path& path, const model::Job& job) {
 }
 
 model::Job read_manifest(const std::filesystem::path& path) {
-  if (const auto text = base::read_file(path, max_manifest_bytes))
+  if (const auto text = base::read_file(path, max_manifest_bytes + 1))
     return parse_manifest(*text, path);
   const std::string fault = fmt::format("cannot be read ({})", base::describe_errno());
   return unknown_job(path.filename().native(), fault);
@@ -235,8 +239,9 @@ model::Job read_manifest(const std::filesystem::path& path) {
 std::string encode_manifest(const model::Job& job) { return manifest_text(job, -1); }
 
 std::optional<model::Job> decode_manifest(std::string_view text) {
+  if (manifest_excess(text)) return std::nullopt;
   try {
-    return parse_job(parse_json(text));
+    return parse_job(Json::parse(text));
   } catch (const std::exception&) {
     return std::nullopt;
   }

@@ -1,6 +1,7 @@
 #include "telemetry/rank_entry.hpp"
 
 #include "analysis/gauge_keys.hpp"
+#include "base/json_limits.hpp"
 #include "base/text.hpp"
 #include "telemetry/field.hpp"
 #include "telemetry/find_files.hpp"
@@ -132,6 +133,8 @@ RankEntry read_entry(const Field& entry, std::optional<int> rank) {
 }
 
 nlohmann::json parse(std::string_view text) {
+  if (const auto excess = base::json_excess(text, {.depth = 64, .values = 20'000'000}))
+    throw base::Error("it has {}, the limit", *excess);
   try {
     return nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
@@ -150,11 +153,10 @@ std::vector<RankEntry> read_entries(std::string_view text) {
   const Field document(parsed);
   std::vector<RankEntry> entries;
   if (document.is_list()) {
+    if (parsed.size() > model::max_world_size)
+      throw base::Error("it has more than {} ranks", model::max_world_size);
     int rank = 0;
-    document.each_item([&](const Field& entry) {
-      if (rank == model::max_world_size) throw base::Error("it has more than {} ranks", rank);
-      entries.push_back(read_entry(entry, rank++));
-    });
+    document.each_item([&](const Field& entry) { entries.push_back(read_entry(entry, rank++)); });
     return entries;
   }
   document.each_member([&](const std::string& key, const Field& entry) {
