@@ -15,6 +15,20 @@ bool is_name_letter(char letter) {
          letter == '.';
 }
 
+// Training has tokens, keys and passes of its own. Any other kind may be a secret.
+bool is_training_term(std::string plain) {
+  std::ranges::replace_if(
+      plain, [](char each) { return each == '-' || each == '.'; }, '_');
+  plain.insert(0, "_");
+  constexpr std::array terms{"_bos_token",  "_eos_token",     "_eod_token",     "_eot_token",
+                             "_pad_token",  "_padding_token", "_unk_token",     "_sep_token",
+                             "_cls_token",  "_mask_token",    "_special_token", "_start_token",
+                             "_stop_token", "_end_token",     "_image_token",   "_per_token",
+                             "_input_key",  "_output_key",    "_text_key",      "_label_key",
+                             "_prompt_key", "_forward_pass",  "_backward_pass"};
+  return std::ranges::any_of(terms, [&](const char* term) { return plain.ends_with(term); });
+}
+
 // By its end, so that --tokenizer and --max-tokens stay readable.
 bool is_secret_name(std::string_view name) {
   std::string plain;
@@ -23,7 +37,9 @@ bool is_secret_name(std::string_view name) {
   constexpr std::array endings{"token",      "secret",        "password",   "passwd",
                                "passphrase", "-pass",         "_pass",      "key",
                                "auth",       "authorization", "credential", "credentials"};
-  return std::ranges::any_of(endings, [&](const char* ending) { return plain.ends_with(ending); });
+  return std::ranges::any_of(endings,
+                             [&](const char* ending) { return plain.ends_with(ending); }) &&
+         !is_training_term(plain);
 }
 
 bool is_token(std::string_view word) {

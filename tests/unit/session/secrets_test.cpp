@@ -17,6 +17,20 @@ TEST_CASE("secret values are masked in each way that people pass them") {
   CHECK(mask_secrets({"hf_" + std::string(30, 'x')}) == Words{"***"});
 }
 
+TEST_CASE("a tokenizer's tokens and a data set's keys are no secrets, but their look-alikes are") {
+  const Words command{"--eos-token",
+                      "</s>",
+                      "--pad_token=<pad>",
+                      "tokenizer.bos_token=<s>",
+                      "--num-experts-per-token",
+                      "2",
+                      "--input-key",
+                      "text"};
+  CHECK(mask_secrets(command) == command);
+  CHECK(mask_secrets({"--backend-token=a", "--developer-token=a", "--videos-token=a"}) ==
+        Words{"--backend-token=***", "--developer-token=***", "--videos-token=***"});
+}
+
 TEST_CASE("ordinary training arguments are left as they are") {
   const Words command{"train.py",   "--tokenizer", "gpt2",  "--max-tokens=8",
                       "--use-auth", "--lr",        "[1,2]", "hf_trainer_with_long_name.py",
