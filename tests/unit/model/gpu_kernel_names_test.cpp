@@ -13,6 +13,11 @@ TEST_CASE("every generation of NCCL's and RCCL's kernels communicates, mangled o
       {"ncclKernel_SendRecv_RING_SIMPLE_Sum_int8_t(ncclWorkElem)", send_recv},
       {"ncclDevKernel_ReduceScatter_Sum_bf16_RING_LL", reduce_scatter},
       {"ncclDevKernel_Reduce_Sum_f32_RING_LL", reduce},
+      {"ncclKernel_AllReduce_RING_LL_Sum_float", all_reduce},
+      {"ncclDevKernel_AllReduce_Sum_bf16_RING_LL", all_reduce},
+      {"ncclDevKernel_AllGather_RING_LL", all_gather},
+      {"ncclDevKernel_SendRecv", send_recv},
+      {"ncclDevKernel_Generic", unknown},
       {"ncclDevKernel_Broadcast_RING_LL", broadcast},
       {"_Z31ncclDevKernel_AllGather_RING_LL24ncclDevKernelArgsStorageILm4096EE", all_gather},
       {"ncclSymDevKernel_AllReduce_AGxLL_R_sum_f32", all_reduce},
@@ -25,6 +30,10 @@ TEST_CASE("every generation of NCCL's and RCCL's kernels communicates, mangled o
   for (const auto& kernel : kernels) {
     CAPTURE(kernel.first);
     CHECK(collective_in_name(kernel.first) == kernel.second);
+    if (kernel.first.starts_with("_Z") || kernel.first.starts_with("void")) continue;
+    const std::string bare(kernel.first.substr(0, kernel.first.find('(')));
+    const std::string mangled = "_Z" + std::to_string(bare.size()) + bare + "P11ncclDevComm";
+    CHECK(collective_in_name(mangled) == kernel.second);
   }
 }
 
