@@ -181,6 +181,7 @@ int main(int argc, char** argv) {
           {"profiler-stop", [] { check(cuProfilerStop()); }},
           {"yield", [] { trainprof_probe->yield_cupti("a test's profiler"); }},
           {"fork", [] { script::in_child([] {}); }},
+          {"fork-exec", [] { script::in_child([] { execlp("true", "true", nullptr); }); }},
           {"stand-in", [] { call_stand_in("stand_in_" + words[1], words.back()); }},
       });
 }
