@@ -80,6 +80,8 @@ class Trainprof:
             "TRAINPROF_RUNTIME_DIR": str(runtime),
             "XDG_STATE_HOME": str(runtime / "state"),
         }
+        self.program = PROGRAM
+        self.defaults = {}  # options of subprocess, for every call
         self.started = []
 
     def _options(self, env, options):
@@ -87,17 +89,17 @@ class Trainprof:
         if "input" not in options:
             streams["stdin"] = subprocess.DEVNULL
         env = {**self.env, **(env or {})}
-        return {"cwd": self.folder, "env": env, "text": True, **streams, **options}
+        return {"cwd": self.folder, "env": env, "text": True, **streams, **self.defaults, **options}
 
     def __call__(self, *args, env=None, **options):
-        command = [PROGRAM, *map(str, args)]
+        command = [self.program, *map(str, args)]
         return subprocess.run(command, timeout=TIMEOUT, check=False, **self._options(env, options))
 
     def run(self, *args, **options):
         return self("run", "-o", self.out, *args, **options)
 
     def start(self, *args, env=None, **options):
-        command = [PROGRAM, "run", "-o", self.out, *map(str, args)]
+        command = [self.program, "run", "-o", self.out, *map(str, args)]
         process = subprocess.Popen(command, **self._options(env, options))
         self.started.append(process)
         return process
