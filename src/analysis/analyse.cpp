@@ -27,21 +27,6 @@ struct AnalysedAttempt {
   std::vector<std::string> notes;
 };
 
-void widen(std::optional<StepSpan>& span, const std::optional<StepSpan>& more) {
-  if (!more) return;
-  span =
-      span ? StepSpan{std::min(span->first, more->first), std::max(span->last, more->last)} : more;
-}
-
-std::uint64_t earliest_step(const model::Job& job) {
-  std::optional<std::uint64_t> earliest;
-  for (const model::Capture& capture : job.captures) {
-    if (job.is_imported && capture.first_step)
-      earliest = std::min(earliest.value_or(UINT64_MAX), *capture.first_step);
-  }
-  return earliest.value_or(1);
-}
-
 // Places the ranks, and works out what depends on their places.
 void apply_layout(const model::Job& job, const model::Attempt& attempt, StepTable& table,
                   AnalysedAttempt& analysed) {
@@ -62,13 +47,9 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
                                 std::size_t index, std::uint64_t earliest,
                                 const StepObserver& observer) {
   const model::Attempt& attempt = roster.attempts[index];
-  std::uint64_t last_step = 0;
-  for (const auto& [rank, process] : attempt.ranks)
-    last_step = std::max(last_step, process->last_step);
-
   AnalysedAttempt analysed{
       .result = {.number = static_cast<int>(index + 1), .restart = attempt.restart}};
-  StepTable table{StepSampling(last_step, earliest, attempt.ranks.size())};
+  StepTable table{StepSampling(attempt.last_step(), earliest, attempt.ranks.size())};
   const auto stalls = std::make_shared<StallLog>();
   table.stalls = stalls;
   std::map<std::string, std::vector<int>> ranks_by_note;
@@ -105,7 +86,7 @@ std::size_t attempt_of(const model::Capture& capture, const model::Roster& roste
   const std::int64_t time_ns =
       capture.closed_by == "restart" ? capture.begin_ns : capture.end_ns.value_or(INT64_MAX);
   const auto had_begun = [&](const auto& rank) { return rank.second->start_ns <= time_ns; };
-  const auto main = static_cast<std::size_t>(&roster.main_attempt() - roster.attempts.data());
+  const std::size_t main = roster.main_index();
   for (std::size_t index = main + 1; index-- > 0;) {
     if (std::ranges::any_of(roster.attempts[index].ranks, had_begun)) return index;
   }
@@ -125,7 +106,8 @@ CaptureResult describe_capture(const model::RecordedJob& run, std::size_t index,
     const model::SavedCapture share = share_of(capture, rank, process);
     entry.events = share.events;
     entry.steps = analysed.captured_steps.at(rank)[index];
-    widen(result.steps.ended, entry.steps.ended);
+    if (!result.steps.ended) result.steps.ended = entry.steps.ended;
+    if (entry.steps.ended) result.steps.ended->widen(*entry.steps.ended);
     result.steps.partial.insert(entry.steps.partial.begin(), entry.steps.partial.end());
 
     if (run.is_live && !capture.end_ns && (share.is_complete || !capture.is_native())) {
@@ -168,7 +150,7 @@ void describe_attempts(Result& result) {
 Result analyse_from(const model::RecordedJob& run, std::uint64_t earliest,
                     const StepObserver& observer) {
   Result result{.job = run.job, .is_live = run.is_live, .notes = run.job.notes};
-  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Roster roster = model::make_roster(run);
   const model::Attempt& main = roster.main_attempt();
   std::vector<AnalysedAttempt> attempts;
   attempts.reserve(roster.attempts.size());
@@ -196,14 +178,14 @@ Result analyse_from(const model::RecordedJob& run, std::uint64_t earliest,
   std::ranges::sort(result.main.ranks, {}, &RankResult::rank);
   describe_attempts(result);
   describe_others(roster, result);
-  describe_nodes(run, result);
+  describe_nodes(roster, result);
   return result;
 }
 
 }  // namespace
 
 Result analyse(const model::RecordedJob& run, const StepObserver& observer) {
-  return analyse_from(run, earliest_step(run.job), observer);
+  return analyse_from(run, run.job.first_step(), observer);
 }
 
 Result analyse_recent(const model::RecordedJob& run, std::uint64_t earliest_step) {

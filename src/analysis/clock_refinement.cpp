@@ -44,7 +44,7 @@ struct Witness {
 
 // The lowest captured rank on each clock, the surest clock first.
 std::vector<Witness> witnesses_of(const model::RecordedJob& run) {
-  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Roster roster = model::make_roster(run);
   std::set<ClockKey> seen;
   std::vector<Witness> witnesses;
   for (const auto& [rank, process] : roster.main_attempt().ranks) {

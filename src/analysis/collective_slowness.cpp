@@ -1,7 +1,7 @@
 #include "analysis/collective_slowness.hpp"
 
-#include "analysis/finding_parts.hpp"
 #include "analysis/gpu_rules.hpp"
+#include "analysis/statistics.hpp"
 
 namespace trainprof::analysis {
 namespace {

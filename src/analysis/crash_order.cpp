@@ -103,9 +103,7 @@ void put_first_first(std::vector<Death>& deaths) {
 }  // namespace
 
 std::string fact_of(const model::Process* process, std::string_view key) {
-  if (process == nullptr) return "";
-  const auto found = process->facts.find(key);
-  return found == process->facts.end() ? "" : found->second;
+  return process == nullptr ? "" : model::find_fact(process->facts, key).value_or("");
 }
 
 std::vector<Death> deaths_in(const model::Job& job, const model::Attempt& attempt, bool is_last) {

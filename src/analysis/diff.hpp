@@ -55,6 +55,7 @@ struct RankShift {
 
 struct Diff {
   enum Verdict : std::uint8_t { unknown, unchanged, slower, faster };
+  static constexpr std::array verdict_names{"unknown", "unchanged", "slower", "faster"};
 
   DiffSide before;
   DiffSide after;

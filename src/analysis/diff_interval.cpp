@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "analysis/finding_parts.hpp"
+#include "analysis/statistics.hpp"
 
 namespace trainprof::analysis {
 namespace {

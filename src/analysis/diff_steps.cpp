@@ -11,10 +11,6 @@ namespace {
 // More than this are a habit of the job, and part of its pace.
 constexpr std::ptrdiff_t max_lone_stalls = 2;
 
-void widen(StepSpan& span, const StepSpan& more) {
-  span = {std::min(span.first, more.first), std::max(span.last, more.last)};
-}
-
 // A stall takes twice the usual time, and is far outside the usual scatter too.
 void mark_stalls(std::vector<Stretch>& stretches) {
   std::vector<double> seconds;
@@ -50,7 +46,7 @@ void StepSums::add(const StepSums& more) {
 void StepLog::append(std::vector<Bin>& bins, const Bin& bin) const {
   if (bins.empty() || bins.back().span.first >> shift_ != bin.span.first >> shift_)
     return bins.push_back(bin);
-  widen(bins.back().span, bin.span);
+  bins.back().span.widen(bin.span);
   bins.back().sums.add(bin.sums);
 }
 
@@ -80,7 +76,7 @@ std::vector<Stretch> StepLog::stretches(std::uint64_t first_steady_step) {
     coarsen(own.bins);
     for (const Bin& bin : own.bins) {
       Joined& all = joined.try_emplace(bin.span.first >> shift_, Joined{{bin.span}}).first->second;
-      widen(all.bin.span, bin.span);
+      all.bin.span.widen(bin.span);
       all.bin.sums.add(bin.sums);
       ++all.ranks;
     }

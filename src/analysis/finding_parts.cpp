@@ -76,22 +76,4 @@ std::vector<std::uint64_t> steps_at(const StepTable& table, std::span<const std:
   return steps;
 }
 
-double quantile_of(std::vector<double> values, double share) {
-  const auto place = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
-  std::ranges::nth_element(values, place);
-  return *place;
-}
-
-double scatter_of(std::vector<double> values) {
-  const double median = median_of(values);
-  for (double& value : values) value = std::abs(value - median);
-  return 1.4826 * median_of(std::move(values));
-}
-
-double lower_median_of(std::vector<double> values) {
-  const auto place = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, place);
-  return *place;
-}
-
 }  // namespace trainprof::analysis

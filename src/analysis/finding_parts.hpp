@@ -36,10 +36,4 @@ base::Value figure(const std::optional<T>& maybe) {
   return maybe ? base::Value(*maybe) : base::Value();
 }
 
-// Of at least one value: the one that has `share` of the others below it.
-double quantile_of(std::vector<double> values, double share);
-double lower_median_of(std::vector<double> values);
-// The standard deviation, if the values were normal; outliers do not move it.
-double scatter_of(std::vector<double> values);
-
 }  // namespace trainprof::analysis

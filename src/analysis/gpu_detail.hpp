@@ -156,7 +156,4 @@ inline std::span<const MatchedCollectives> collectives_of(const GpuAcross& acros
   return across.collectives ? across.collectives->matched : std::span<const MatchedCollectives>();
 }
 
-std::string_view name_of(model::CollectiveKind kind);
-bool is_pairwise(model::CollectiveKind kind);
-
 }  // namespace trainprof::analysis

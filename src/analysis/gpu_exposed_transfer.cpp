@@ -80,8 +80,7 @@ Finding describe(const AttemptResult& attempt, double seconds, double of_seconds
                    {steps ? "step_seconds" : "span_seconds", of_seconds},
                    {"collective",
                     is_named ? base::Value(std::string(name_of(longest->kind))) : base::Value()},
-                   {"overlap_share", 1 - static_cast<double>(times.exposed_comm_ns) /
-                                             static_cast<double>(times.comm_ns)},
+                   {"overlap_share", figure(times.overlap())},
                    {"waiting_known", is_known}}};
 }
 

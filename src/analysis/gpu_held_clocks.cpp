@@ -129,9 +129,8 @@ std::vector<HeldClock> find_held_clocks(const AttemptResult& attempt) {
   for (const RankResult& rank : attempt.ranks) {
     const ReadingHistory* history = history_of(rank);
     if (history == nullptr || history->clocks.size() < min_samples) continue;
-    const auto name = rank.facts.find(model::gpu_name_fact);
-    Clocks<PeerClocks>& peers =
-        by_kind[{attempt.layout.stage(rank.rank), name == rank.facts.end() ? "" : name->second}];
+    const std::string name = model::find_fact(rank.facts, model::gpu_name_fact).value_or("");
+    Clocks<PeerClocks>& peers = by_kind[{attempt.layout.stage(rank.rank), name}];
     const OwnClocks own = clocks_in(history->clocks);
     peers.busy.add(own.busy);
     peers.without_fault.add(own.without_fault);

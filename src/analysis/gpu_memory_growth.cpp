@@ -77,9 +77,8 @@ std::span<const MemorySample> samples_of(const RankResult& rank) {
 }
 
 std::optional<double> size_of_gpu(const RankResult& rank) {
-  const auto found = rank.facts.find(gpu_memory_fact);
-  if (found == rank.facts.end()) return std::nullopt;
-  const std::optional<std::int64_t> bytes = base::parse_whole_number(found->second);
+  const std::optional<std::int64_t> bytes =
+      base::parse_whole_number(model::find_fact(rank.facts, gpu_memory_fact).value_or(""));
   return bytes > 0 ? std::optional(static_cast<double>(*bytes)) : std::nullopt;
 }
 

@@ -65,8 +65,6 @@ class GpuRecords final : public model::EventSink {
   explicit GpuRecords(model::StepSource step_source, std::size_t bytes_per_run = default_run_bytes);
 
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override;
-  void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) override {}
-  void on_counter(const model::CounterSample& /*sample*/) override {}
   void on_step(const model::StepPart& part) override;
   void on_spans(std::uint32_t thread, std::span<const model::Span> spans) override;
   void on_stream(model::StreamId stream) override { capture_ = stream; }

@@ -24,6 +24,12 @@ struct GpuTimes {
   std::int64_t host_wait_ns = 0;
 
   std::int64_t span_ns() const { return busy_ns + idle_ns; }
+  // The share of communication that compute hides; unknown without communication.
+  std::optional<double> overlap() const;
+  // Unknown if there was idle time, and no launch of the work that ended it was recorded.
+  std::optional<std::int64_t> known_host_wait_ns() const;
+
+  GpuTimes& operator+=(const GpuTimes& more);
   bool operator==(const GpuTimes&) const = default;
 };
 

@@ -41,11 +41,6 @@ std::vector<GpuRecords::Period> merged_periods(const GpuRecords& records) {
 
 }  // namespace
 
-GpuStep* GpuDetail::find_step(std::uint64_t number) {
-  const auto found = std::ranges::lower_bound(steps, number, {}, &GpuStep::number);
-  return found != steps.end() && found->number == number ? &*found : nullptr;
-}
-
 GpuSteps::GpuSteps(GpuRecords& records) : records_(records) {
   const std::vector<GpuRecords::Period> periods = merged_periods(records);
   for_each_step(records, [&](const model::StepPart& step) {

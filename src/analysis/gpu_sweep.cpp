@@ -54,14 +54,4 @@ void GpuSweep::add(Work work, std::int64_t begin_ns, std::int64_t end_ns,
   extend(busy_until_, account.busy_ns);
 }
 
-GpuTimes& operator+=(GpuTimes& sum, const GpuTimes& more) {
-  sum.events += more.events;
-  for (const auto field :
-       {&GpuTimes::busy_ns, &GpuTimes::idle_ns, &GpuTimes::compute_ns, &GpuTimes::comm_ns,
-        &GpuTimes::memory_ns, &GpuTimes::exposed_comm_ns, &GpuTimes::exposed_memory_ns,
-        &GpuTimes::explained_idle_ns, &GpuTimes::host_wait_ns})
-    sum.*field += more.*field;
-  return sum;
-}
-
 }  // namespace trainprof::analysis

@@ -42,6 +42,4 @@ class GpuSweep {
   Exposure memory_{&GpuTimes::exposed_memory_ns, {}};
 };
 
-GpuTimes& operator+=(GpuTimes& sum, const GpuTimes& more);
-
 }  // namespace trainprof::analysis

@@ -14,7 +14,7 @@ model::FoundLayout job_layout(const model::Job& job, const model::Attempt& attem
 }
 
 model::FoundLayout job_layout(const model::RecordedJob& run) {
-  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Roster roster = model::make_roster(run);
   return job_layout(run.job, roster.main_attempt());
 }
 

@@ -1,7 +1,7 @@
 #include "analysis/late_steps.hpp"
 
-#include "analysis/finding_parts.hpp"
 #include "analysis/peer_levels.hpp"
+#include "analysis/statistics.hpp"
 
 namespace trainprof::analysis {
 namespace {

@@ -11,6 +11,7 @@
 #include "analysis/step_summary.hpp"
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "model/forwarding_sink.hpp"
 
 namespace trainprof::analysis {
 namespace {
@@ -18,46 +19,49 @@ namespace {
 constexpr std::size_t max_thread_names = 1000;
 constexpr std::uint64_t max_held_steps = 100'000;
 
-struct Sink final : model::EventSink {
-  Sink(StepSummary step_summary, model::StepSource step_source)
-      : steps(std::move(step_summary)), gpu(step_source) {}
+// All that a further pass needs, where the names' values did not fit the first.
+struct NamedSink final : model::EventSink {
+  explicit NamedSink(NamedSummary& summary) : named(summary) {}
 
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
     named.define(id, text, domain);
+  }
+  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> spans) override {
+    named.add(spans);
+  }
+  void on_counter(const model::CounterSample& sample) override { named.add(sample); }
+
+  NamedSummary& named;
+};
+
+struct RankSink final : model::ForwardingSink {
+  RankSink(StepSummary step_summary, GpuRecords& gpu)
+      : ForwardingSink(gpu), steps(std::move(step_summary)) {}
+
+  void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
+    ForwardingSink::on_name(id, text, domain);
+    named.define(id, text, domain);
     covers.define(id, text);
-    gpu.on_name(id, text, domain);
   }
   void on_thread_name(std::uint32_t /*thread*/, std::string_view name) override {
     if (thread_names.size() < max_thread_names) thread_names.emplace(name);
   }
   void on_step(const model::StepPart& part) override {
-    if (is_first_pass) steps.add(part);
-    if (is_first_pass) gpu.on_step(part);
+    ForwardingSink::on_step(part);
+    steps.add(part);
   }
   void on_spans(std::uint32_t thread, std::span<const model::Span> spans) override {
-    if (is_first_pass) gpu.on_spans(thread, spans);
-    if (is_first_pass) covers.add(spans);
+    ForwardingSink::on_spans(thread, spans);
+    covers.add(spans);
     named.add(spans);
   }
   void on_counter(const model::CounterSample& sample) override { named.add(sample); }
   void on_reading(const model::Reading& reading) override {
-    if (is_first_pass) readings.add(reading);
-    if (is_first_pass) gpu.on_reading(reading);
-  }
-  void on_stream(model::StreamId id) override { gpu.on_stream(id); }
-  void on_gpu_events(std::span<const model::GpuEvent> events) override {
-    if (is_first_pass) gpu.on_gpu_events(events);
-  }
-  void on_launches(std::span<const model::Launch> launches) override {
-    if (is_first_pass) gpu.on_launches(launches);
-  }
-  void on_collective(const model::Collective& collective) override {
-    if (is_first_pass) gpu.on_collective(collective);
+    ForwardingSink::on_reading(reading);
+    readings.add(reading);
   }
 
-  bool is_first_pass = true;
   StepSummary steps;
-  GpuRecords gpu;
   NamedSummary named;
   CoveringSpans covers;
   ReadingSummary readings;
@@ -71,8 +75,8 @@ void forget_profiled_steps(RankSummary& summary, std::span<const model::Capture>
   for (std::size_t index = 0; index < captures.size(); ++index) {
     const model::Capture& capture = captures[index];
     const std::optional<StepSpan>& steps = summary.captured_steps[index].ended;
-    if (capture.backend != "torch" || !capture.ranks || !capture.has_rank(summary.result.rank) ||
-        !steps)
+    if (capture.backend != model::torch_backend || !capture.ranks ||
+        !capture.has_rank(summary.result.rank) || !steps)
       continue;
     for (std::size_t row = 0; row < sampling.rows && sampling.step_at(row) <= steps->last + 1;
          ++row) {
@@ -137,17 +141,16 @@ bool lacks_gpu_times(const RankResult& rank) {
 
 RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,
                            StepSampling sampling, const StepObserver& observer) {
-  const std::int64_t end_ns =
-      std::max(process.end_ns.value_or(process.updated_ns), process.last_event_ns);
-  RankSummary summary{.result = {.rank = rank,
-                                 .state = state_of(process, run.is_live),
-                                 .hostname = process.host,
-                                 .pid = process.pid,
-                                 .exit = process.exit,
-                                 .total_time = base::to_seconds(end_ns - process.start_ns),
-                                 .open_ranges = process.open_ranges},
-                      .steps = {.rank = rank, .host = process.host},
-                      .notes = process.notes};
+  RankSummary summary{
+      .result = {.rank = rank,
+                 .state = state_of(process, run.is_live),
+                 .hostname = process.host,
+                 .pid = process.pid,
+                 .exit = process.exit,
+                 .total_time = base::to_seconds(process.last_seen_ns() - process.start_ns),
+                 .open_ranges = process.open_ranges},
+      .steps = {.rank = rank, .host = process.host},
+      .notes = process.notes};
   const std::uint64_t lost = process.total().lost();
   if (!process.has_uncounted_loss && (process.is_final || run.is_live)) {
     summary.result.dropped = lost;
@@ -156,7 +159,8 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   }
 
   CapturedStepFinder captured(run.job.captures);
-  Sink sink(StepSummary(process.step_source, sampling, captured), process.step_source);
+  GpuRecords gpu(process.step_source);
+  RankSink sink(StepSummary(process.step_source, sampling, captured), gpu);
   HeldSteps held;
   if (observer && (run.job.is_imported || process.last_step <= max_held_steps)) {
     sink.steps.on_step = std::bind_front(&HeldSteps::hold, &held);
@@ -164,14 +168,13 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   } else if (observer) {
     sink.steps.on_step = std::bind_front(observer, rank);
   }
-  do {
-    run.replay(process, sink);
-    sink.is_first_pass = false;
-  } while (sink.named.finish_pass(summary.result));
+  run.replay(process, sink);
+  NamedSink named_again(sink.named);
+  while (sink.named.finish_pass(summary.result)) run.replay(process, named_again);
   sink.steps.finish(summary.result, summary.steps);
   summary.long_steps = sink.steps.take_long_steps();
-  if (sink.gpu.finish_pass()) run.replay(process, sink.gpu);
-  summarise_gpu(sink.gpu, process, sampling, summary);
+  if (gpu.finish_pass()) run.replay(process, gpu);
+  summarise_gpu(gpu, process, sampling, summary);
   summary.on_corrected_step = nullptr;
   held.release(observer, rank);
   note_gpu_activity(summary.result, summary.steps);

@@ -5,21 +5,6 @@
 
 namespace trainprof::analysis {
 
-template <typename Item, std::size_t Limit, typename Pick>
-void HistoryRecorder::Thinned<Item, Limit, Pick>::add(const Item& item) {
-  if (count++ % run != 0) {
-    items.back() = Pick()(items.back(), item);
-    return;
-  }
-  static_assert(Limit % 2 == 0);
-  if (items.size() == Limit) {
-    for (std::size_t i = 0; i < Limit / 2; ++i) items[i] = Pick()(items[2 * i], items[2 * i + 1]);
-    items.resize(Limit / 2);
-    run *= 2;
-  }
-  items.push_back(item);
-}
-
 void HistoryRecorder::add(const model::Reading& reading) {
   using enum model::Gauge;
   if (!(reading.value >= 0 && reading.value < 0x1p62)) return;

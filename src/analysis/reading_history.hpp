@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/thinned.hpp"
 #include "model/events.hpp"
 
 namespace trainprof::analysis {
@@ -39,15 +40,6 @@ class HistoryRecorder {
   std::optional<ReadingHistory> finish() const;
 
  private:
-  // Keeps one item for each run of 1, 2, 4... that were added: that which `Pick` chooses of two.
-  template <typename Item, std::size_t Limit, typename Pick>
-  struct Thinned {
-    void add(const Item& item);
-
-    std::vector<Item> items;
-    std::uint64_t count = 0;
-    std::uint64_t run = 1;
-  };
   struct Latest {
     auto operator()(const auto& /*earlier*/, const auto& later) const { return later; }
   };

@@ -22,10 +22,6 @@ std::string name_of_bit(std::uint64_t bit) {
   return known == throttle_reasons.end() ? fmt::format("{:#x}", bit) : std::string(known->name);
 }
 
-LoggedMemory fuller(LoggedMemory first, LoggedMemory second) {
-  return second.allocated > first.allocated ? second : first;
-}
-
 }  // namespace
 
 const std::optional<Stats>& Readings::temperature() const {
@@ -48,7 +44,7 @@ void ReadingSummary::add(const model::Reading& reading) {
   gauges_[index].add(value);
   if (reading.gauge == Gauge::logged_allocated) unpaired_allocated_ = value;
   if (reading.gauge == Gauge::logged_reserved && unpaired_allocated_)
-    add_logged({*std::exchange(unpaired_allocated_, std::nullopt), value});
+    logged_.add({*std::exchange(unpaired_allocated_, std::nullopt), value});
 }
 
 void ReadingSummary::add_throttle_bits(double value) {
@@ -60,23 +56,8 @@ void ReadingSummary::add_throttle_bits(double value) {
   }
 }
 
-void ReadingSummary::add_logged(LoggedMemory memory) {
-  if (logged_count_++ % logged_per_entry_ != 0) {
-    logged_.back() = fuller(logged_.back(), memory);
-    return;
-  }
-  static_assert(max_logged_memory % 2 == 0);
-  if (logged_.size() == max_logged_memory) {
-    for (std::size_t i = 0; i < max_logged_memory / 2; ++i)
-      logged_[i] = fuller(logged_[2 * i], logged_[2 * i + 1]);
-    logged_.resize(max_logged_memory / 2);
-    logged_per_entry_ *= 2;
-  }
-  logged_.push_back(memory);
-}
-
 Readings ReadingSummary::finish() {
-  Readings readings{.logged_memory = std::move(logged_)};
+  Readings readings{.logged_memory = std::move(logged_.items)};
   for (std::size_t i = 0; i < gauges_.size(); ++i) readings.gauges[i] = gauges_[i].stats();
   if (throttle_samples_ > 0) {
     auto& shares = readings.throttle_shares.emplace();

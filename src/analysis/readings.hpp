@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "analysis/statistics.hpp"
+#include "analysis/thinned.hpp"
 #include "model/gpu_events.hpp"
 
 namespace trainprof::analysis {
@@ -64,16 +65,19 @@ class ReadingSummary {
   Readings finish();
 
  private:
+  struct Fuller {
+    LoggedMemory operator()(LoggedMemory earlier, LoggedMemory later) const {
+      return later.allocated > earlier.allocated ? later : earlier;
+    }
+  };
+
   void add_throttle_bits(double value);
-  void add_logged(LoggedMemory memory);
 
   std::array<Accumulator, model::gauge_count> gauges_;
   std::uint64_t throttle_samples_ = 0;
   std::map<std::uint64_t, std::uint64_t> samples_by_bit_;
   std::optional<double> unpaired_allocated_;
-  std::vector<LoggedMemory> logged_;
-  std::uint64_t logged_count_ = 0;
-  std::uint64_t logged_per_entry_ = 1;
+  Thinned<LoggedMemory, max_logged_memory, Fuller> logged_;
 };
 
 inline constexpr double bytes_per_mib = 1 << 20;

@@ -2,6 +2,7 @@
 // Times are seconds, and what is unknown is empty.
 #pragma once
 
+#include <algorithm>
 #include <set>
 
 #include "analysis/gpu_result.hpp"
@@ -18,6 +19,10 @@ using NamedStats = std::map<std::string, Stats>;
 struct StepSpan {
   std::uint64_t first = 0;
   std::uint64_t last = 0;
+
+  void widen(const StepSpan& more) {
+    *this = {std::min(first, more.first), std::max(last, more.last)};
+  }
 };
 
 struct RankResult {
@@ -47,6 +52,11 @@ struct RankResult {
   std::map<std::string, std::uint64_t> marks;
   std::set<std::string> thread_names;
   std::vector<std::string> open_ranges;
+
+  std::optional<std::size_t> node;  // in the job's nodes, if it has any
+  bool is_summary_only = false;     // the run has only its steps, which the leader kept
+
+  bool is_recorded() const { return state != model::RankState::missing; }
 };
 
 struct Finding {

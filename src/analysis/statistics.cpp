@@ -77,6 +77,24 @@ double median_of(std::vector<double> values) {
   return std::midpoint(*std::max_element(values.begin(), upper), *upper);
 }
 
+double quantile_of(std::vector<double> values, double share) {
+  const auto place = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
+double lower_median_of(std::vector<double> values) {
+  const auto place = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
+double scatter_of(std::vector<double> values) {
+  const double median = median_of(values);
+  for (double& value : values) value = std::abs(value - median);
+  return 1.4826 * median_of(std::move(values));
+}
+
 std::optional<Across> across(std::span<const RankValue> values) {
   Accumulator accumulator;
   for (const RankValue& each : values) accumulator.add(each.value);

@@ -65,8 +65,13 @@ class Accumulator {
   std::unordered_map<std::uint32_t, std::uint64_t> buckets_;
 };
 
-// Of at least one value.
+// Each of these takes at least one value.
 double median_of(std::vector<double> values);
+// The one that has `share` of the others below it.
+double quantile_of(std::vector<double> values, double share);
+double lower_median_of(std::vector<double> values);
+// The standard deviation, if the values were normal; outliers do not move it.
+double scatter_of(std::vector<double> values);
 
 struct RankValue {
   int rank;

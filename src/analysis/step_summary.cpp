@@ -16,12 +16,7 @@ StepSummary::StepSummary(model::StepSource source, StepSampling sampling,
 void StepSummary::Timing::add(const model::StepPart& part, std::int64_t new_duration_ns) {
   ++parts;
   duration_ns = new_duration_ns;
-  // Steps that are ended by one thread after another can claim more time than passed.
-  std::int64_t left_ns = duration_ns;
-  for (std::size_t phase = 0; phase < phase_ns.size(); ++phase) {
-    phase_ns[phase] = std::min(phase_ns[phase] + part.phase_ns[phase], left_ns);
-    left_ns -= phase_ns[phase];
-  }
+  model::add_phases(phase_ns, part.phase_ns, duration_ns);
 }
 
 void StepSummary::add(const model::StepPart& part) {
@@ -46,8 +41,7 @@ void StepSummary::add_device_part(const model::StepPart& part) {
   while (waiting_.size() > 1 && waiting_.front().span.number < part.number) count_oldest();
   if (waiting_.empty() || waiting_.front().span.number != part.number) return;
   Timing& device = waiting_.front().device;
-  constexpr std::int64_t max_ns = std::int64_t{1} << 60;
-  device.add(part, std::min(device.duration_ns + (part.end_ns - part.begin_ns), max_ns));
+  device.add(part, std::min(device.duration_ns + (part.end_ns - part.begin_ns), model::max_ns));
 }
 
 void StepSummary::count_oldest() {

@@ -25,7 +25,7 @@ class StepSummary {
   struct Timing {
     std::size_t parts = 0;
     std::int64_t duration_ns = 0;
-    std::array<std::int64_t, model::Phase::other> phase_ns{};
+    model::PhaseNs phase_ns{};
 
     void add(const model::StepPart& part, std::int64_t new_duration_ns);
   };

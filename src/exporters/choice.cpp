@@ -69,7 +69,7 @@ void note_other_processes(const model::Roster& roster, std::vector<std::string>&
 
 std::vector<Rank> choose_ranks(const model::RecordedJob& run, const Request& request,
                                std::vector<std::string>& notes) {
-  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Roster roster = model::make_roster(run);
   const model::Attempt& attempt = roster.main_attempt();
   const model::FoundLayout layout = analysis::job_layout(run.job, attempt);
   std::vector<int> present;

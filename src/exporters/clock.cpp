@@ -9,9 +9,6 @@ class SurveySink final : public model::EventSink {
  public:
   SurveySink(const model::Process& process, Survey& survey) : process_(process), survey_(survey) {}
 
-  void on_name(model::NameId /*id*/, std::string_view /*text*/,
-               std::string_view /*domain*/) override {}
-  void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) override {}
   void on_step(const model::StepPart& part) override {
     if (part.source != process_.step_source) return;
     see(part.begin_ns);

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "analysis/gpu_detail.hpp"
 #include "exporters/clock.hpp"
 
 namespace trainprof::exporters {
@@ -96,12 +95,7 @@ void RankEvents::on_step(const model::StepPart& part) {
   open->has_phases = open->has_phases || part.has_phases;
   open->end_ns = std::max(open->end_ns, part.end_ns);
   open->tokens += part.tokens;
-  // As in the report, phases cannot claim more time than passed.
-  std::int64_t left_ns = open->end_ns - open->begin_ns;
-  for (std::size_t phase = 0; phase < part.phase_ns.size(); ++phase) {
-    open->phase_ns[phase] = std::min(open->phase_ns[phase] + part.phase_ns[phase], left_ns);
-    left_ns -= open->phase_ns[phase];
-  }
+  model::add_phases(open->phase_ns, part.phase_ns, open->end_ns - open->begin_ns);
 }
 
 void RankEvents::close_step(std::optional<model::StepPart>& open) {
@@ -175,7 +169,7 @@ void RankEvents::on_collective(const model::Collective& collective) {
   const auto index = [&](std::optional<model::NameId> id) {
     return id ? std::optional(index_of(*id)) : std::nullopt;
   };
-  const NameIndex type = names_.add(analysis::name_of(collective.kind));
+  const NameIndex type = names_.add(model::name_of(collective.kind));
   Event event = make(Kind::collective, type, collective.begin_ns, collective.begin_ns);
   event.thread = collective.thread;
   event.correlation = collective.correlation;

@@ -64,15 +64,15 @@ class SqliteWriter final : public Writer {
     rank_ = rank.number;
     names_ = &names;
     name_ids_.assign(names.size(), 0);
-    const auto gpu = rank.process->facts.find(model::gpu_name_fact);
+    const std::string gpu =
+        model::find_fact(rank.process->facts, model::gpu_name_fact).value_or("");
     const auto place = [&](int model::Coordinates::*axis) {
       return rank.coordinates ? std::optional(*rank.coordinates.*axis) : std::nullopt;
     };
     using model::Coordinates;
     add_rank_(rank_, unless(rank.host, ""), unless(rank.process->pid, 0),
-              unless(gpu == rank.process->facts.end() ? "" : valid_utf8(gpu->second), ""),
-              place(&Coordinates::pp), place(&Coordinates::tp), place(&Coordinates::cp),
-              place(&Coordinates::ep), place(&Coordinates::dp));
+              unless(valid_utf8(gpu), ""), place(&Coordinates::pp), place(&Coordinates::tp),
+              place(&Coordinates::cp), place(&Coordinates::ep), place(&Coordinates::dp));
     for (const auto& [thread, name] : names.threads) add_thread_(rank_, thread, name);
   }
 

@@ -17,7 +17,7 @@ SavedCapture share_of(const Capture& capture, int rank, const Process& process) 
     const auto saved = capture.saved.find(rank);
     if (saved == capture.saved.end()) return {};
     // nsys loses what a process had not yet written when a signal ended it.
-    const bool was_cut = capture.backend == "nsys" && process.exit.signal && process.end_ns &&
+    const bool was_cut = capture.backend == nsys_backend && process.exit.signal && process.end_ns &&
                          process.end_ns <= capture.end_ns.value_or(*process.end_ns);
     return {saved->second.events, saved->second.is_complete && !was_cut};
   }

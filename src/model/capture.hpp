@@ -1,9 +1,19 @@
 // A window in which chosen ranks record a timeline.
 #pragma once
 
+#include <array>
+#include <string_view>
+
 #include "model/process.hpp"
 
 namespace trainprof::model {
+
+inline constexpr std::string_view native_backend = "native";
+inline constexpr std::string_view torch_backend = "torch";
+inline constexpr std::string_view nsys_backend = "nsys";
+inline constexpr std::array backend_names{native_backend, torch_backend, nsys_backend};
+// Of an imported trace of torch.profiler; one of nsys has that backend's name.
+inline constexpr std::string_view kineto_backend = "kineto";
 
 // What a capture holds of one rank.
 struct SavedCapture {
@@ -18,7 +28,7 @@ struct Traffic {
 
 struct Capture {
   StreamId id = 0;
-  std::string backend = "native";
+  std::string backend{native_backend};
   std::string opened_by = "launch";  // or steps, delay, start, rank
   std::string closed_by;             // steps, duration, rank, stop, limit, disk, restart or exit
 
@@ -38,7 +48,7 @@ struct Capture {
   std::vector<std::string> folders;            // where another backend's files are
   std::vector<std::uint32_t> lapsed_on_nodes;  // sorted; they never began it, or never closed it
 
-  bool is_native() const { return backend == "native"; }
+  bool is_native() const { return backend == native_backend; }
   bool has_rank(int rank) const;
 };
 

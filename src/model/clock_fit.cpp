@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "model/events.hpp"
+
 namespace trainprof::model {
 namespace {
 
@@ -85,8 +87,7 @@ struct Fit {
 }  // namespace
 
 std::int64_t bounded_ns(long double ns) {
-  constexpr Real limit = std::int64_t{1} << 60;
-  return std::llround(std::clamp(ns, -limit, limit));
+  return std::llround(std::clamp<Real>(ns, -max_ns, max_ns));
 }
 
 NodeClock fit_clock(std::span<const ClockSample> samples, std::int64_t from_ns,

@@ -1,6 +1,7 @@
 // What a process did, as every source delivers it. Times are its host's monotonic clock.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -10,6 +11,9 @@
 
 namespace trainprof::model {
 
+// Times and durations stay within 36 years, so that sums of a few cannot overflow.
+inline constexpr std::int64_t max_ns = std::int64_t{1} << 60;
+
 enum Phase : std::uint8_t { data, forward, backward, optimizer, comm_wait, other };
 
 inline constexpr std::array<std::string_view, 6> phase_names{"data",      "forward",   "backward",
@@ -18,6 +22,8 @@ inline constexpr std::array<std::string_view, 6> phase_names{"data",      "forwa
 // A process's steps come from the last of these that it used.
 enum class StepSource : std::uint8_t { automatic, range, api };
 
+using PhaseNs = std::array<std::int64_t, Phase::other>;  // `other` is the rest of the step
+
 // Consecutive parts with one number make one step, as when two optimizers are applied.
 struct StepPart {
   StepSource source = StepSource::automatic;
@@ -25,14 +31,23 @@ struct StepPart {
   std::uint64_t number = 0;
   std::int64_t begin_ns = 0;
   std::int64_t end_ns = 0;
-  std::uint64_t tokens = 0;                           // 0 if unknown
-  std::array<std::int64_t, Phase::other> phase_ns{};  // `other` is the rest
+  std::uint64_t tokens = 0;  // 0 if unknown
+  PhaseNs phase_ns{};
   // A part that was timed on the GPU's stream too comes again, later, with those times.
   bool is_on_device = false;
   std::int64_t gc_ns = 0;  // in Python's garbage collector, during any of the phases
 
   bool operator==(const StepPart&) const = default;
 };
+
+// Steps that are ended by one thread after another can claim more time than passed, so the sums are
+// kept within the step's length.
+inline void add_phases(PhaseNs& sums, const PhaseNs& more, std::int64_t length_ns) {
+  for (std::size_t phase = 0; phase < sums.size(); ++phase) {
+    sums[phase] = std::min(sums[phase] + more[phase], length_ns);
+    length_ns -= sums[phase];
+  }
+}
 
 // Events belong to a stream: the telemetry, or the capture of that number.
 using StreamId = std::uint32_t;
@@ -62,15 +77,16 @@ struct CounterSample {
   double value;
 };
 
-// A name is given before its first use, and perhaps again later.
+// A name is given before its first use, and perhaps again later. What a sink does not override,
+// it passes over.
 class EventSink {
  public:
   virtual ~EventSink() = default;
-  virtual void on_name(NameId id, std::string_view text, std::string_view domain) = 0;
-  virtual void on_thread_name(std::uint32_t thread, std::string_view name) = 0;
-  virtual void on_step(const StepPart& part) = 0;
-  virtual void on_spans(std::uint32_t thread, std::span<const Span> spans) = 0;
-  virtual void on_counter(const CounterSample& sample) = 0;
+  virtual void on_name(NameId /*id*/, std::string_view /*text*/, std::string_view /*domain*/) {}
+  virtual void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) {}
+  virtual void on_step(const StepPart& /*part*/) {}
+  virtual void on_spans(std::uint32_t /*thread*/, std::span<const Span> /*spans*/) {}
+  virtual void on_counter(const CounterSample& /*sample*/) {}
 
   // What follows belongs to this stream. Streams take turns.
   virtual void on_stream(StreamId /*stream*/) {}

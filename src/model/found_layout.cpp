@@ -47,8 +47,7 @@ LayoutSizes reported_sizes(std::string_view fact) {
 std::vector<GivenModule> reported_modules(const FactsByRank& ranks) {
   std::vector<GivenModule> modules;
   for (const auto& [rank, facts] : ranks) {
-    const auto fact = facts->find(layout_fact);
-    const LayoutSizes sizes = fact == facts->end() ? LayoutSizes{} : reported_sizes(fact->second);
+    const LayoutSizes sizes = reported_sizes(find_fact(*facts, layout_fact).value_or(""));
     if (!sizes.has_sizes()) continue;
     auto same = std::ranges::find(modules, sizes, &GivenModule::sizes);
     if (same == modules.end())
@@ -158,7 +157,7 @@ bool tells_of_layout(std::string_view fact) {
 
 std::optional<std::string> first_fact(const FactsByRank& ranks, std::string_view key) {
   for (const auto& [rank, facts] : ranks) {
-    if (const auto found = facts->find(key); found != facts->end()) return found->second;
+    if (auto found = find_fact(*facts, key)) return found;
   }
   return std::nullopt;
 }

@@ -1,8 +1,10 @@
 // What a process had its GPU do, and what was read off that GPU. Times are on the process's clock.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 namespace trainprof::model {
 
@@ -55,6 +57,18 @@ enum class CollectiveKind : std::uint8_t {
   send_recv,
   barrier
 };
+
+inline bool is_pairwise(CollectiveKind kind) {
+  using enum CollectiveKind;
+  return kind == send || kind == recv || kind == send_recv;
+}
+
+inline std::string_view name_of(CollectiveKind kind) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"unknown", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce",
+       "gather", "scatter", "send", "recv", "send_recv", "barrier"});
+  return names.at(static_cast<std::size_t>(kind));
+}
 
 // What the caller of a collective said of it.
 struct Collective {

@@ -35,8 +35,7 @@ bool spells(std::string_view letters, std::string_view word) {
   return false;
 }
 
-}  // namespace
-
+// Template and function arguments name types, which say nothing of the work.
 std::string_view without_arguments(std::string_view kernel) {
   constexpr std::string_view anonymous = "(anonymous namespace)";
   std::size_t end = kernel.find_first_of("(<");
@@ -44,6 +43,8 @@ std::string_view without_arguments(std::string_view kernel) {
     end = kernel.find_first_of("(<", end + 1);
   return kernel.substr(0, end);
 }
+
+}  // namespace
 
 std::optional<CollectiveKind> collective_in_name(std::string_view kernel) {
   std::string letters(without_arguments(kernel));

@@ -8,9 +8,6 @@
 
 namespace trainprof::model {
 
-// Template and function arguments name types, which say nothing of the work.
-std::string_view without_arguments(std::string_view kernel);
-
 // Nothing for a kernel that computes; `unknown` for one that communicates without saying how.
 std::optional<CollectiveKind> collective_in_name(std::string_view kernel);
 

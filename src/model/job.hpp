@@ -40,6 +40,9 @@ struct Job {
   std::vector<Node> nodes;  // each node stores itself alone; empty for traces and older runs
 
   bool is_imported = false;  // from other profilers' traces, with no run around them
+
+  // A run's steps begin at 1, and a trace's wherever its profiler began.
+  std::uint64_t first_step() const;
 };
 
 struct RecordedJob {

@@ -28,7 +28,7 @@ std::vector<Outcome> deciding_nodes(std::span<const RecordedJob> parts, const Re
   all.reserve(parts.size());
   for (std::size_t index = 0; index < parts.size(); ++index)
     all.push_back({&parts[index].job, &run.job.nodes[index], 0, parts[index].job.ending_ns});
-  const Roster roster = make_roster(run.processes, run.job.expected_world_size);
+  const Roster roster = make_roster(run);
   std::vector<bool> is_replaced(all.size());
   const Attempt& last = roster.attempts.back();
   for (const Attempt& attempt : roster.attempts) {

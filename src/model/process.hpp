@@ -17,6 +17,8 @@ using Facts = std::map<std::string, std::string, std::less<>>;
 inline constexpr std::string_view gpu_name_fact = "gpu.name";
 inline constexpr std::string_view gpu_uuid_fact = "gpu.uuid";  // as NVML writes it: GPU-8f6e...
 
+std::optional<std::string> find_fact(const Facts& facts, std::string_view key);
+
 struct Tally {
   std::uint64_t dropped = 0;   // in the process, for want of room
   std::uint64_t accepted = 0;  // by the agent
@@ -73,6 +75,8 @@ struct Process {
   bool has_unflushed(StreamId capture) const {
     return capture != 0 && unflushed.first <= capture && capture <= unflushed.second;
   }
+  // The latest time at which it is known to have lived.
+  std::int64_t last_seen_ns() const;
   Tally tally(StreamId stream) const;
   Tally total() const;
   bool operator==(const Process&) const = default;

@@ -48,46 +48,36 @@ std::int64_t RetimingSink::moved(std::int64_t time_ns) const {
   return time_ns;
 }
 
-void RetimingSink::on_name(NameId id, std::string_view text, std::string_view domain) {
-  sink_.on_name(id, text, domain);
-}
-
-void RetimingSink::on_thread_name(std::uint32_t thread, std::string_view name) {
-  sink_.on_thread_name(thread, name);
-}
-
 void RetimingSink::on_step(const StepPart& part) {
   StepPart copy = part;
   move(copy.begin_ns, copy.end_ns);
-  sink_.on_step(copy);
+  ForwardingSink::on_step(copy);
 }
 
 void RetimingSink::on_spans(std::uint32_t thread, std::span<const Span> spans) {
-  sink_.on_spans(thread, moved(spans, spans_));
+  ForwardingSink::on_spans(thread, moved(spans, spans_));
 }
 
 void RetimingSink::on_counter(const CounterSample& sample) {
-  sink_.on_counter({sample.name, moved(sample.time_ns), sample.value});
+  ForwardingSink::on_counter({sample.name, moved(sample.time_ns), sample.value});
 }
 
-void RetimingSink::on_stream(StreamId stream) { sink_.on_stream(stream); }
-
 void RetimingSink::on_gpu_events(std::span<const GpuEvent> events) {
-  sink_.on_gpu_events(moved(events, gpu_events_));
+  ForwardingSink::on_gpu_events(moved(events, gpu_events_));
 }
 
 void RetimingSink::on_launches(std::span<const Launch> launches) {
-  sink_.on_launches(moved(launches, launches_));
+  ForwardingSink::on_launches(moved(launches, launches_));
 }
 
 void RetimingSink::on_collective(const Collective& collective) {
   Collective copy = collective;
   copy.begin_ns = moved(copy.begin_ns);
-  sink_.on_collective(copy);
+  ForwardingSink::on_collective(copy);
 }
 
 void RetimingSink::on_reading(const Reading& reading) {
-  sink_.on_reading({reading.gauge, moved(reading.time_ns), reading.value});
+  ForwardingSink::on_reading({reading.gauge, moved(reading.time_ns), reading.value});
 }
 
 void ShiftingSink::move(std::int64_t& begin_ns, std::int64_t& end_ns) const {

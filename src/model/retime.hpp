@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/clock_fit.hpp"
+#include "model/forwarding_sink.hpp"
 #include "model/job.hpp"
 
 namespace trainprof::model {
@@ -24,16 +25,13 @@ struct Retiming {
 };
 
 // Passes events on with other times.
-class RetimingSink : public EventSink {
+class RetimingSink : public ForwardingSink {
  public:
-  explicit RetimingSink(EventSink& sink) : sink_(sink) {}
+  using ForwardingSink::ForwardingSink;
 
-  void on_name(NameId id, std::string_view text, std::string_view domain) override;
-  void on_thread_name(std::uint32_t thread, std::string_view name) override;
   void on_step(const StepPart& part) override;
   void on_spans(std::uint32_t thread, std::span<const Span> spans) override;
   void on_counter(const CounterSample& sample) override;
-  void on_stream(StreamId stream) override;
   void on_gpu_events(std::span<const GpuEvent> events) override;
   void on_launches(std::span<const Launch> launches) override;
   void on_collective(const Collective& collective) override;
@@ -46,7 +44,6 @@ class RetimingSink : public EventSink {
   std::span<const Event> moved(std::span<const Event> events, std::vector<Event>& into) const;
   std::int64_t moved(std::int64_t time_ns) const;
 
-  EventSink& sink_;
   std::vector<Span> spans_;
   std::vector<GpuEvent> gpu_events_;
   std::vector<Launch> launches_;

@@ -80,12 +80,17 @@ std::vector<int> Attempt::missing_ranks() const {
   return missing;
 }
 
-const Attempt& Roster::main_attempt() const {
-  const auto has_steps = [](const auto& rank) { return rank.second->last_step > 0; };
-  const auto found = std::find_if(attempts.rbegin(), attempts.rend(), [&](const Attempt& attempt) {
-    return std::ranges::any_of(attempt.ranks, has_steps);
-  });
-  return found == attempts.rend() ? attempts.back() : *found;
+std::uint64_t Attempt::last_step() const {
+  std::uint64_t last = 0;
+  for (const auto& [rank, process] : ranks) last = std::max(last, process->last_step);
+  return last;
+}
+
+std::size_t Roster::main_index() const {
+  for (std::size_t index = attempts.size(); index-- > 0;) {
+    if (attempts[index].last_step() > 0) return index;
+  }
+  return attempts.size() - 1;
 }
 
 Roster make_roster(std::span<const Process> processes, std::optional<int> expected_world_size) {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "model/process.hpp"
+#include "model/job.hpp"
 
 namespace trainprof::model {
 
@@ -15,6 +15,7 @@ struct Attempt {
   std::map<int, const Process*> ranks;
 
   std::vector<int> missing_ranks() const;
+  std::uint64_t last_step() const;  // of any rank
 };
 
 struct Roster {
@@ -22,9 +23,14 @@ struct Roster {
   std::vector<const Process*> others;
 
   // The last attempt that made steps, or else the last.
-  const Attempt& main_attempt() const;
+  const Attempt& main_attempt() const { return attempts[main_index()]; }
+  std::size_t main_index() const;
 };
 
 Roster make_roster(std::span<const Process> processes, std::optional<int> expected_world_size);
+
+inline Roster make_roster(const RecordedJob& run) {
+  return make_roster(run.processes, run.job.expected_world_size);
+}
 
 }  // namespace trainprof::model

@@ -7,9 +7,6 @@ namespace {
 
 using namespace analysis;
 
-// In the order of Diff::Verdict.
-constexpr std::array verdict_names{"unknown", "unchanged", "slower", "faster"};
-
 void write_shift(JsonWriter& json, const Shift& shift) {
   write_text(json.key("name"), shift.name);
   write_number(json.key("before"), shift.before);
@@ -38,7 +35,7 @@ void write_side(JsonWriter& json, const DiffSide& side) {
 void write_comparison(JsonWriter& json, const Diff& diff) {
   const auto write_each_shift = [&](const Shift& each) { write_shift(json, each); };
   write_record(json, [&] {
-    json.key("verdict").value(verdict_names.at(diff.verdict));
+    json.key("verdict").value(Diff::verdict_names.at(diff.verdict));
     write_text(json.key("message"), diff.message, max_sentence_columns);
     write_change(json.key("change"), diff.change);
     write_side(json.key("before"), diff.before);
@@ -49,7 +46,6 @@ void write_comparison(JsonWriter& json, const Diff& diff) {
     if (diff.gc) write_record(json.key("gc"), [&] { write_shift(json, *diff.gc); });
     write_records(json.key("kernels"), diff.kernels, write_each_shift);
     json.key("are_kernels_per_step").value(diff.are_kernels_per_step);
-    json.key("named_ranks").values(diff.named_ranks);
     json.key("rank_count").value(diff.ranks.size());
     write_records(json.key("ranks"), first_of(diff.ranks, max_table_rows),
                   [&](const RankShift& each) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/clock.hpp"
+#include "model/forwarding_sink.hpp"
 #include "page/rank_figures.hpp"
 
 namespace trainprof::page {
@@ -10,21 +11,6 @@ namespace {
 
 auto key_of(const model::Process& process) {
   return std::tuple(process.host, process.node, process.number, process.start_ns);
-}
-
-std::uint64_t first_step_of(const model::Job& job) {
-  std::optional<std::uint64_t> first;
-  for (const model::Capture& capture : job.captures) {
-    if (job.is_imported && capture.first_step)
-      first = std::min(first.value_or(UINT64_MAX), *capture.first_step);
-  }
-  return first.value_or(1);
-}
-
-std::uint64_t last_step_of(const model::Attempt& attempt) {
-  std::uint64_t last = 0;
-  for (const auto& [rank, process] : attempt.ranks) last = std::max(last, process->last_step);
-  return last;
 }
 
 std::vector<int> ranks_of(const model::Attempt& attempt) {
@@ -51,24 +37,24 @@ std::vector<std::pair<std::int64_t, std::int64_t>> periods_of(const model::Job& 
 }  // namespace
 
 // Passes every event on to analysis, and looks at those that change over time.
-class Course::Tap final : public model::EventSink {
+class Course::Tap final : public model::ForwardingSink {
  public:
   Tap(Course& course, const model::Process& process, Seat seat, model::EventSink& next)
-      : course_(course), process_(process), seat_(seat), next_(next) {}
+      : ForwardingSink(next), course_(course), process_(process), seat_(seat) {}
 
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
-    next_.on_name(id, text, domain);
+    ForwardingSink::on_name(id, text, domain);
     if (is_main()) names_[id] = text;
   }
   void on_step(const model::StepPart& part) override {
-    next_.on_step(part);
+    ForwardingSink::on_step(part);
     if (is_main() || part.is_on_device || part.source != process_.step_source) return;
     if (open_ && open_->number != part.number) close_step();
     if (!open_) open_ = part;
     open_->end_ns = std::max(open_->end_ns, part.end_ns);
   }
   void on_counter(const model::CounterSample& sample) override {
-    next_.on_counter(sample);
+    ForwardingSink::on_counter(sample);
     const auto name = names_.find(sample.name);
     if (name == names_.end()) return;
     auto series = course_.counters_.find(name->second);
@@ -79,28 +65,13 @@ class Course::Tap final : public model::EventSink {
     series->second.add(course_.elapsed_ms(process_, sample.time_ns), seat_.rank, sample.value);
   }
   void on_reading(const model::Reading& reading) override {
-    next_.on_reading(reading);
+    ForwardingSink::on_reading(reading);
     if (!is_main()) return;
     auto series = course_.gauges_.find(reading.gauge);
     if (series == course_.gauges_.end())
       series = course_.gauges_.emplace(reading.gauge, course_.new_time_series()).first;
     series->second.add(course_.elapsed_ms(process_, reading.time_ns), seat_.rank, reading.value);
   }
-
-  void on_thread_name(std::uint32_t thread, std::string_view name) override {
-    next_.on_thread_name(thread, name);
-  }
-  void on_spans(std::uint32_t thread, std::span<const model::Span> spans) override {
-    next_.on_spans(thread, spans);
-  }
-  void on_stream(model::StreamId stream) override { next_.on_stream(stream); }
-  void on_gpu_events(std::span<const model::GpuEvent> events) override {
-    next_.on_gpu_events(events);
-  }
-  void on_launches(std::span<const model::Launch> launches) override {
-    next_.on_launches(launches);
-  }
-  void on_collective(const model::Collective& call) override { next_.on_collective(call); }
 
   // Analysis tells of the main attempt's steps alone; those of the others are timed here.
   void close_step() {
@@ -116,7 +87,6 @@ class Course::Tap final : public model::EventSink {
   Course& course_;
   const model::Process& process_;
   Seat seat_;
-  model::EventSink& next_;
   std::unordered_map<model::NameId, std::string> names_;
   std::optional<model::StepPart> open_;
 };
@@ -131,21 +101,19 @@ std::int64_t wall_time(const model::Process& process, std::int64_t time_ns) {
 
 Course::Course(const model::RecordedJob& run)
     : run_(run),
-      roster_(model::make_roster(run.processes, run.job.expected_world_size)),
-      main_(static_cast<std::size_t>(&main_attempt() - roster_.attempts.data())),
+      roster_(model::make_roster(run)),
+      main_(roster_.main_index()),
       captured_(periods_of(run.job)),
-      heat_map_(ranks_of(main_attempt()), first_step_of(run.job), last_step_of(main_attempt())) {
+      heat_map_(ranks_of(main_attempt()), run.job.first_step(), main_attempt().last_step()) {
   const std::size_t points = std::max<std::size_t>(max_step_points / roster_.attempts.size(), 8);
   for (const model::Attempt& attempt : roster_.attempts) {
     for (const auto& [rank, process] : attempt.ranks)
       unread_.emplace(key_of(*process), Seat{step_times_.size(), rank});
-    step_times_.emplace_back(Bins(first_step_of(run.job), last_step_of(attempt), points));
+    step_times_.emplace_back(Bins(run.job.first_step(), attempt.last_step(), points));
   }
   for (const auto& [rank, process] : main_attempt().ranks) {
-    const std::int64_t last_ns =
-        std::max(process->last_event_ns, process->end_ns.value_or(process->updated_ns));
     begin_ns_ = std::min(begin_ns_, wall_time(*process, process->start_ns));
-    end_ns_ = std::max(end_ns_, wall_time(*process, last_ns));
+    end_ns_ = std::max(end_ns_, wall_time(*process, process->last_seen_ns()));
   }
 }
 

@@ -41,7 +41,7 @@ class Course {
   void write(JsonWriter& json) const;
 
   const model::RecordedJob& run() const { return run_; }
-  const model::Attempt& main_attempt() const { return roster_.main_attempt(); }
+  const model::Attempt& main_attempt() const { return roster_.attempts[main_]; }
   const std::map<int, analysis::Stats>& work_by_rank() const { return work_by_rank_; }
   const std::unordered_map<std::uint64_t, StepExtent>& extents() const { return extents_; }
 

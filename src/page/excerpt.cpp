@@ -34,7 +34,6 @@ class Reader final : public model::EventSink {
       add({span.begin_ns, end_ns, thread, span.name, track_of(span.kind)});
     }
   }
-  void on_counter(const model::CounterSample& /*sample*/) override {}
   void on_launches(std::span<const model::Launch> launches) override {
     if (!may_matter(launches)) return;
     for (const model::Launch& launch : launches)

@@ -115,7 +115,7 @@ void write_coverage(JsonWriter& json, const Result& result) {
   std::uint64_t dropped = 0;
   for (const RankResult& rank : result.main.ranks) {
     dropped += rank.dropped.value_or(0);
-    if (rank.state == model::RankState::missing) {
+    if (!rank.is_recorded()) {
       missing.push_back(rank.rank);
     } else if (!rank.dropped) {
       uncounted.push_back(rank.rank);

@@ -9,7 +9,6 @@
 #include "analysis/gpu_detail.hpp"
 #include "base/clock.hpp"
 #include "base/text.hpp"
-#include "report/gpu_figures.hpp"
 
 namespace trainprof::page {
 namespace {
@@ -60,14 +59,14 @@ void add_steps(Columns& columns, const RankResult& rank) {
 void add_gpu(Columns& columns, const analysis::GpuResult& gpu) {
   if (!gpu.times) return;
   const GpuTimes& times = *gpu.times;
-  const std::int64_t host_ns = report::host_wait_of(times).value_or(0);
+  const std::int64_t host_ns = times.known_host_wait_ns().value_or(0);
   columns.set("gpu.span", base::to_seconds(times.span_ns()));
   columns.set("gpu.compute", base::to_seconds(times.compute_ns));
   columns.set("gpu.comm", base::to_seconds(times.exposed_comm_ns));
   columns.set("gpu.memory", base::to_seconds(times.exposed_memory_ns));
   columns.set("gpu.idle_host", base::to_seconds(host_ns));
   columns.set("gpu.idle", base::to_seconds(times.idle_ns - host_ns));
-  columns.set("gpu.overlap", report::overlap_of(times));
+  columns.set("gpu.overlap", times.overlap());
   if (gpu.detail->lateness.matched > 0)
     columns.set("gpu.caused_wait", base::to_seconds(gpu.detail->lateness.caused_wait_ns));
 }
@@ -107,8 +106,7 @@ std::string ending_of(const RankResult& rank) {
 }
 
 std::string gpu_name_of(const RankResult& rank) {
-  const auto found = rank.facts.find(model::gpu_name_fact);
-  return found == rank.facts.end() ? "" : found->second;
+  return model::find_fact(rank.facts, model::gpu_name_fact).value_or("");
 }
 
 std::string throttling_of(const RankResult& rank) {
@@ -145,7 +143,7 @@ void write_ranks(JsonWriter& json, const analysis::AttemptResult& attempt,
   std::vector<const RankResult*> ranks;
   std::vector<std::uint32_t> numbers;
   for (const RankResult& rank : attempt.ranks) {
-    if (rank.state == model::RankState::missing) continue;
+    if (!rank.is_recorded()) continue;
     ranks.push_back(&rank);
     numbers.push_back(static_cast<std::uint32_t>(rank.rank));
   }

@@ -114,8 +114,7 @@ void write_ending(JsonWriter& json, const model::Process& process, const Window&
   json.key("last_step").value(process.last_step);
   for (const auto& [key, fact] :
        {std::pair("call", model::end_call_fact), std::pair("phase", model::end_phase_fact)}) {
-    if (const auto found = process.facts.find(fact); found != process.facts.end())
-      write_text(json.key(key), found->second);
+    if (const auto text = model::find_fact(process.facts, fact)) write_text(json.key(key), *text);
   }
   if (!process.open_ranges.empty()) write_text(json.key("range"), process.open_ranges.back());
   if (!process.end_ns) return;

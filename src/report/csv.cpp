@@ -103,8 +103,8 @@ class Cells {
   void add_gpu(const analysis::GpuResult& gpu) {
     for (const GpuFigure& figure : gpu_figures)
       part(fmt::format("gpu.{}", figure.key), gpu.times, figure.get);
-    part("gpu_detail.overlap", gpu.times, overlap_of);
-    part("gpu_detail.idle_host_ns", gpu.times, host_wait_of);
+    part("gpu_detail.overlap", gpu.times, &analysis::GpuTimes::overlap);
+    part("gpu_detail.idle_host_ns", gpu.times, &analysis::GpuTimes::known_host_wait_ns);
     const auto longest = gpu.kernels.empty() ? std::nullopt : std::optional(gpu.kernels.front());
     add("kernels.0.name", longest ? csv_text(longest->name) : "");
     part("kernels.0.total_ns", longest, &analysis::KernelTotal::total_ns);

@@ -7,7 +7,6 @@ namespace {
 using namespace analysis;
 
 constexpr int diff_schema_version = 1;
-constexpr std::array<std::string_view, 4> verdict_names{"unknown", "unchanged", "slower", "faster"};
 
 void write_spans(JsonWriter& json, const DiffSide& side, Stretch::Kind kind) {
   std::vector<std::array<std::uint64_t, 2>> spans;
@@ -94,7 +93,7 @@ void write_json(std::ostream& out, const Diff& diff) {
   JsonWriter json(out);
   json.object([&] {
     json.key("schema_version").value(diff_schema_version);
-    json.key("verdict").value(verdict_names[diff.verdict]);
+    json.key("verdict").value(Diff::verdict_names[diff.verdict]);
     json.key("message").value(diff.message);
     write_change(json.key("change"), diff.change);
     write_change(json.key("without_stalls"), diff.without_stalls);

@@ -28,16 +28,4 @@ inline constexpr std::array<GpuFigure, 8> gpu_figures{
      {"memory_ns", gpu_field<&analysis::GpuTimes::memory_ns>},
      {"exposed_comm_ns", gpu_field<&analysis::GpuTimes::exposed_comm_ns>}}};
 
-// The share of communication that compute hides; unknown without communication.
-inline std::optional<double> overlap_of(const analysis::GpuTimes& times) {
-  if (times.comm_ns == 0) return std::nullopt;
-  return 1 - static_cast<double>(times.exposed_comm_ns) / static_cast<double>(times.comm_ns);
-}
-
-// Unknown if there was idle time, and no launch of the work that ended it was recorded.
-inline std::optional<std::int64_t> host_wait_of(const analysis::GpuTimes& times) {
-  if (times.idle_ns > 0 && times.explained_idle_ns == 0) return std::nullopt;
-  return times.host_wait_ns;
-}
-
 }  // namespace trainprof::report

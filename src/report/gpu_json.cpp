@@ -20,8 +20,8 @@ void write_figures(JsonWriter& json, const GpuTimes& times) {
 }
 
 void write_splits(JsonWriter& json, const GpuTimes& times) {
-  const std::optional<std::int64_t> host_ns = host_wait_of(times);
-  json.key("overlap").value(overlap_of(times));
+  const std::optional<std::int64_t> host_ns = times.known_host_wait_ns();
+  json.key("overlap").value(times.overlap());
   json.key("exposed_memory_ns").value(times.exposed_memory_ns);
   json.key("idle_host_ns").value(host_ns);
   json.key("idle_other_ns").value(host_ns ? std::optional(times.idle_ns - *host_ns) : std::nullopt);

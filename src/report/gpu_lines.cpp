@@ -5,12 +5,10 @@
 #include <algorithm>
 
 #include "analysis/gpu_detail.hpp"
-#include "analysis/gpu_sweep.hpp"
 #include "base/clock.hpp"
 #include "base/lines.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
-#include "report/gpu_figures.hpp"
 #include "report/terminal_ranks.hpp"
 
 namespace trainprof::report {
@@ -91,7 +89,7 @@ std::vector<base::Row> share_rows(const Ranks& ranks) {
                     percent(times.exposed_comm_ns, span_ns, times.comm_ns > 0),
                     percent(times.exposed_memory_ns, span_ns, times.memory_ns > 0),
                     percent(times.idle_ns, span_ns),
-                    percent(times.host_wait_ns, span_ns, host_wait_of(times).has_value()),
+                    percent(times.host_wait_ns, span_ns, times.known_host_wait_ns().has_value()),
                     percent(times.comm_ns - times.exposed_comm_ns, times.comm_ns)});
   }
   return rows;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/node_summary.hpp"
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "model/node_notes.hpp"
@@ -49,7 +48,7 @@ std::vector<std::vector<int>> ranks_by_node(const analysis::Result& result) {
   const auto add = [&](const analysis::AttemptResult& attempt) {
     std::map<std::size_t, std::vector<int>> of_attempt;
     for (const analysis::RankResult& rank : attempt.ranks) {
-      if (const auto node = analysis::node_of(rank)) of_attempt[*node].push_back(rank.rank);
+      if (rank.node) of_attempt[*rank.node].push_back(rank.rank);
     }
     for (auto& [node, ranks] : of_attempt) {
       if (node < all.size()) all[node] = std::move(ranks);
@@ -98,9 +97,8 @@ std::string node_lines(const analysis::Result& result) {
   std::vector<const Node*> nodes;
   std::set<std::size_t> with_ranks;
   for (const analysis::RankResult& rank : result.main.ranks) {
-    const auto node = analysis::node_of(rank);
-    if (node && *node < job.nodes.size() && with_ranks.insert(*node).second)
-      nodes.push_back(&job.nodes[*node]);
+    if (rank.node && with_ranks.insert(*rank.node).second)
+      nodes.push_back(&job.nodes.at(*rank.node));
   }
   if (nodes.size() < 2) return "";
   return base::wrapped(base::printable(base::counted(nodes.size(), "node") + alignment(nodes, job) +

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/node_summary.hpp"
 #include "report/gpu_json.hpp"
 #include "report/layout_json.hpp"
 #include "report/rank_keys.hpp"
@@ -30,16 +29,11 @@ void write_gauges(JsonWriter& json, const Readings& readings, std::span<const Ga
   for (const auto& [key, gauge] : keys) write_stats(json.key(key), readings[gauge]);
 }
 
-void write_fact(JsonWriter& json, const model::Facts& facts, std::string_view key) {
-  const auto found = facts.find(key);
-  found == facts.end() ? json.null() : json.value(found->second);
-}
-
 void write_health(JsonWriter& json, const RankResult& rank) {
   if (!rank.readings.has_nvml_samples()) return json.null();
   json.object([&] {
-    write_fact(json.key("name"), rank.facts, model::gpu_name_fact);
-    write_fact(json.key("uuid"), rank.facts, model::gpu_uuid_fact);
+    json.key("name").value(model::find_fact(rank.facts, model::gpu_name_fact));
+    json.key("uuid").value(model::find_fact(rank.facts, model::gpu_uuid_fact));
     write_gauges(json, rank.readings, health_gauges);
     json.key("throttle_reasons");
     if (!rank.readings.throttle_shares) return json.null();
@@ -127,7 +121,7 @@ void write_rank(JsonWriter& json, const RankResult& rank) {
         write_stats(json.key(model::phase_names[phase]), rank.phases[phase]);
       }
     });
-    analysis::is_summary_only(rank) ? write_unknown_names(json) : write_names(json, rank);
+    rank.is_summary_only ? write_unknown_names(json) : write_names(json, rank);
     json.key("open_ranges").values(rank.open_ranges);
     write_readings(json, rank);
     json.key("steps_timed_on_gpu").value(rank.steps_timed_on_gpu);

@@ -93,7 +93,7 @@ std::string last_line(const analysis::Result& result) {
   std::vector<int> missing;
   std::uint64_t dropped = 0;
   for (const RankResult& rank : result.main.ranks) {
-    (rank.state == model::RankState::missing ? missing : read).push_back(rank.rank);
+    (rank.is_recorded() ? read : missing).push_back(rank.rank);
     dropped += rank.dropped.value_or(0);
   }
   std::string last = fmt::format("Telemetry of {}.", base::ranks_named(read));

@@ -19,12 +19,10 @@ namespace {
 
 using analysis::RankResult;
 
-bool is_recorded(const RankResult& rank) { return rank.state != model::RankState::missing; }
-
 std::string describe_absent(const std::vector<RankResult>& ranks) {
   std::vector<int> absent;
   for (const RankResult& rank : ranks) {
-    if (!is_recorded(rank)) absent.push_back(rank.rank);
+    if (!rank.is_recorded()) absent.push_back(rank.rank);
   }
   if (absent.empty()) return "";
   return fmt::format(" {} {} absent.", base::ranks_as_subject(absent),
@@ -38,7 +36,7 @@ std::string describe_losses(const std::vector<RankResult>& ranks, bool is_import
   for (const RankResult& rank : ranks) {
     dropped += rank.dropped.value_or(0);
     if (rank.dropped.value_or(0) > 0) dropping.push_back(rank.rank);
-    if (!rank.dropped && is_recorded(rank)) unknown.push_back(rank.rank);
+    if (!rank.dropped && rank.is_recorded()) unknown.push_back(rank.rank);
   }
   const auto on = [](const std::vector<int>& which) {
     return fmt::format("on {}", base::ranks_named(which));
@@ -48,12 +46,12 @@ std::string describe_losses(const std::vector<RankResult>& ranks, bool is_import
     text += fmt::format(", {} dropped {}", base::counted(dropped, "event"), on(dropping));
   if (!unknown.empty()) text += fmt::format(", an unknown number of events lost {}", on(unknown));
   // A trace does not say what its profiler dropped.
-  return text.empty() && !is_imported && std::ranges::any_of(ranks, is_recorded)
+  return text.empty() && !is_imported && std::ranges::any_of(ranks, &RankResult::is_recorded)
              ? ", no events dropped"
              : text;
 }
 
-bool has_losses(const RankResult& rank) { return !is_recorded(rank) || rank.dropped != 0; }
+bool has_losses(const RankResult& rank) { return !rank.is_recorded() || rank.dropped != 0; }
 
 std::string last_line(const analysis::Result& result, base::Colours colours) {
   const std::string text = coverage_line(result);
@@ -80,10 +78,11 @@ std::string coverage_line(const analysis::Result& result) {
   if (result.is_live) text += "The job is still running. ";
   if (result.job.interrupted_ns) text += "The job was told to end. ";
   if (!ranks.empty()) {
-    text += fmt::format(
-        "{} of {} {}{}.{}", base::format_count(std::ranges::count_if(ranks, is_recorded)),
-        base::counted(ranks.size(), "rank"), is_imported ? "read" : "recorded",
-        describe_losses(ranks, is_imported), is_imported ? describe_absent(ranks) : "");
+    text +=
+        fmt::format("{} of {} {}{}.{}",
+                    base::format_count(std::ranges::count_if(ranks, &RankResult::is_recorded)),
+                    base::counted(ranks.size(), "rank"), is_imported ? "read" : "recorded",
+                    describe_losses(ranks, is_imported), is_imported ? describe_absent(ranks) : "");
   }
   return text;
 }

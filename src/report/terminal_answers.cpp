@@ -34,7 +34,6 @@ std::string line_within(std::string_view text, std::size_t rows) {
   return lines;
 }
 
-bool was_recorded(const RankResult& rank) { return rank.state != model::RankState::missing; }
 bool has_steps(const RankResult& rank) { return rank.steps.has_value(); }
 
 void add_finding(base::Screen& screen, const Finding& finding, std::size_t place,
@@ -67,7 +66,7 @@ std::string command_failure(const analysis::Result& result) {
                           exit_code > 128 && exit_code <= 128 + 64
                               ? fmt::format(" ({})", base::signal_name(exit_code - 128))
                               : "",
-                          std::ranges::any_of(attempt.ranks, was_recorded)
+                          std::ranges::any_of(attempt.ranks, &RankResult::is_recorded)
                               ? ", and no recorded rank had failed before it"
                               : ""));
 }
@@ -93,7 +92,7 @@ std::string straggler_verdict_of_run(const analysis::Result& result) {
            line(how_to_connect(result.job));
   }
   if (attempt.no_straggler) return line(*attempt.no_straggler);
-  if (std::ranges::none_of(attempt.ranks, was_recorded) ||
+  if (std::ranges::none_of(attempt.ranks, &RankResult::is_recorded) ||
       std::ranges::any_of(attempt.ranks, has_steps))
     return "";
   return line(
@@ -103,7 +102,7 @@ std::string straggler_verdict_of_run(const analysis::Result& result) {
 
 std::string how_to_trace_more_steps(const analysis::Result& result) {
   const auto is_of_pytorch = [](const analysis::CaptureResult& each) {
-    return each.capture.backend == "kineto";
+    return each.capture.backend == model::kineto_backend;
   };
   return line(std::ranges::any_of(result.captures, is_of_pytorch)
                   ? "Raise `active` in the schedule of torch.profiler, and trace again."
@@ -112,7 +111,7 @@ std::string how_to_trace_more_steps(const analysis::Result& result) {
 
 std::string straggler_verdict_of_traces(const analysis::Result& result) {
   const analysis::AttemptResult& attempt = result.main;
-  if (std::ranges::count_if(attempt.ranks, was_recorded) < 2) return "";
+  if (std::ranges::count_if(attempt.ranks, &RankResult::is_recorded) < 2) return "";
   if (attempt.no_straggler) {
     const bool is_short = attempt.no_straggler->starts_with(analysis::too_few_steps);
     return line(*attempt.no_straggler) + (is_short ? how_to_trace_more_steps(result) : "");

@@ -31,7 +31,7 @@ std::string describe_capture(const analysis::CaptureResult& result) {
       fmt::format("Capture {}: {}", result.capture.id, base::counted(events, "event"));
   if (const auto& steps = result.steps.ended) {
     // nsys starts and stops for the whole host, and its count is of the whole file.
-    if (result.capture.backend == "nsys") text += ", around and";
+    if (result.capture.backend == model::nsys_backend) text += ", around and";
     text += steps->first == steps->last ? fmt::format(" in step {}", steps->first)
                                         : fmt::format(" in steps {}-{}", steps->first, steps->last);
   }

@@ -104,7 +104,7 @@ class Gatherer {
   void add(Found found) {
     if (!found.entry.rank) return unnumbered_.push_back(std::move(found));
     const int rank = *found.entry.rank;
-    if (found.entry.result.state == model::RankState::missing) {
+    if (!found.entry.result.is_recorded()) {
       expected_.insert(rank);
     } else if (const auto earlier = ranks_.find(rank); earlier == ranks_.end()) {
       ranks_.emplace(rank, std::move(found));

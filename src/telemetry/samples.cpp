@@ -17,9 +17,6 @@ struct StateSink final : model::EventSink {
   void on_name(model::NameId id, std::string_view text, std::string_view /*domain*/) override {
     names.try_emplace(id, text);
   }
-  void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) override {}
-  void on_step(const model::StepPart& /*part*/) override {}
-  void on_counter(const model::CounterSample& /*sample*/) override {}
 
   void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> spans) override {
     for (const model::Span& span : spans) {
@@ -69,7 +66,7 @@ json state_of(const model::RecordedJob& run, const model::Process& process) {
 }  // namespace
 
 void write_samples(std::ostream& out, const model::RecordedJob& run) {
-  const model::Roster roster = model::make_roster(run.processes, run.job.expected_world_size);
+  const model::Roster roster = model::make_roster(run);
   const model::Attempt& attempt = roster.main_attempt();
   out << '[';
   for (int rank = 0; rank < attempt.world_size; ++rank) {

@@ -1,5 +1,4 @@
 #include "analysis/analyse.hpp"
-#include "analysis/node_summary.hpp"
 #include "nodes.hpp"
 #include "recording/run_reader.hpp"
 
@@ -54,7 +53,7 @@ TEST_CASE_FIXTURE(Gathered, "the leader's folder alone has every rank's steps, a
   write_all();
   const analysis::Result result = report({a});
   const analysis::RankResult& rank = result.main.ranks.at(1);
-  CHECK(analysis::is_summary_only(rank));
+  CHECK(rank.is_summary_only);
   CHECK(rank.steps->count == 10);
   CHECK(rank.state == model::RankState::exited);
   CHECK(rank.dropped == 0);

@@ -1,4 +1,7 @@
 #include "analysis/gpu_detail.hpp"
+
+#include <algorithm>
+
 #include "base/clock.hpp"
 
 namespace trainprof::analysis {
@@ -45,16 +48,9 @@ std::optional<double> Traffic::bus_bandwidth(model::CollectiveKind kind,
   return *factor * static_cast<double>(rated_bytes) / base::to_seconds(rated_ns);
 }
 
-bool is_pairwise(model::CollectiveKind kind) {
-  using enum model::CollectiveKind;
-  return kind == send || kind == recv || kind == send_recv;
-}
-
-std::string_view name_of(model::CollectiveKind kind) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"unknown", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce",
-       "gather", "scatter", "send", "recv", "send_recv", "barrier"});
-  return names.at(static_cast<std::size_t>(kind));
+GpuStep* GpuDetail::find_step(std::uint64_t number) {
+  const auto found = std::ranges::lower_bound(steps, number, {}, &GpuStep::number);
+  return found != steps.end() && found->number == number ? &*found : nullptr;
 }
 
 }  // namespace trainprof::analysis
