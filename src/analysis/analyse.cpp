@@ -50,13 +50,12 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   AnalysedAttempt analysed{
       .result = {.number = static_cast<int>(index + 1), .restart = attempt.restart}};
   StepTable table{StepSampling(attempt.last_step(), earliest, attempt.ranks.size())};
-  const auto stalls = std::make_shared<StallLog>();
-  table.stalls = stalls;
+  StallLog stalls;
   std::map<std::string, std::vector<int>> ranks_by_note;
   for (const auto& [rank, process] : attempt.ranks) {
     RankSummary summary = summarise_rank(run, *process, rank, table.sampling, observer);
     if (summary.result.steps) {
-      stalls->add(table.ranks.size(), summary.long_steps);
+      stalls.add(table.ranks.size(), summary.long_steps);
       table.ranks.push_back(std::move(summary.steps));
     }
     analysed.result.ranks.push_back(std::move(summary.result));
@@ -70,13 +69,13 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   apply_layout(run.job, attempt, table, analysed);
   compare_gpus(analysed.result);
   std::vector<Finding>& findings = analysed.result.findings;
-  findings = find_hangs(run.job, attempt);
+  if (auto hang = find_hang(run.job, attempt)) findings.push_back(*hang);
   if (auto crash = find_crash(run.job, attempt, index + 1 == roster.attempts.size()))
     findings.push_back(*crash);
   // Traces are often kept for a few ranks only, so there it is the least of the findings.
   const auto missing = find_missing_ranks(attempt, run.is_live, run.job.is_imported);
   if (missing && !run.job.is_imported) findings.push_back(*missing);
-  diagnose(table, analysed.result);
+  diagnose(table, stalls.stalls(), analysed.result);
   if (missing && run.job.is_imported) findings.push_back(*missing);
   return analysed;
 }

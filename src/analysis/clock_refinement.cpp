@@ -18,6 +18,9 @@ namespace {
 // A host that shares no collective with the first is tried against this many others.
 constexpr std::size_t max_anchors = 8;
 
+// The uncertainty of a clock that nothing has measured. Two of them can be added.
+constexpr std::int64_t unbounded_ns = INT64_MAX / 2;
+
 using ClockKey = std::tuple<int, std::string, std::int64_t>;  // launch, host and offset
 
 ClockKey clock_of(const model::Node& node) {
@@ -58,8 +61,8 @@ std::vector<Witness> witnesses_of(const model::RecordedJob& run) {
 }
 
 std::int64_t known_uncertainty_ns(const model::Process& process, const model::Job& job) {
-  if (job.nodes.empty()) return INT64_MAX / 2;
-  return job.nodes[process.node].clock.uncertainty_ns.value_or(INT64_MAX / 2);
+  if (job.nodes.empty()) return unbounded_ns;
+  return job.nodes[process.node].clock.uncertainty_ns.value_or(unbounded_ns);
 }
 
 // What to add to each clock. Its uncertainty is against the leader, or else the first witness.
@@ -77,7 +80,7 @@ std::map<ClockKey, ClockGap> find_corrections(const model::RecordedJob& run) {
     if (!detail || detail->comm_kernels.empty()) continue;
     const std::int64_t known_ns = known_uncertainty_ns(*process, run.job);
     ClockGap correction{.uncertainty_ns =
-                            anchors.empty() && known_ns == INT64_MAX / 2 ? 0 : known_ns};
+                            anchors.empty() && known_ns == unbounded_ns ? 0 : known_ns};
     for (const Anchor& anchor : anchors) {
       std::optional<ClockGap> gap = gap_between(*anchor.detail, *detail);
       if (!gap) continue;
@@ -90,7 +93,7 @@ std::map<ClockKey, ClockGap> find_corrections(const model::RecordedJob& run) {
       correction = corrections[clock_of(*process, run.job)] = *gap;
       break;
     }
-    if (correction.uncertainty_ns == INT64_MAX / 2) continue;
+    if (correction.uncertainty_ns == unbounded_ns) continue;
     if (anchors.size() == max_anchors) anchors.erase(anchors.begin() + 1);
     anchors.push_back({detail, correction});
   }

@@ -17,10 +17,6 @@ constexpr std::ptrdiff_t max_shift = 16;
 constexpr std::int64_t max_jitter_ns = 50'000;
 constexpr double max_jitter_share = 0.001;  // of a long one
 
-std::int64_t distance_ns(const KernelPair& pair) {
-  return pair.first->end_ns - pair.second->end_ns;
-}
-
 double apart_ns(std::int64_t a, std::int64_t b) {
   return static_cast<double>(std::abs(static_cast<long double>(a) - b));
 }
@@ -29,7 +25,7 @@ double jitter_ns(std::span<const KernelPair> pairs) {
   if (pairs.size() < min_sample_size) return INFINITY;
   std::vector<double> changes;
   for (std::size_t next = 1; next < pairs.size(); ++next)
-    changes.push_back(apart_ns(distance_ns(pairs[next]), distance_ns(pairs[next - 1])));
+    changes.push_back(apart_ns(end_gap_ns(pairs[next]), end_gap_ns(pairs[next - 1])));
   return median_of(std::move(changes));
 }
 
@@ -63,8 +59,8 @@ std::optional<std::int64_t> clock_distance_ns(CommKernels ours, CommKernels thei
   }
   if (best.empty()) return std::nullopt;
   const auto middle = best.begin() + std::ssize(best) / 2;
-  std::ranges::nth_element(best, middle, {}, distance_ns);
-  return distance_ns(*middle);
+  std::ranges::nth_element(best, middle, {}, end_gap_ns);
+  return end_gap_ns(*middle);
 }
 
 }  // namespace
@@ -72,8 +68,8 @@ std::optional<std::int64_t> clock_distance_ns(CommKernels ours, CommKernels thei
 bool end_together(std::span<const KernelPair> pairs) {
   if (pairs.empty()) return false;
   std::vector<double> transfers_ns;
-  for (const auto& [a, b] : pairs)
-    transfers_ns.push_back(static_cast<double>(std::min(a->duration_ns, b->duration_ns)));
+  for (const KernelPair& pair : pairs)
+    transfers_ns.push_back(static_cast<double>(transfer_ns(pair)));
   return jitter_ns(pairs) <=
          std::max<double>(max_jitter_ns, max_jitter_share * median_of(std::move(transfers_ns)));
 }
@@ -88,10 +84,9 @@ std::vector<KernelPair> pair_by_ends(CommKernels ours, CommKernels theirs, const
       if (shift >= std::ssize(ours) || -shift >= std::ssize(theirs)) continue;
       const CommKernels a = ours.subspan(std::max<std::ptrdiff_t>(shift, 0));
       const CommKernels b = theirs.subspan(std::max<std::ptrdiff_t>(-shift, 0));
-      if (apart_ns(distance_ns({a[0], b[0]}), *clocks_ns) > max_jitter_ns ||
-          !can_pair(*a[0], *b[0]))
+      if (apart_ns(end_gap_ns({a[0], b[0]}), *clocks_ns) > max_jitter_ns || !can_pair(*a[0], *b[0]))
         continue;
-      clocks_ns = distance_ns({a[0], b[0]});  // clocks drift
+      clocks_ns = end_gap_ns({a[0], b[0]});  // clocks drift
       ours = a;
       theirs = b;
       break;

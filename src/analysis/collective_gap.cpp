@@ -22,26 +22,6 @@ bool holds_all_members(const CommKernel& kernel) {
          kernel.kind == barrier;
 }
 
-std::int64_t transfer_ns(const KernelPair& pair) {
-  return std::min(pair.first->duration_ns, pair.second->duration_ns);
-}
-
-std::int64_t end_gap_ns(const KernelPair& pair) {
-  return model::bounded_ns(static_cast<long double>(pair.first->end_ns) - pair.second->end_ns);
-}
-
-std::vector<KernelPair> pairs_of(const Lane& lane, const Lane& other) {
-  const std::vector<const CommKernel*> partners = pair_up(lane, other);
-  std::vector<KernelPair> pairs;
-  for (std::size_t index = 0; index < partners.size(); ++index) {
-    const CommKernel& kernel = *lane.kernels[index];
-    if (partners[index] != nullptr && holds_all_members(kernel) &&
-        lane.role_of(kernel) != Lane::foreign)
-      pairs.emplace_back(&kernel, partners[index]);
-  }
-  return pairs;
-}
-
 // Neither member ends before the other has begun, and the later to begin takes one transfer. So
 // their ends are about that close, and the short transfers tell most.
 ClockGap gap_of(std::vector<KernelPair> pairs) {
@@ -55,11 +35,11 @@ ClockGap gap_of(std::vector<KernelPair> pairs) {
   const std::int64_t longest_ns = transfer_ns(shortest.back());
   const auto middle = shortest.begin() + std::ssize(shortest) / 2;
   std::ranges::nth_element(shortest, middle, {}, end_gap_ns);
-  gap.shift_ns = end_gap_ns(*middle);
+  gap.shift_ns = model::bounded_ns(end_gap_ns(*middle));
 
   // What the transfers do not explain is drift. A few pairs may be wrong.
   const auto unexplained_ns = [&](const KernelPair& pair) {
-    const std::int64_t apart_ns = std::abs(end_gap_ns(pair) - gap.shift_ns);
+    const std::int64_t apart_ns = model::bounded_ns(std::abs(end_gap_ns(pair) - gap.shift_ns));
     return transfer_ns(pair) <= longest_ns ? apart_ns : apart_ns - transfer_ns(pair);
   };
   const auto high = pairs.end() - 1 - std::ssize(pairs) / 100;
@@ -89,7 +69,8 @@ std::optional<ClockGap> gap_between(GpuDetail& first, GpuDetail& second) {
     if (lane.label().name.empty() && !is_everyones && first.world_size != 2) continue;
     for (const Lane& other : others) {
       if (other.label() != lane.label()) continue;
-      std::vector<KernelPair> pairs = pairs_of(lane, other);
+      std::vector<KernelPair> pairs = own_pairs(lane, other);
+      std::erase_if(pairs, [](const KernelPair& pair) { return !holds_all_members(*pair.first); });
       if (pairs.size() < min_pairs || !end_together(pairs)) continue;
       const ClockGap gap = gap_of(std::move(pairs));
       if (!best || gap.uncertainty_ns < best->uncertainty_ns) best = gap;

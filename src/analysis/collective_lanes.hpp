@@ -2,6 +2,7 @@
 // time on two clocks.
 #pragma once
 
+#include "analysis/collective_clocks.hpp"
 #include "analysis/gpu_detail.hpp"
 
 namespace trainprof::analysis {
@@ -31,6 +32,10 @@ std::vector<Lane> lanes_of(int rank, GpuDetail& detail, bool with_whole_streams)
 // in which the two disagree give no pairs.
 std::vector<const CommKernel*> pair_up(const Lane& lane, const Lane& other,
                                        std::size_t limit = SIZE_MAX);
+
+// Those of them that have a partner, and are not another group's.
+std::vector<KernelPair> own_pairs(const Lane& lane, const Lane& other,
+                                  std::size_t limit = SIZE_MAX);
 
 // Whether the lanes' kernels end together, on clocks that may be any distance apart.
 bool is_in_lockstep(const Lane& lane, const Lane& other);

@@ -130,14 +130,18 @@ std::vector<const CommKernel*> pair_up(const Lane& lane, const Lane& other, std:
   return pairing.take();
 }
 
-bool is_in_lockstep(const Lane& lane, const Lane& other) {
-  const std::vector<const CommKernel*> partners = pair_up(lane, other, lockstep_sample_size);
+std::vector<KernelPair> own_pairs(const Lane& lane, const Lane& other, std::size_t limit) {
+  const std::vector<const CommKernel*> partners = pair_up(lane, other, limit);
   std::vector<KernelPair> pairs;
   for (std::size_t index = 0; index < partners.size(); ++index) {
     if (partners[index] != nullptr && lane.role_of(*lane.kernels[index]) != Lane::foreign)
       pairs.emplace_back(lane.kernels[index], partners[index]);
   }
-  return end_together(pairs);
+  return pairs;
+}
+
+bool is_in_lockstep(const Lane& lane, const Lane& other) {
+  return end_together(own_pairs(lane, other, lockstep_sample_size));
 }
 
 }  // namespace trainprof::analysis

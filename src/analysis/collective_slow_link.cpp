@@ -4,7 +4,9 @@
 #include "analysis/collective_slowness.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/gpu_rules.hpp"
+#include "analysis/lost_waits.hpp"
 #include "base/clock.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -47,9 +49,8 @@ Fault locate(const AttemptResult& attempt, const AllSlow& all) {
     if (!has_common_ranks && (!fault.host || host_of(rank) == fault.host))
       fault.ranks.push_back(rank);
   }
-  fault.words =
-      fmt::format("{} {}{}", fault.ranks.size() == 1 ? "of rank" : "of ranks",
-                  base::format_ranks(fault.ranks), fault.host ? " (" + *fault.host + ')' : "");
+  fault.words = fmt::format("of {}{}", base::ranks_named(fault.ranks),
+                            fault.host ? " (" + *fault.host + ')' : "");
   return fault;
 }
 

@@ -1,5 +1,6 @@
 #include "analysis/collective_slowness.hpp"
 
+#include "analysis/densest_run.hpp"
 #include "analysis/gpu_rules.hpp"
 #include "analysis/statistics.hpp"
 
@@ -48,17 +49,11 @@ std::optional<SlowTransfers> slower_than_before(const TransferSeries& series) {
     return std::nullopt;
   const std::size_t early = std::max(min_steps_each_side, all.size() / 10);
   const double usual_ns = quantile_ns(all.first(early), 0.5);
-  Samples slow;
-  std::size_t best = 0;
-  for (std::size_t index = early, first = early, score = 0; index < all.size(); ++index) {
-    if (score == 0) first = index;
-    score = all[index].mean_ns() >= min_slowdown * usual_ns
-                ? score + 1
-                : score - std::min<std::size_t>(score, 2);
-    if (score > best)
-      std::tie(best, slow) = std::pair(score, all.subspan(first, index + 1 - first));
-  }
-  if (best < min_steps_each_side || !is_enough(slow) || usual_ns <= 0) return std::nullopt;
+  const auto is_slow = [&](const auto& sample) {
+    return sample.mean_ns() >= min_slowdown * usual_ns;
+  };
+  const auto [slow, score] = densest_run(all.subspan(early), is_slow, 2);
+  if (score < min_steps_each_side || !is_enough(slow) || usual_ns <= 0) return std::nullopt;
   return SlowTransfers{&series, slow, quantile_ns(slow, 0.5), usual_ns, false};
 }
 

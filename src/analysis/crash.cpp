@@ -26,7 +26,7 @@ std::optional<Finding> blame_the_missing(const model::Attempt& attempt, const De
                                         "others were then ended with SIGTERM.",
                                         missing.size() == 1 ? "Rank" : "One of ranks",
                                         base::format_ranks(missing)),
-                 .advice = "Look for that rank's error in the job's output."};
+                 .advice = advice_on_death};
 }
 
 // Empty unless it died of one.
@@ -83,7 +83,7 @@ std::string advice_for(const Death& death) {
     return "SIGKILL often means that memory ran out: see dmesg, or the scheduler's log.";
   if (death.status.signal == SIGTERM)
     return "Something told it to end: the launcher, a scheduler or a user.";
-  return "Look for that rank's error in the job's output.";
+  return advice_on_death;
 }
 
 void add_evidence(const std::vector<Death>& deaths, Finding& finding) {
@@ -124,12 +124,10 @@ void blame_the_peer(const Death& first, const model::Attempt& attempt, Finding& 
   std::vector<int> left_early;
   std::vector<int> elsewhere;
   for (const auto& [rank, process] : attempt.ranks) {
-    const bool was_waiting = process->facts.contains(model::end_call_fact) ||
-                             fact_of(process, model::end_phase_fact) == "comm_wait";
     if (rank == first.rank) continue;
     if (!process->end_ns) {
       if (first.process && process->node != first.process->node) vanished.push_back(rank);
-    } else if (!was_waiting) {
+    } else if (!ended_in_call(*process)) {
       (process->exit.code == 0 ? left_early : elsewhere).push_back(rank);
     }
   }
@@ -143,7 +141,7 @@ void blame_the_peer(const Death& first, const model::Attempt& attempt, Finding& 
   };
   if (!left_early.empty()) {
     blame(left_early, "exited", "exited with status 0 while the others were still at work.",
-          "Check that all ranks have as many batches, and leave the loop together.");
+          advice_on_early_exit);
   } else if (!vanished.empty()) {
     blame(vanished, "unreachable", "left no record of an end, and probably failed first.",
           "Check that host, and look for its error in the job's output.");

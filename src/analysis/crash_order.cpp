@@ -47,9 +47,7 @@ Death::Kind kind_of(const model::Process& process) {
                             "Failed to recv",
                             "Application timeout caused pair closure"};
   constexpr std::array late{"Timed out", "timed out", "imeout"};
-  const bool is_in_call = process.facts.contains(model::end_call_fact) ||
-                          fact_of(&process, model::end_phase_fact) == "comm_wait";
-  if (is_in_call || says("gloo/") || says("NCCL") || type.starts_with("Dist")) {
+  if (ended_in_call(process) || says("gloo/") || says("NCCL") || type.starts_with("Dist")) {
     if (std::ranges::any_of(late, says)) return Death::timed_out;
     if (std::ranges::any_of(lost, says) || type == "DistNetworkError") return Death::lost_peer;
   }
@@ -104,6 +102,11 @@ void put_first_first(std::vector<Death>& deaths) {
 
 std::string fact_of(const model::Process* process, std::string_view key) {
   return process == nullptr ? "" : model::find_fact(process->facts, key).value_or("");
+}
+
+bool ended_in_call(const model::Process& process) {
+  return process.facts.contains(model::end_call_fact) ||
+         fact_of(&process, model::end_phase_fact) == "comm_wait";
 }
 
 std::vector<Death> deaths_in(const model::Job& job, const model::Attempt& attempt, bool is_last) {

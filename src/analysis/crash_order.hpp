@@ -31,6 +31,9 @@ std::vector<Death> deaths_in(const model::Job& job, const model::Attempt& attemp
 // The first's rank, and those of other nodes that died alike too near it for the clocks to tell.
 std::vector<int> first_ranks(const std::vector<Death>& deaths);
 
+// Whether it was waiting for other ranks.
+bool ended_in_call(const model::Process& process);
+
 // Empty if there is no such fact, or no process.
 std::string fact_of(const model::Process* process, std::string_view key);
 

@@ -1,20 +1,11 @@
 #include "analysis/diagnosis.hpp"
 
-#include "analysis/gpu_findings.hpp"
+#include "analysis/gpu_rules.hpp"
 #include "analysis/step_findings.hpp"
 #include "analysis/straggler_wording.hpp"
-#include "model/megatron_flags.hpp"
 
 namespace trainprof::analysis {
 namespace {
-
-std::optional<double> micro_batches(const model::Layout& layout, const model::FactsByRank& facts) {
-  const model::KeyValues flags(model::first_fact(facts, model::megatron_flags_fact).value_or(""));
-  const auto global = flags.number("global-batch-size");
-  const auto micro = flags.number("micro-batch-size");
-  if (!global || !micro || flags.has("rampup-batch-size")) return std::nullopt;
-  return std::max(1.0, static_cast<double>(*global) / *micro / layout.dp) * layout.vpp;
-}
 
 struct Warmup {
   std::uint64_t first_steady_step = 0;
@@ -48,31 +39,9 @@ bool has_kind(const std::vector<Finding>& findings, std::string_view kind) {
 
 }  // namespace
 
-void place_ranks(StepTable& table, const model::FoundLayout& layout,
-                 const model::FactsByRank& facts) {
-  // Modules may differ in their numbers of replicas, so they are taken as one pipeline.
-  const bool has_one_layout = layout.topology && layout.topology->modules.size() == 1;
-  std::map<std::optional<model::Stage>, int> groups;
-  std::map<int, int> replicas;
-  for (RankSteps& rank : table.ranks) {
-    const std::optional<model::Stage> stage = layout.stage(rank.rank);
-    rank.peer_group = groups.try_emplace(stage, groups.size()).first->second;
-    if (!has_one_layout || !stage) continue;
-    rank.stage = stage->number;
-    const int replica = layout.coordinates(rank.rank).value_or(model::Coordinates{}).dp;
-    rank.replica = replicas.try_emplace(replica, replicas.size()).first->second;
-  }
-  if (!has_one_layout) return;
-  table.stages = layout.topology->modules.front().layout.pp;
-  table.micro_batches = micro_batches(layout.topology->modules.front().layout, facts);
-}
-
 // The order is from the particular to the general: a fault of some steps or ranks would otherwise
 // pass for one of all.
-void diagnose(const StepTable& table, AttemptResult& attempt) {
-  const std::shared_ptr<const StallLog> log =
-      table.stalls ? table.stalls : std::make_shared<const StallLog>(table);
-  Stalls stalls = log->stalls();
+void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt) {
   const Warmup warmup = take_warmup(table.sampling, stalls);
   WhatIf what_if(table, warmup.first_steady_step, warmup.seconds);
 
@@ -88,17 +57,18 @@ void diagnose(const StepTable& table, AttemptResult& attempt) {
     append(findings, find_stage_imbalance(what_if));
     if (!has_kind(findings, "straggler")) attempt.no_straggler = explain_none(what_if);
   }
-  add_gpu_findings(attempt, what_if);
+  explain_by_gpu_compute(attempt, what_if);
+  if (!has_kind(findings, "straggler")) append(findings, find_late_rank(attempt, what_if));
+  if (has_kind(findings, "straggler")) attempt.no_straggler.reset();
+  append(findings, find_throttling(attempt, what_if));
+  append(findings, find_launch_bound(attempt, what_if));
+  append(findings, find_slow_link(attempt, what_if));
+  append(findings, find_exposed_transfer(attempt, what_if));
+  append(findings, find_memory_growth(attempt));
   if (!has_kind(findings, "exposed_comm"))
     append(findings, find_exposed_wait(what_if, attempt.ranks));
   std::ranges::stable_sort(findings.begin() + failures, findings.end(), std::greater{},
                            &Finding::lost_share);
-}
-
-Diagnosis diagnose(const StepTable& table) {
-  AttemptResult attempt;
-  diagnose(table, attempt);
-  return {std::move(attempt.findings), std::move(attempt.no_straggler)};
 }
 
 }  // namespace trainprof::analysis

@@ -1,24 +1,13 @@
-// Finds what slows a job down, from the table of its steps. docs/findings.md has the rules.
+// Finds what slows a job down, by applying the rules of docs/findings.md in their order.
 #pragma once
 
 #include "analysis/result.hpp"
+#include "analysis/stall_log.hpp"
 #include "analysis/step_table.hpp"
 
 namespace trainprof::analysis {
 
-// Gives the ranks their stages and replicas.
-void place_ranks(StepTable& table, const model::FoundLayout& layout,
-                 const model::FactsByRank& facts = {});
-
 // Adds findings after those that the attempt has, the most costly first, and sets `no_straggler`.
-void diagnose(const StepTable& table, AttemptResult& attempt);
-
-struct Diagnosis {
-  std::vector<Finding> findings;
-  std::optional<std::string> none_found;  // why there is no straggler
-};
-
-// From the steps alone.
-Diagnosis diagnose(const StepTable& table);
+void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt);
 
 }  // namespace trainprof::analysis

@@ -14,6 +14,16 @@ namespace {
 
 using base::format_seconds;
 
+// +4.2%, -31%
+std::string format_change(double share) {
+  if (std::abs(share) < 0.0005) return "0.0%";
+  return fmt::format("{:+.{}f}%", 100 * share, std::abs(share) < 0.0995 ? 1 : 0);
+}
+
+std::string format_interval(const Change::Interval& interval) {
+  return fmt::format("{} to {}", format_change(interval.low), format_change(interval.high));
+}
+
 std::string_view in_words(const Shift& phase) {
   static const std::map<std::string_view, std::string_view> words{
       {"data", "data loading"},
@@ -120,15 +130,6 @@ std::optional<std::string> describe_tokens(const Diff& diff) {
 }
 
 }  // namespace
-
-std::string format_change(double share) {
-  if (std::abs(share) < 0.0005) return "0.0%";
-  return fmt::format("{:+.{}f}%", 100 * share, std::abs(share) < 0.0995 ? 1 : 0);
-}
-
-std::string format_interval(const Change::Interval& interval) {
-  return fmt::format("{} to {}", format_change(interval.low), format_change(interval.high));
-}
 
 bool has_gpu_activity(const Result& result) {
   return std::ranges::any_of(result.main.ranks,

@@ -5,9 +5,6 @@
 
 namespace trainprof::analysis {
 
-std::string format_change(double share);                        // +4.2%, -31%
-std::string format_interval(const Change::Interval& interval);  // +3.0% to +5.4%
-
 bool has_gpu_activity(const Result& result);
 
 std::string describe_change(const Diff& diff);

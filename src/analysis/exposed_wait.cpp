@@ -60,8 +60,7 @@ std::optional<Finding> find_exposed_wait(WhatIf& what_if, std::span<const RankRe
                       base::format_seconds(wait), base::format_seconds(step),
                       is_pipeline ? ", beside the pipeline's bubble" : "", percent(lost_share)),
       .advice = fmt::format(
-          "Do more work for each exchange, with larger batches or accumulation under no_sync, or "
-          "send less, as in bf16. Check that the fast network is in use.{}",
+          "{}{}", advice_on_exposed_comm,
           is_pipeline || table.ranks.front().stage ? "" : " If this is a pipeline, give --pp."),
       .evidence = {{"wait_seconds", wait}, {"step_seconds", step}}};
 }

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/text.hpp"
-
 namespace trainprof::analysis {
 
 std::string percent(double share) {
@@ -18,33 +16,6 @@ std::string_view where_in(model::Phase phase) {
 }
 
 std::string name_of_phase(model::Phase phase) { return std::string(model::phase_names[phase]); }
-
-std::string name_ranks(const StepTable& table, const Places& places) {
-  if (places.size() == 1) {
-    const RankSteps& rank = table.ranks[places.front()];
-    return fmt::format("Rank {}{}", rank.rank, rank.host.empty() ? "" : " (" + rank.host + ')');
-  }
-  if (places.size() == table.ranks.size()) return "All ranks";
-  return "Ranks " + base::format_ranks(ranks_at(table, places));
-}
-
-std::vector<int> ranks_at(const StepTable& table, const Places& places) {
-  std::vector<int> ranks;
-  ranks.reserve(places.size());
-  for (const std::size_t place : places) ranks.push_back(table.ranks[place].rank);
-  return ranks;
-}
-
-std::optional<std::string> whole_host(const StepTable& table, const Places& places) {
-  if (places.size() < 2 || places.size() == table.ranks.size()) return std::nullopt;
-  const std::string& host = table.ranks[places.front()].host;
-  const auto is_there = [&](std::size_t place) { return table.ranks[place].host == host; };
-  const auto count =
-      static_cast<std::size_t>(std::ranges::count(table.ranks, host, &RankSteps::host));
-  if (host.empty() || count != places.size() || !std::ranges::all_of(places, is_there))
-    return std::nullopt;
-  return host;
-}
 
 bool has_waits(const StepTable& table) {
   return std::ranges::any_of(table.ranks, &RankSteps::has_waited);

@@ -9,15 +9,13 @@ namespace trainprof::analysis {
 inline constexpr std::size_t min_steps_to_judge = 5;
 inline constexpr std::size_t max_marked_steps = 1000;
 
+inline constexpr std::string_view advice_on_exposed_comm =
+    "Do more work for each exchange, with larger batches or accumulation under no_sync, or send "
+    "less, as in bf16. Check that the fast network is in use.";
+
 std::string percent(double share);              // "34%"
 std::string_view where_in(model::Phase phase);  // "in data loading"
 std::string name_of_phase(model::Phase phase);
-
-// "Rank 2 (node-a)", "Ranks 2-3", "All ranks"
-std::string name_ranks(const StepTable& table, const Places& places);
-std::vector<int> ranks_at(const StepTable& table, const Places& places);
-// The host that has all of these ranks and no other, if there are several ranks and hosts.
-std::optional<std::string> whole_host(const StepTable& table, const Places& places);
 
 bool has_waits(const StepTable& table);
 bool is_on_gpu(const StepTable& table);

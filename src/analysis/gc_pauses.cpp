@@ -2,6 +2,7 @@
 // pause of any rank holds up all.
 #include <fmt/format.h>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/step_findings.hpp"
 #include "base/text.hpp"
@@ -130,8 +131,8 @@ Finding describe(const StepTable& table, const Pauses& pauses, double lost_share
       .steps = StepSpan{pauses.steps.front(), pauses.steps.back()},
       .message = fmt::format(
           "{} {} for Python's garbage collector: {}, of {} on average. {} {} of the job's time.",
-          name_ranks(table, places), is_one ? "stops" : "stop", base::counted(count, "pause"),
-          base::format_seconds(mean),
+          BlamedRanks(table, places).name(), is_one ? "stops" : "stop",
+          base::counted(count, "pause"), base::format_seconds(mean),
           has_waits(table) && table.ranks.size() > 1 ? "The others wait, which costs"
                                                      : "That costs",
           percent(lost_share)),
@@ -142,7 +143,7 @@ Finding describe(const StepTable& table, const Pauses& pauses, double lost_share
       .evidence = {{"count", figure(count)},
                    {"pause_seconds", mean},
                    {"longest_pause_seconds", pauses.longest},
-                   {"host", figure(whole_host(table, places))}},
+                   {"host", figure(BlamedRanks(table, places).whole_host())}},
       .marked_steps = marked(pauses.steps)};
 }
 

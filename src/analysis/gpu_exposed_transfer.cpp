@@ -5,6 +5,7 @@
 
 #include "analysis/finding_parts.hpp"
 #include "analysis/gpu_rules.hpp"
+#include "analysis/lost_waits.hpp"
 #include "base/clock.hpp"
 #include "base/text.hpp"
 
@@ -72,10 +73,9 @@ Finding describe(const AttemptResult& attempt, double seconds, double of_seconds
           is_named ? fmt::format(", mainly {}", name_of(longest->kind)) : "",
           is_known ? "" : "up to ", percent(lost_share),
           is_known ? "" : ": some may be waiting for a late rank"),
-      .advice = fmt::format(
-          "{}Do more work for each exchange, with larger batches or accumulation under no_sync, or "
-          "send less, as in bf16. Check that the fast network is in use.",
-          is_known ? "" : "Capture every rank to tell waiting from transfer. "),
+      .advice =
+          fmt::format("{}{}", is_known ? "" : "Capture every rank to tell waiting from transfer. ",
+                      advice_on_exposed_comm),
       .evidence = {{"wait_seconds", seconds},
                    {steps ? "step_seconds" : "span_seconds", of_seconds},
                    {"collective",

@@ -1,6 +1,7 @@
 // The GPU idles because the host launches too slowly.
 #include <fmt/format.h>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/gpu_rules.hpp"
 #include "base/clock.hpp"
@@ -124,7 +125,7 @@ std::optional<Finding> find_launch_bound(const AttemptResult& attempt, WhatIf& w
       .message = fmt::format(
           "{} launch{} too slowly to keep the GPU busy: it idles {}{} {} {}, between {} of {} on "
           "average. That costs {} of the job's time.",
-          name_ranks(attempt, ranks), is_one ? "es" : "", is_one ? "" : "up to ",
+          BlamedRanks(attempt, ranks).name_by_host(), is_one ? "es" : "", is_one ? "" : "up to ",
           base::format_seconds(worst.idle), worst.steps ? "in a step of" : "of",
           base::format_seconds(worst.span),
           base::counted(static_cast<std::uint64_t>(worst.events), "kernel"),

@@ -2,6 +2,7 @@
 // sawtooth does not raise.
 #include <fmt/format.h>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/gpu_rules.hpp"
 #include "base/clock.hpp"
@@ -117,9 +118,9 @@ std::optional<Finding> find_memory_growth(const AttemptResult& attempt) {
 
   std::string message = fmt::format(
       "{} hold{} ever more GPU memory: {}{} more each {}, {} at the last reading.",
-      name_ranks(attempt, ranks), ranks.size() == 1 ? "s" : "", ranks.size() == 1 ? "" : "up to ",
-      format_bytes(per_step.value_or(worst->per_reading())), per_step ? "step" : "reading",
-      format_bytes(held));
+      BlamedRanks(attempt, ranks).name_by_host(), ranks.size() == 1 ? "s" : "",
+      ranks.size() == 1 ? "" : "up to ", format_bytes(per_step.value_or(worst->per_reading())),
+      per_step ? "step" : "reading", format_bytes(held));
   if (seconds_left) {
     message += fmt::format(
         " At that rate the GPU's {} run out within {}{}.", format_bytes(*size),

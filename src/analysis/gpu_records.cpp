@@ -11,7 +11,7 @@ bool is_usable(std::int64_t begin_ns, std::int64_t end_ns) {
          end_ns - begin_ns < longest_ns;
 }
 
-void widen(GpuRecords::Period& period, std::int64_t time_ns) {
+void widen(Period& period, std::int64_t time_ns) {
   period = {std::min(period.first, time_ns), std::max(period.second, time_ns)};
 }
 
@@ -58,7 +58,7 @@ void GpuRecords::on_spans(std::uint32_t thread, std::span<const model::Span> spa
   }
 }
 
-GpuRecords::Period& GpuRecords::period() {
+Period& GpuRecords::period() {
   return periods.try_emplace(capture_, INT64_MAX, INT64_MIN).first->second;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "analysis/periods.hpp"
 #include "analysis/reading_history.hpp"
 #include "analysis/sorted_spool.hpp"
 #include "model/events.hpp"
@@ -91,7 +92,6 @@ class GpuRecords final : public model::EventSink {
   HistoryRecorder history;
 
   // From the first launch or GPU event of a capture to the last.
-  using Period = std::pair<std::int64_t, std::int64_t>;
   std::map<model::StreamId, Period> periods;
 
  private:

@@ -8,6 +8,10 @@
 
 namespace trainprof::analysis {
 
+// Becomes the cause of the stragglers in `attempt` that compute longer than their peers.
+void explain_by_gpu_compute(AttemptResult& attempt, const WhatIf& what_if);
+std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what_if);
+
 // Becomes the cause of the stragglers in `attempt` that it explains, and is a finding for the rest.
 std::optional<Finding> find_throttling(AttemptResult& attempt, WhatIf& what_if);
 std::optional<Finding> find_launch_bound(const AttemptResult& attempt, WhatIf& what_if);
@@ -33,37 +37,7 @@ const T* evidence_in(const Finding& finding, std::string_view key) {
   return nullptr;
 }
 
-// "Rank 2 (node-a)", "Ranks 2-3", "All ranks of node-a (0-7)", "All ranks"
-std::string name_ranks(const AttemptResult& attempt, const std::vector<int>& ranks);
-// The host that has all of these ranks and no other, if there are several ranks and hosts.
-std::optional<std::string> whole_host(const AttemptResult& attempt, const std::vector<int>& ranks);
-
 // A rank's captured steps, but for warm-up and those that other findings have set aside.
 std::vector<const GpuStep*> judged_steps(const WhatIf& what_if, const RankResult& rank);
-
-// Seconds that captured steps lost in communication, by their rows.
-class LostWaits {
- public:
-  explicit LostWaits(WhatIf& what_if) : what_if_(what_if) {}
-
-  // In order. It is cut to the waiting that is left, and ignored if the step is not judged.
-  void add(std::uint64_t step, double seconds);
-
-  std::size_t count() const { return rows_.size(); }
-  // These need at least one step.
-  StepSpan steps() const;
-  double usual_seconds() const { return median_of(seconds_); }
-  double usual_step_seconds() const;
-  double total_share() const;  // of the job's time, if no other step is like these
-
-  // Returns the share of the job's time. If `is_lasting`, steps that were not captured are taken to
-  // be like the usual one.
-  double remove(const AttemptResult& attempt, bool is_lasting);
-
- private:
-  WhatIf& what_if_;
-  std::vector<std::size_t> rows_;
-  std::vector<double> seconds_;
-};
 
 }  // namespace trainprof::analysis

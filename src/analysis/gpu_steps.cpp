@@ -24,28 +24,35 @@ void for_each_step(GpuRecords& records, const auto& visit) {
   }
 }
 
-// In order, and apart.
-std::vector<GpuRecords::Period> merged_periods(const GpuRecords& records) {
-  std::vector<GpuRecords::Period> periods;
-  for (const auto& [capture, period] : records.periods) {
-    if (period.first <= period.second) periods.push_back(period);
-  }
-  std::ranges::sort(periods);
-  std::vector<GpuRecords::Period> merged;
-  for (const auto& period : periods) {
-    if (merged.empty() || merged.back().second < period.first) merged.push_back(period);
-    merged.back().second = std::max(merged.back().second, period.second);
-  }
-  return merged;
+// Sets the step's wait, and keeps its phases within its length.
+// A host that is ahead has steps too short for all of the GPU's time, and compute comes first.
+// Where the host sat out the wait is not known. It is taken from time in no phase, then from the
+// phases that use the GPU by their lengths, and from loading data last.
+void set_wait(model::StepPart& step, const GpuTimes& times) {
+  auto& phase_ns = step.phase_ns;
+  const std::int64_t length_ns = std::max<std::int64_t>(0, step.end_ns - step.begin_ns);
+  phase_ns[model::comm_wait] =
+      std::clamp<std::int64_t>(length_ns - times.compute_ns, 0, times.exposed_comm_ns);
+  std::int64_t room_ns = length_ns - phase_ns[model::comm_wait];
+  phase_ns[model::data] = std::min(phase_ns[model::data], room_ns);
+  room_ns -= phase_ns[model::data];
+
+  const std::span on_gpu(&phase_ns[model::forward], &phase_ns[model::comm_wait]);
+  const std::int64_t claimed_ns = std::accumulate(on_gpu.begin(), on_gpu.end(), std::int64_t{0});
+  if (claimed_ns <= room_ns) return;
+  for (std::int64_t& ns : on_gpu)
+    ns = static_cast<std::int64_t>(static_cast<long double>(ns) * room_ns / claimed_ns);
 }
 
 }  // namespace
 
 GpuSteps::GpuSteps(GpuRecords& records) : records_(records) {
-  const std::vector<GpuRecords::Period> periods = merged_periods(records);
+  std::vector<Period> periods;
+  periods.reserve(records.periods.size());
+  for (const auto& [capture, period] : records.periods) periods.push_back(period);
+  periods = united(std::move(periods));
   for_each_step(records, [&](const model::StepPart& step) {
-    const auto period =
-        std::ranges::lower_bound(periods, step.begin_ns, {}, &GpuRecords::Period::second);
+    const auto period = std::ranges::lower_bound(periods, step.begin_ns, {}, &Period::second);
     if (period == periods.end() || step.end_ns <= std::max(period->first, step.begin_ns)) return;
     has_left_out_steps_ = entries_.size() == max_steps;
     if (!has_left_out_steps_) entries_.push_back({step.begin_ns, step.end_ns, {step.number, {}}});
@@ -122,25 +129,6 @@ void GpuSteps::correct_phases(StepSampling sampling, RankSummary& summary) {
   // Without launches, an idle GPU may as well be waiting for other ranks as for its own host. That
   // is no ground for blame; if it makes the rank late, matched collectives will show it.
   if (!result.gpu.detail->launch_delay) summarise_again(sampling, true, summary);
-}
-
-// A host that is ahead has steps too short for all of the GPU's time, and compute comes first.
-// Where the host sat out the wait is not known. It is taken from time in no phase, then from the
-// phases that use the GPU by their lengths, and from loading data last.
-void set_wait(model::StepPart& step, const GpuTimes& times) {
-  auto& phase_ns = step.phase_ns;
-  const std::int64_t length_ns = std::max<std::int64_t>(0, step.end_ns - step.begin_ns);
-  phase_ns[model::comm_wait] =
-      std::clamp<std::int64_t>(length_ns - times.compute_ns, 0, times.exposed_comm_ns);
-  std::int64_t room_ns = length_ns - phase_ns[model::comm_wait];
-  phase_ns[model::data] = std::min(phase_ns[model::data], room_ns);
-  room_ns -= phase_ns[model::data];
-
-  const std::span on_gpu(&phase_ns[model::forward], &phase_ns[model::comm_wait]);
-  const std::int64_t claimed_ns = std::accumulate(on_gpu.begin(), on_gpu.end(), std::int64_t{0});
-  if (claimed_ns <= room_ns) return;
-  for (std::int64_t& ns : on_gpu)
-    ns = static_cast<std::int64_t>(static_cast<long double>(ns) * room_ns / claimed_ns);
 }
 
 }  // namespace trainprof::analysis

@@ -46,7 +46,4 @@ class GpuSteps {
   bool has_left_out_steps_ = false;
 };
 
-// Sets the step's wait, and keeps its phases within its length.
-void set_wait(model::StepPart& step, const GpuTimes& times);
-
 }  // namespace trainprof::analysis

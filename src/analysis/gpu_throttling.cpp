@@ -1,6 +1,7 @@
 // A held clock as the cause of a straggler, or else as a finding of its own.
 #include <fmt/format.h>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/gpu_held_clocks.hpp"
 #include "analysis/gpu_rules.hpp"
@@ -94,7 +95,7 @@ void explain(const AttemptResult& attempt, const WhatIf& what_if, bool is_every_
   straggler.cause = "throttling";
   straggler.message =
       fmt::format("{} {} slow{} because {} throttled {}. That costs {} of the job's time.",
-                  name_ranks(attempt, straggler.ranks), is_one ? "is" : "are",
+                  BlamedRanks(attempt, straggler.ranks).name_by_host(), is_one ? "is" : "are",
                   straggler.steps ? during(what_if, *straggler.steps) : "",
                   is_one ? "its GPU is" : "their GPUs are", symptoms(*worst),
                   percent(straggler.lost_share.value_or(0)));
@@ -143,13 +144,14 @@ std::optional<Finding> find_throttling(AttemptResult& attempt, WhatIf& what_if) 
                   .steps = worst.steps};
   for (const HeldClock& held : all) finding.ranks.push_back(held.rank->rank);
   const bool is_one = all.size() == 1;
-  finding.message = fmt::format(
-      "{} {} throttled in {}{} of the samples {}. {}", name_ranks(attempt, finding.ranks),
-      is_one ? "has a GPU that is" : "have GPUs that are", is_one ? "" : "up to ",
-      percent(worst.share), symptoms(worst),
-      finding.lost_share ? fmt::format("By the clocks, that costs {} of the job's time.",
-                                       percent(*finding.lost_share))
-                         : "The run does not show what that costs.");
+  finding.message = fmt::format("{} {} throttled in {}{} of the samples {}. {}",
+                                BlamedRanks(attempt, finding.ranks).name_by_host(),
+                                is_one ? "has a GPU that is" : "have GPUs that are",
+                                is_one ? "" : "up to ", percent(worst.share), symptoms(worst),
+                                finding.lost_share
+                                    ? fmt::format("By the clocks, that costs {} of the job's time.",
+                                                  percent(*finding.lost_share))
+                                    : "The run does not show what that costs.");
   add_evidence(worst, finding);
   return finding;
 }

@@ -33,9 +33,9 @@ std::optional<double> share_of_attempt(const model::Attempt& attempt, double sec
   return std::clamp(seconds / (end - begin), 0.0, 1.0);
 }
 
-std::vector<Finding> find_hangs(const model::Job& job, const model::Attempt& attempt) {
+std::optional<Finding> find_hang(const model::Job& job, const model::Attempt& attempt) {
   const model::Hang* hang = hang_of(job, attempt);
-  if (hang == nullptr) return {};
+  if (hang == nullptr) return std::nullopt;
   const model::Diagnosis& diagnosis = hang->diagnosis;
   Finding finding{.kind = "hang",
                   .ranks = diagnosis.at_fault,
@@ -48,7 +48,7 @@ std::vector<Finding> find_hangs(const model::Job& job, const model::Attempt& att
   if (!diagnosis.blockages.empty())
     finding.evidence.emplace_back("collective", diagnosis.blockages.front().call);
   finding.evidence.emplace_back("waiting_ranks", std::ssize(diagnosis.waiting));
-  return {std::move(finding)};
+  return finding;
 }
 
 }  // namespace trainprof::analysis

@@ -1,4 +1,4 @@
-// The hangs that were seen while the job ran, as findings.
+// A hang that was seen while the job ran, as a finding.
 #pragma once
 
 #include "analysis/result.hpp"
@@ -6,7 +6,7 @@
 
 namespace trainprof::analysis {
 
-std::vector<Finding> find_hangs(const model::Job& job, const model::Attempt& attempt);
+std::optional<Finding> find_hang(const model::Job& job, const model::Attempt& attempt);
 
 // Null if the attempt did not hang. Of several nodes' accounts, the first.
 const model::Hang* hang_of(const model::Job& job, const model::Attempt& attempt);

@@ -12,10 +12,10 @@ void add_places(RankViews ranks, model::Diagnosis& diagnosis);
 // than PyTorch; failing those, of all.
 std::vector<std::size_t> telling_frames(const model::Stack& stack);
 
-// "running", "stopped", or another Presence.
 // The function that frame `index` has called; empty for the innermost.
 std::string callee_of(const model::Stack& stack, std::size_t index);
 
+// "running", "stopped", or another Presence.
 std::string state_name(const model::RankView& rank);
 
 }  // namespace trainprof::analysis

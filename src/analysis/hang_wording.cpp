@@ -117,8 +117,8 @@ std::string hang_message(const model::Hang& hang) {
 std::string hang_advice(const model::Diagnosis& diagnosis) {
   static const std::map<std::string, const char*> by_cause{
       {"stopped", "Find what stopped it: a debugger, a scheduler or a user. SIGCONT resumes it."},
-      {"died", "Look for that rank's error in the job's output."},
-      {"exited", "Check that all ranks have as many batches, and leave the loop together."},
+      {"died", advice_on_death},
+      {"exited", advice_on_early_exit},
       {"unreachable", "Check that host, and the network to it."},
       {"unrecorded", "Check that it was started, and look for its error in the job's output."},
       {"mismatch", "Look for a call that only some ranks make, such as one under `if rank == 0`."},

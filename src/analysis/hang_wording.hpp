@@ -15,4 +15,9 @@ std::string hang_advice(const model::Diagnosis& diagnosis);
 // "in data loading", "waiting for other ranks"
 std::string in_phase(std::string_view phase);
 
+// For a rank that failed, and for one that left early, whether the job then hung or crashed.
+inline constexpr const char* advice_on_death = "Look for that rank's error in the job's output.";
+inline constexpr const char* advice_on_early_exit =
+    "Check that all ranks have as many batches, and leave the loop together.";
+
 }  // namespace trainprof::analysis

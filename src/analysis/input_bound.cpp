@@ -1,6 +1,7 @@
 // All ranks that load data wait for it.
 #include <fmt/format.h>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/step_findings.hpp"
 #include "analysis/straggler_rule.hpp"
@@ -116,10 +117,11 @@ std::optional<Finding> find_input_bound(WhatIf& what_if) {
       .cause = name_of_phase(model::data),
       .lost_share = lost_share,
       .steps = span,
-      .message = fmt::format(
-          "{} {} for data{}: {} in a step of {}. That costs {} of the job's time.",
-          name_ranks(table, places), places.size() == 1 ? "waits" : "wait", during(what_if, span),
-          base::format_seconds(data), base::format_seconds(step), percent(lost_share)),
+      .message =
+          fmt::format("{} {} for data{}: {} in a step of {}. That costs {} of the job's time.",
+                      BlamedRanks(table, places).name(), places.size() == 1 ? "waits" : "wait",
+                      during(what_if, span), base::format_seconds(data), base::format_seconds(step),
+                      percent(lost_share)),
       .advice =
           "Give the DataLoader more workers. If that does not help, decode and tokenise ahead "
           "of time, or move the data to faster storage.",

@@ -1,6 +1,7 @@
-// The layout of a recorded job: `job_layout(run).coordinates(rank)` is that rank's place, if known.
+// The layout of a recorded job, and its ranks' places in it.
 #pragma once
 
+#include "analysis/step_table.hpp"
 #include "model/found_layout.hpp"
 #include "model/job.hpp"
 #include "model/roster.hpp"
@@ -12,7 +13,8 @@ model::FactsByRank facts_by_rank(const model::Attempt& attempt);
 
 model::FoundLayout job_layout(const model::Job& job, const model::Attempt& attempt);
 
-// Of the main attempt.
-model::FoundLayout job_layout(const model::RecordedJob& run);
+// Gives the ranks their stages and replicas.
+void place_ranks(StepTable& table, const model::FoundLayout& layout,
+                 const model::FactsByRank& facts);
 
 }  // namespace trainprof::analysis

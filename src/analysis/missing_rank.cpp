@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.hpp"
+#include "base/rank_names.hpp"
 
 namespace trainprof::analysis {
 
@@ -11,8 +11,7 @@ std::optional<Finding> find_missing_ranks(const model::Attempt& attempt, bool is
   const std::vector<int> missing = attempt.missing_ranks();
   if (missing.empty()) return std::nullopt;
   const bool is_one = missing.size() == 1;
-  const std::string subject = is_one ? fmt::format("Rank {} is", missing[0])
-                                     : fmt::format("Ranks {} are", base::format_ranks(missing));
+  const std::string subject = base::ranks_as_subject(missing) + (is_one ? " is" : " are");
   if (is_imported) {
     return Finding{
         .kind = "missing_rank",

@@ -80,6 +80,12 @@ std::optional<std::pair<std::size_t, Rows>> find_spiking(const WhatIf& what_if,
 
 }  // namespace
 
+Places places_of(const SlowRanks& slow) {
+  Places places;
+  for (const SlowRank* rank : slow) places.push_back(rank->place);
+  return places;
+}
+
 Rows rows_of(const SlowRanks& slow, std::size_t all_rows) {
   std::vector<bool> is_slow(all_rows);
   for (const SlowRank* rank : slow) {

@@ -21,6 +21,8 @@ struct SlowRank {
 
 using SlowRanks = std::vector<const SlowRank*>;  // with one fault, in the table's order
 
+Places places_of(const SlowRanks& slow);
+
 // In which any of them is slow.
 Rows rows_of(const SlowRanks& slow, std::size_t all_rows);
 

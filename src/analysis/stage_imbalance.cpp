@@ -1,6 +1,7 @@
 // One stage of a pipeline has more work than the others, and sets their pace.
 #include <fmt/format.h>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/step_findings.hpp"
 #include "base/rank_names.hpp"
@@ -113,7 +114,7 @@ std::string advice_on(const StepTable& table, const Places& places, StageCause c
         where_in(cause.phase));
   }
   const bool is_last = table.ranks[places.back()].stage == table.stages - 1;
-  const std::optional<std::string> host = whole_host(table, places);
+  const std::optional<std::string> host = BlamedRanks(table, places).whole_host();
   return fmt::format(
       "{}{}",
       is_last ? "Give the last stage fewer layers: it also has the output layer and the loss."
@@ -183,7 +184,7 @@ std::optional<Finding> find_stage_imbalance(WhatIf& what_if) {
                    {"usual_seconds", light.usual},
                    {"idle_share", idle_share},
                    {"excess_share", excess_share},
-                   {"host", figure(whole_host(table, places))}}};
+                   {"host", figure(BlamedRanks(table, places).whole_host())}}};
 }
 
 }  // namespace trainprof::analysis

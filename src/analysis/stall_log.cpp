@@ -31,15 +31,16 @@ void merge(Stall& stall, std::size_t place, const LongStep& step) {
 
 }  // namespace
 
-StallLog::StallLog(const StepTable& table) {
-  for (std::size_t place = 0; place < table.ranks.size(); ++place) {
-    LongStepFinder finder;
-    for (std::size_t row = 0; row < table.sampling.rows; ++row) {
-      const StepTimes& times = table.ranks[place].rows[row];
-      if (times.is_recorded()) finder.add({table.sampling.step_at(row), 0, 0, times});
-    }
-    add(place, finder.finish());
-  }
+std::vector<std::uint64_t> steps_of(const Stalls& stalls) {
+  std::vector<std::uint64_t> steps;
+  for (const Stall* stall : stalls) steps.push_back(stall->worst.number);
+  return steps;
+}
+
+double total_seconds(const Stalls& stalls) {
+  double seconds = 0;
+  for (const Stall* stall : stalls) seconds += stall->seconds();
+  return seconds;
 }
 
 void StallLog::add(std::size_t place, std::span<const LongStep> steps) {

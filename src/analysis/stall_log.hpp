@@ -20,12 +20,12 @@ struct Stall {
 
 using Stalls = std::vector<const Stall*>;  // in order
 
+std::vector<std::uint64_t> steps_of(const Stalls& stalls);
+double total_seconds(const Stalls& stalls);
+
 class StallLog {
  public:
   static constexpr std::size_t max_stalls = 500'000;
-
-  StallLog() = default;
-  explicit StallLog(const StepTable& table);
 
   // In the order of places.
   void add(std::size_t place, std::span<const LongStep> steps);

@@ -96,12 +96,6 @@ std::optional<Recurrence> by_clock(const Stalls& stalls) {
 
 }  // namespace
 
-double total_seconds(const Stalls& stalls) {
-  double seconds = 0;
-  for (const Stall* stall : stalls) seconds += stall->seconds();
-  return seconds;
-}
-
 // Short stalls are often noise that hides the order among the long ones, so they are dropped by
 // degrees.
 std::optional<Recurrence> find_recurrence(const Stalls& stalls, StepSpan job) {

@@ -15,6 +15,4 @@ struct Recurrence {
 // The most costly one, if chance does not explain it. `job` is the steps that were searched.
 std::optional<Recurrence> find_recurrence(const Stalls& stalls, StepSpan job);
 
-double total_seconds(const Stalls& stalls);
-
 }  // namespace trainprof::analysis

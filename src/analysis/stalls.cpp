@@ -1,10 +1,10 @@
 // Steps that take much longer than those around them: at intervals, as for checkpoints, or once.
-#include <fmt/format.h>
 
 #include "analysis/finding_parts.hpp"
+#include "analysis/stall_causes.hpp"
 #include "analysis/stall_period.hpp"
+#include "analysis/stall_wording.hpp"
 #include "analysis/step_findings.hpp"
-#include "base/text.hpp"
 
 namespace trainprof::analysis {
 namespace {
@@ -27,100 +27,20 @@ constexpr double max_lone_rate = 0.1;
 constexpr double min_remaining_steps = 2;
 constexpr double min_remaining_share = 0.1;
 
-// The ranks that were at fault in at least `share` of the stalls.
-Places at_fault(const StepTable& table, const Stalls& stalls, double share) {
-  std::vector<std::int64_t> changes(table.ranks.size() + 1);
-  for (const Stall* stall : stalls) {
-    for (const auto& [first, end] : stall->runs_at_fault) {
-      ++changes[first];
-      --changes[end];
-    }
-  }
-  Places places;
-  std::int64_t count = 0;
-  for (std::size_t place = 0; place < table.ranks.size(); ++place) {
-    count += changes[place];
-    if (count > 0 && static_cast<double>(count) >= share * static_cast<double>(stalls.size()))
-      places.push_back(place);
-  }
-  return places;
-}
-
-template <typename Key>
-Key most_costly(const Stalls& stalls, Key LongStep::*field) {
-  std::map<Key, double> seconds;
-  for (const Stall* stall : stalls) seconds[stall->worst.*field] += stall->seconds();
-  return std::ranges::max_element(seconds, {}, [](const auto& each) { return each.second; })->first;
-}
-
-// Only the longest spans are kept, so of very many stalls few may have a name.
-std::optional<std::string> cover_of(Stalls stalls) {
-  const std::size_t needed = std::min<std::size_t>((stalls.size() + 1) / 2, 100);
-  std::erase_if(stalls, [](const Stall* stall) { return stall->worst.cover.empty(); });
-  if (stalls.size() < needed) return std::nullopt;
-  return most_costly(stalls, &LongStep::cover);
-}
-
-std::string advice_on(model::Phase phase, bool is_named) {
-  if (phase == model::data) {
-    return "If an epoch begins there, keep the loader's workers with persistent_workers=True. "
-           "Otherwise look at how it opens or shuffles its files.";
-  }
-  return fmt::format(
-      "If that is a checkpoint, save less often or in the background; if evaluation or logging, do "
-      "it less often or on all ranks.{}",
-      is_named ? "" : " A trainprof.timer around each would tell which.");
-}
-
-std::vector<std::uint64_t> steps_of(const Stalls& stalls) {
-  std::vector<std::uint64_t> steps;
-  for (const Stall* stall : stalls) steps.push_back(stall->worst.number);
-  return steps;
-}
-
-double set_aside(WhatIf& what_if, const Stalls& taken, Stalls& all) {
+void take_out(const Stalls& taken, Stalls& all) {
   const std::vector<std::uint64_t> steps = steps_of(taken);
   std::erase_if(all, [&](const Stall* each) {
     return std::ranges::binary_search(steps, each->worst.number);
   });
-  return what_if.set_aside(steps, total_seconds(taken));
 }
 
-// The message begins with `when`, and goes on from "... takes".
-Finding describe(const StepTable& table, const Stalls& stalls, const Places& places,
-                 const std::string& when, double seconds, double lost_share) {
-  const model::Phase phase = most_costly(stalls, &LongStep::phase);
-  const std::optional<std::string> cover = cover_of(stalls);
-  const bool is_split = table.ranks[stalls.front()->worst_place].has_phases;
-  const double usual = stalls[stalls.size() / 2]->worst.usual_seconds;
-  // Unless waiting is measured, the ranks that wait look like the one that stalls.
-  const bool is_known = has_waits(table) || places.size() < table.ranks.size() ||
-                        places.size() == 1 || phase == model::data;
-  std::string who = is_known && !places.empty() ? name_ranks(table, places) : "";
-  if (!who.empty()) who[0] = static_cast<char>(std::tolower(who[0]));
-  return {.ranks = is_known ? ranks_at(table, places) : std::vector<int>(),
-          .cause = name_of_phase(phase),
-          .lost_share = lost_share,
-          .steps = StepSpan{stalls.front()->worst.number, stalls.back()->worst.number},
-          .message = fmt::format(
-              "{} {} longer than the usual {}{}{}. That costs {} of the job's time.", when,
-              base::format_seconds(seconds), base::format_seconds(usual),
-              cover      ? fmt::format(", in \"{}\"", base::shortened(*cover, 40))
-              : is_split ? fmt::format(", {}", phase == model::other ? "outside the training phases"
-                                                                     : where_in(phase))
-                         : "",
-              who.empty() || table.ranks.size() == 1 ? "" : " on " + who, percent(lost_share)),
-          .advice = advice_on(phase, cover.has_value()),
-          .evidence = {{"count", figure(stalls.size())},
-                       {"stall_seconds", seconds},
-                       {"total_seconds", total_seconds(stalls)},
-                       {"usual_step_seconds", usual},
-                       {"covered_by", figure(cover)}},
-          .marked_steps = marked(steps_of(stalls))};
+double set_aside(WhatIf& what_if, const Stalls& taken, Stalls& all) {
+  take_out(taken, all);
+  return what_if.set_aside(steps_of(taken), total_seconds(taken));
 }
 
 bool is_for_another_rule(const StepTable& table, const Recurrence& found, const Places& places) {
-  const model::Phase phase = most_costly(found.stalls, &LongStep::phase);
+  const model::Phase phase = phase_of(found.stalls);
   if (cover_of(found.stalls) && phase != model::data) return false;
   if (places.empty()) return phase != model::comm_wait;  // the ranks take turns
   if (places.size() * 2 > table.ranks.size())
@@ -138,19 +58,11 @@ void find_periodic(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findin
     const std::optional<Recurrence> found = find_recurrence(left, job);
     const double seconds = found ? total_seconds(found->stalls) : 0;
     if (!found || seconds < min_periodic_share * what_if.job_seconds()) return;
-    const std::vector<std::uint64_t> steps = steps_of(found->stalls);
-    std::erase_if(left, [&](const Stall* each) {
-      return std::ranges::binary_search(steps, each->worst.number);
-    });
+    take_out(found->stalls, left);
     const Places places = at_fault(table, found->stalls, 0.6);
     if (is_for_another_rule(table, *found, places)) continue;
-    Finding& finding = findings.emplace_back(describe(
-        table, found->stalls, places,
-        fmt::format("{} {} steps, one takes", found->is_exact ? "Every" : "About every",
-                    base::format_count(found->period)),
-        seconds / static_cast<double>(steps.size()), set_aside(what_if, found->stalls, stalls)));
-    finding.kind = "periodic_stall";
-    finding.evidence.emplace(finding.evidence.begin(), "period_steps", figure(found->period));
+    findings.push_back(
+        describe_periodic(table, *found, places, set_aside(what_if, found->stalls, stalls)));
   }
 }
 
@@ -158,26 +70,6 @@ bool is_lone(const Stall* stall) {
   const LongStep& step = stall->worst;
   return !step.is_gc && step.extra_seconds >= min_lone_steps * step.usual_seconds &&
          step.extra_seconds >= (step.cover.empty() ? min_lone_seconds : min_plain_delay_seconds);
-}
-
-Finding describe_lone(const StepTable& table, const Stalls& lone, double share) {
-  const Stall* longest = std::ranges::max(lone, {}, &Stall::seconds);
-  const std::string when =
-      lone.size() == 1 ? fmt::format("Step {} takes", longest->worst.number)
-                       : fmt::format("{} steps stall. The worst, step {}, takes",
-                                     base::format_count(lone.size()), longest->worst.number);
-  Finding finding =
-      describe(table, {longest}, at_fault(table, {longest}, 1), when, longest->seconds(), share);
-  finding.kind = "stall";
-  finding.steps = {lone.front()->worst.number, lone.back()->worst.number};
-  finding.marked_steps = marked(steps_of(lone));
-  finding.evidence[0].second = figure(lone.size());
-  finding.evidence[2].second = total_seconds(lone);
-  finding.evidence.emplace_back("worst_step", figure(longest->worst.number));
-  finding.advice =
-      "See what the job's log has at that step: saving, evaluation, compiling, slow storage. "
-      "--capture-range=anomaly keeps the timeline of the next such step.";
-  return finding;
 }
 
 void find_lone(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) {

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -75,14 +74,11 @@ struct RankSteps {
   double seconds = 0;                    // of every step from the first row's on, sampled or not
 };
 
-class StallLog;
-
 struct StepTable {
   StepSampling sampling;
   std::vector<RankSteps> ranks;
-  std::shared_ptr<const StallLog> stalls;  // from every step; if null, the rows are searched
-  int stages = 1;                          // of the pipeline, recorded or not
-  std::optional<double> micro_batches;     // that pass a stage in a step, times virtual stages
+  int stages = 1;                       // of the pipeline, recorded or not
+  std::optional<double> micro_batches;  // that pass a stage in a step, times virtual stages
 };
 
 }  // namespace trainprof::analysis

@@ -1,6 +1,7 @@
 // Sorts the slow ranks into findings, and works out what each costs.
 #include "analysis/straggler.hpp"
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/step_findings.hpp"
 #include "analysis/straggler_wording.hpp"
@@ -23,12 +24,6 @@ bool have_one_fault(const SlowRank& one, const SlowRank& other) {
          one.is_on_and_off == other.is_on_and_off;
 }
 
-Places places_of(const SlowRanks& slow) {
-  Places places;
-  for (const SlowRank* rank : slow) places.push_back(rank->place);
-  return places;
-}
-
 // A host whose ranks are all slow at once is one fault, in whichever phases it shows.
 std::vector<SlowRanks> sort_into_faults(const StepTable& table, const std::vector<SlowRank>& all) {
   std::map<std::string, SlowRanks> by_host;
@@ -39,7 +34,7 @@ std::vector<SlowRanks> sort_into_faults(const StepTable& table, const std::vecto
     const auto is_with_first = [first = slow.front()](const SlowRank* rank) {
       return are_at_one_time(*first, *rank);
     };
-    if (hosts.size() == max_findings || !whole_host(table, places_of(slow)) ||
+    if (hosts.size() == max_findings || !BlamedRanks(table, places_of(slow)).whole_host() ||
         !std::ranges::all_of(slow, is_with_first))
       continue;
     hosts.push_back(slow);

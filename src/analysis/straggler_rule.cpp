@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "analysis/densest_run.hpp"
 #include "analysis/finding_parts.hpp"
 
 namespace trainprof::analysis {
@@ -74,32 +75,13 @@ bool is_slow(std::span<const Excess> steps, double strictness, std::span<const E
                       std::max(scatter_in(steps), noise);
 }
 
-// The run of steps in which the slow ones most outnumber the others.
-std::span<const Excess> worst_run(std::span<const Excess> steps, const auto& is_slow_step) {
-  std::span<const Excess> best;
-  std::int64_t best_score = 0;
-  std::int64_t score = 0;
-  for (std::size_t first = 0, last = 0; last < steps.size(); ++last) {
-    if (score <= 0) {
-      score = 0;
-      first = last;
-    }
-    score += is_slow_step(steps[last]) ? 1 : -1;
-    if (score > best_score) {
-      best_score = score;
-      best = steps.subspan(first, last - first + 1);
-    }
-  }
-  return best;
-}
-
 // Noisy steps can cling to a stretch's ends; they fall away against half its own excess.
 std::span<const Excess> worst_stretch(std::span<const Excess> steps) {
   const std::span<const Excess> rough =
-      worst_run(steps, [](const Excess& step) { return is_over(step, min_sharp_share); });
+      densest_run(steps, [](const Excess& step) { return is_over(step, min_sharp_share); }).items;
   if (rough.size() < min_sharp_steps) return {};
   const double half = median_in(rough) / 2;
-  return worst_run(steps, [&](const Excess& step) { return step.seconds > half; });
+  return densest_run(steps, [&](const Excess& step) { return step.seconds > half; }).items;
 }
 
 void add_stretches(std::span<const Excess> steps, std::span<const Excess> all, double strictness,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/straggler.hpp"
 #include "base/rank_names.hpp"
@@ -78,11 +79,11 @@ Finding describe(const WhatIf& what_if, const SlowRanks& slow, double lost_share
   const StepTable& table = what_if.table();
   const SlowRank& worst = *std::ranges::max(
       slow, {}, [](const SlowRank* rank) { return rank->own_seconds - rank->usual_seconds; });
-  Places places;
-  for (const SlowRank* rank : slow) places.push_back(rank->place);
+  const Places places = places_of(slow);
   const bool is_one = slow.size() == 1;
   const bool has_phases = table.ranks[worst.place].has_phases;
-  const std::optional<std::string> host = whole_host(table, places);
+  const BlamedRanks blamed(table, places);
+  const std::optional<std::string> host = blamed.whole_host();
   const std::optional<double> tokens = token_ratio(what_if, worst);
   const Rows rows = rows_of(slow, table.sampling.rows);
   const StepSpan steps = span_of(table, rows);
@@ -110,10 +111,8 @@ Finding describe(const WhatIf& what_if, const SlowRanks& slow, double lost_share
                    {"token_ratio", figure(tokens)}},
       .marked_steps = has_gaps ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
   finding.message = fmt::format(
-      "{} slow {}{}{}: {}{} a step, against {} {}{}. {} {} of the job's time.",
-      host ? fmt::format("All ranks of {} ({}) are", *host, base::format_ranks(finding.ranks))
-           : name_ranks(table, places) + (is_one ? " is" : " are"),
-      has_phases ? where_in(worst.cause) : "overall",
+      "{} {} slow {}{}{}: {}{} a step, against {} {}{}. {} {} of the job's time.",
+      blamed.name_by_host(), is_one ? "is" : "are", has_phases ? where_in(worst.cause) : "overall",
       has_gaps ? " in " + base::counted(count, "step") : "", during(what_if, steps),
       is_one ? "" : "up to ", base::format_seconds(worst.own_seconds),
       base::format_seconds(worst.usual_seconds), held_against(what_if, worst, slow.size()),

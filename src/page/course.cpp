@@ -20,18 +20,12 @@ std::vector<int> ranks_of(const model::Attempt& attempt) {
   return ranks;
 }
 
-std::vector<std::pair<std::int64_t, std::int64_t>> periods_of(const model::Job& job) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> all;
+std::vector<analysis::Period> periods_of(const model::Job& job) {
+  std::vector<analysis::Period> all;
   all.reserve(job.captures.size());
   for (const model::Capture& capture : job.captures)
     all.emplace_back(capture.begin_ns, capture.end_ns.value_or(INT64_MAX));
-  std::ranges::sort(all);
-  std::vector<std::pair<std::int64_t, std::int64_t>> merged;
-  for (const auto& period : all) {
-    if (merged.empty() || merged.back().second < period.first) merged.push_back(period);
-    merged.back().second = std::max(merged.back().second, period.second);
-  }
-  return merged;
+  return analysis::united(std::move(all));
 }
 
 }  // namespace
@@ -141,8 +135,8 @@ void Course::finish_rank() {
 }
 
 void Course::note_extent(int rank, const model::StepPart& span, double seconds) {
-  const auto period = std::ranges::lower_bound(captured_, span.begin_ns, {},
-                                               &std::pair<std::int64_t, std::int64_t>::second);
+  const auto period =
+      std::ranges::lower_bound(captured_, span.begin_ns, {}, &analysis::Period::second);
   if (period == captured_.end() || span.end_ns < period->first) return;
   const model::Process& process = *main_attempt().ranks.at(rank);
   const bool is_notable = seconds > longest_captured_ || span.number == process.last_step;

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "analysis/periods.hpp"
 #include "analysis/statistics.hpp"
 #include "model/job.hpp"
 #include "model/roster.hpp"
@@ -62,7 +63,7 @@ class Course {
   std::map<std::tuple<std::string, std::uint32_t, std::uint32_t, std::int64_t>, Seat> unread_;
   std::int64_t begin_ns_ = INT64_MAX;  // of the main attempt, on the wall clock
   std::int64_t end_ns_ = INT64_MIN;
-  std::vector<std::pair<std::int64_t, std::int64_t>> captured_;  // periods, sorted and apart
+  std::vector<analysis::Period> captured_;  // periods, sorted and apart
 
   HeatMap heat_map_;
   int latest_rank_ = 0;

@@ -43,13 +43,27 @@ StepTable synchronous_job(int ranks, std::uint64_t steps, const std::vector<Faul
   return table;
 }
 
+AttemptResult diagnose_steps(const StepTable& table) {
+  StallLog log;
+  for (const RankSteps& rank : table.ranks) {
+    LongStepFinder finder;
+    for (std::size_t row = 0; row < table.sampling.rows; ++row)
+      finder.add({table.sampling.step_at(row), 0, 0, rank.rows[row]});
+    log.add(rank.rank, finder.finish());
+  }
+  AttemptResult attempt;
+  diagnose(table, log.stalls(), attempt);
+  return attempt;
+}
+
 }  // namespace
 
 TEST_CASE("the rank that waits least is named, with its phase and its cost") {
   for (const int ranks : {2, 3, 64}) {
     for (const model::Phase phase :
          {model::data, model::forward, model::backward, model::optimizer, model::other}) {
-      const auto findings = diagnose(synchronous_job(ranks, 40, {{1, phase, 0.05F}})).findings;
+      const auto findings =
+          diagnose_steps(synchronous_job(ranks, 40, {{1, phase, 0.05F}})).findings;
       REQUIRE(findings.size() == 1);
       CHECK(findings[0].ranks == std::vector{1});
       CHECK(findings[0].cause == std::string(model::phase_names[phase]));
@@ -60,15 +74,15 @@ TEST_CASE("the rank that waits least is named, with its phase and its cost") {
 
 TEST_CASE("noisy ranks without a fault give no straggler") {
   for (unsigned seed = 0; seed < 300; ++seed) {
-    const Diagnosis search = diagnose(synchronous_job(4, 6 + seed, {}, seed, 0.15F));
+    const AttemptResult search = diagnose_steps(synchronous_job(4, 6 + seed, {}, seed, 0.15F));
     CHECK(search.findings.empty());
-    CHECK(search.none_found.value().starts_with("No straggler:"));
+    CHECK(search.no_straggler.value().starts_with("No straggler:"));
   }
 }
 
 TEST_CASE("a rank that is slow for a while is named with those steps") {
   const auto findings =
-      diagnose(synchronous_job(4, 100, {{3, model::data, 0.1F, 41, 60}})).findings;
+      diagnose_steps(synchronous_job(4, 100, {{3, model::data, 0.1F, 41, 60}})).findings;
   REQUIRE(findings.size() == 1);
   CHECK(findings[0].steps->first == 41);
   CHECK(findings[0].steps->last == 60);
@@ -76,7 +90,8 @@ TEST_CASE("a rank that is slow for a while is named with those steps") {
 }
 
 TEST_CASE("one long checkpoint makes no straggler") {
-  const auto findings = diagnose(synchronous_job(4, 40, {{0, model::other, 30, 20, 20}})).findings;
+  const auto findings =
+      diagnose_steps(synchronous_job(4, 40, {{0, model::other, 30, 20, 20}})).findings;
   REQUIRE(findings.size() == 1);
   CHECK(findings[0].kind == "stall");
   CHECK(findings[0].marked_steps == std::vector<std::uint64_t>{20});
@@ -84,7 +99,7 @@ TEST_CASE("one long checkpoint makes no straggler") {
 
 TEST_CASE("two stragglers do not count the same lost time twice") {
   const auto findings =
-      diagnose(synchronous_job(8, 60, {{1, model::data, 0.05F}, {2, model::forward, 0.1F}}))
+      diagnose_steps(synchronous_job(8, 60, {{1, model::data, 0.05F}, {2, model::forward, 0.1F}}))
           .findings;
   REQUIRE(findings.size() == 2);
   CHECK(findings[0].lost_share.value() + findings[1].lost_share.value() ==
@@ -94,7 +109,7 @@ TEST_CASE("two stragglers do not count the same lost time twice") {
 TEST_CASE("advice on several ranks does not speak of one") {
   for (const model::Phase phase : {model::data, model::forward, model::other}) {
     const auto findings =
-        diagnose(synchronous_job(8, 60, {{1, phase, 0.1F}, {2, phase, 0.1F}})).findings;
+        diagnose_steps(synchronous_job(8, 60, {{1, phase, 0.1F}, {2, phase, 0.1F}})).findings;
     REQUIRE(findings.size() == 1);
     CHECK_FALSE(test::contains(findings[0].advice, "that rank"));
     CHECK_FALSE(test::contains(findings[0].advice, "that host"));
@@ -102,7 +117,9 @@ TEST_CASE("advice on several ranks does not speak of one") {
 }
 
 TEST_CASE("too few steps or ranks are given as the reason, not guessed from") {
-  CHECK(test::contains(diagnose(synchronous_job(4, 5, {{1, model::data, 1}})).none_found.value(),
-                       "takes 5 after step 1"));
-  CHECK(test::contains(diagnose(synchronous_job(1, 50, {})).none_found.value(), "only one rank"));
+  CHECK(test::contains(
+      diagnose_steps(synchronous_job(4, 5, {{1, model::data, 1}})).no_straggler.value(),
+      "takes 5 after step 1"));
+  CHECK(test::contains(diagnose_steps(synchronous_job(1, 50, {})).no_straggler.value(),
+                       "only one rank"));
 }

@@ -1,9 +1,10 @@
-#include "analysis/gpu_findings.hpp"
-
+// What GPU activity adds to the search for a straggler: the cause of one whose phases do not tell
+// it, and a rank that keeps the others waiting where the steps are too few to show that.
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "analysis/blamed_ranks.hpp"
 #include "analysis/finding_parts.hpp"
 #include "analysis/gpu_rules.hpp"
 #include "base/clock.hpp"
@@ -72,9 +73,8 @@ void explain(const AttemptResult& attempt, const WhatIf& what_if, Finding& findi
   finding.cause = "gpu_compute";
   finding.message = fmt::format(
       "{} {} slow in GPU compute{}: {}{} a step, against {} on {} peers. The others wait for {}, "
-      "which "
-      "costs {:.0f}% of the job's time.",
-      name_ranks(attempt, finding.ranks), is_one ? "is" : "are",
+      "which costs {:.0f}% of the job's time.",
+      BlamedRanks(attempt, finding.ranks).name_by_host(), is_one ? "is" : "are",
       finding.steps ? during(what_if, *finding.steps) : "", is_one ? "" : "up to ",
       format_ns(most.own), format_ns(most.peers), is_one ? "its" : "their", is_one ? "it" : "them",
       100 * finding.lost_share.value_or(0));
@@ -104,6 +104,15 @@ double take_lateness(WhatIf& what_if, int rank, double seconds_a_step, double sh
   });
   taken += what_if.remove_exposed_wait([&](std::size_t row) { return left[row]; });
   return taken + what_if.claim(share - taken);
+}
+
+}  // namespace
+
+void explain_by_gpu_compute(AttemptResult& attempt, const WhatIf& what_if) {
+  for (Finding& finding : attempt.findings) {
+    if (finding.kind == "straggler" && finding.cause == model::phase_names[model::other])
+      explain(attempt, what_if, finding);
+  }
 }
 
 std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what_if) {
@@ -143,8 +152,8 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
       .message = fmt::format(
           "{} is the last to reach {} of {}. The others wait {} for it on average, while the "
           "transfer takes {}. That costs {:.0f}% of the time.",
-          name_ranks(attempt, {rank->rank}), base::format_count(lateness.times_last),
-          base::counted(lateness.matched, "collective"),
+          BlamedRanks(attempt, {rank->rank}).name_by_host(),
+          base::format_count(lateness.times_last), base::counted(lateness.matched, "collective"),
           format_ns(caused_ns / static_cast<double>(lateness.times_last)),
           format_ns(static_cast<double>(lateness.transfer_ns) /
                     static_cast<double>(lateness.matched)),
@@ -155,27 +164,6 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
       .evidence = {{"times_last", figure(lateness.times_last)},
                    {"collectives", figure(lateness.matched)},
                    {"caused_wait_seconds", caused_ns / base::ns_per_second}}};
-}
-
-}  // namespace
-
-void add_gpu_findings(AttemptResult& attempt, WhatIf& what_if) {
-  bool has_straggler = false;
-  for (Finding& finding : attempt.findings) {
-    if (finding.kind != "straggler") continue;
-    has_straggler = true;
-    if (finding.cause == model::phase_names[model::other]) explain(attempt, what_if, finding);
-  }
-  const auto add = [&](std::optional<Finding> finding) {
-    if (finding) attempt.findings.push_back(std::move(*finding));
-    return finding.has_value();
-  };
-  if (!has_straggler && add(find_late_rank(attempt, what_if))) attempt.no_straggler.reset();
-  add(find_throttling(attempt, what_if));
-  add(find_launch_bound(attempt, what_if));
-  add(find_slow_link(attempt, what_if));
-  add(find_exposed_transfer(attempt, what_if));
-  add(find_memory_growth(attempt));
 }
 
 }  // namespace trainprof::analysis
