@@ -2,6 +2,7 @@
 #include "importers/limits.hpp"
 #include "importers/scratch.hpp"
 #include "nsys/program.hpp"
+#include "nsys/scratch_parent.hpp"
 
 namespace trainprof::importers {
 namespace {
@@ -24,7 +25,7 @@ std::vector<Trace> read_nsys_report(const std::filesystem::path& file, const Rea
   const launch::Environment environment = launch::current_environment();
   const std::string program = find_nsys(environment);
   // The export holds the job's environment, so it stays in a private folder.
-  const Scratch scratch;
+  const Scratch scratch(nsys::scratch_parent(base::temporary_folder()));
   const std::filesystem::path exported = scratch.path() / "export.sqlite";
   // nsys goes by a file's extension, and may write to the folder that the file is in.
   const std::filesystem::path report = scratch.path() / "report.nsys-rep";

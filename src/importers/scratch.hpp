@@ -11,8 +11,7 @@ namespace trainprof::importers {
 
 class Scratch {
  public:
-  Scratch() {
-    const std::string parent = base::temporary_folder();
+  explicit Scratch(const std::string& parent = base::temporary_folder()) {
     std::string pattern = parent + "/trainprof-XXXXXX";
     if (::mkdtemp(pattern.data()) == nullptr) {
       throw base::Error("cannot write to {}: {}; set TMPDIR to a folder with free space", parent,

@@ -10,6 +10,7 @@
 
 #include "base/processes.hpp"
 #include "nsys/driver.hpp"
+#include "nsys/scratch_parent.hpp"
 #include "nsys/variables.hpp"
 
 namespace trainprof::nsys {
@@ -115,6 +116,7 @@ fs::path make_folder(const launch::Environment& environment) {
     const auto set = environment.find(name);
     if (set != environment.end() && !set->second.empty()) parent = fs::absolute(set->second);
   }
+  parent = scratch_parent(parent);
   std::string folder = parent / "trainprof-nsys-XXXXXX";
   if (::mkdtemp(folder.data()) == nullptr) {
     throw base::Error("cannot make a folder for nsys in {}: {}; set TMPDIR to another",
