@@ -40,5 +40,5 @@ if TYPE_CHECKING:
 else:
     try:
         native = _load()
-    except ImportError as error:
+    except (ImportError, UnicodeError) as error:  # Python loads none from a path that is not UTF-8
         native, load_error = _Absent("trainprof._native"), str(error)
