@@ -46,14 +46,14 @@ double parse_tflops(std::string_view text) {
 
 double parse_amount(std::string_view text) {
   const auto amount = read_amount(text);
-  if (!amount) refuse_value(text, "a number above 0, such as 4M or 4.2e15");
+  if (!amount) refuse_value(text, "a number above 0 and up to 1e30, such as 4M or 4.2e15");
   return *amount;
 }
 
 std::int64_t parse_count(std::string_view text) {
   const auto amount = read_amount(text);
   if (!amount || *amount != std::floor(*amount) || *amount > 1e18)
-    refuse_value(text, "a whole number above 0, such as 8B, 124M, 8e9 or 4096");
+    refuse_value(text, "a whole number above 0 and up to 1e18, such as 8B, 124M, 8e9 or 4096");
   return static_cast<std::int64_t>(*amount);
 }
 

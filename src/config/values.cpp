@@ -97,8 +97,8 @@ std::uint64_t parse_size(std::string_view text, std::uint64_t min) {
   }
   const bool is_in_range = amount >= static_cast<double>(min) && amount < 0x1p60;
   if (failure != std::errc{} || !(unit.empty() || unit == "b") || !is_in_range) {
-    refuse_value(text,
-                 fmt::format("a size of at least {}, such as 500M or 2G", base::format_bytes(min)));
+    refuse_value(text, fmt::format("a size of at least {} and below 1 EiB, such as 500M or 2G",
+                                   base::format_bytes(min)));
   }
   return static_cast<std::uint64_t>(amount);
 }
