@@ -2,15 +2,12 @@
 
 #include "analysis/job_layout.hpp"
 #include "base/error.hpp"
+#include "base/rank_names.hpp"
 #include "base/text.hpp"
 #include "model/roster.hpp"
 
 namespace trainprof::exporters {
 namespace {
-
-std::string ranks_phrase(const std::vector<int>& ranks) {
-  return fmt::format("{} {}", ranks.size() == 1 ? "rank" : "ranks", base::format_ranks(ranks));
-}
 
 std::vector<int> absent_ranks(const model::Attempt& attempt, const Request& request) {
   if (request.ranks.empty()) return attempt.missing_ranks();
@@ -43,10 +40,10 @@ void note_faults(std::span<const Rank> ranks, std::vector<std::string>& notes) {
     if (rank.process->total().lost() > 0) losers.push_back(rank.number);
   }
   for (const auto& [note, numbers] : ranks_by_note) {
-    notes.push_back(fmt::format("On {}: {}", ranks_phrase(numbers), note));
+    notes.push_back(fmt::format("On {}: {}", base::ranks_named(numbers), note));
   }
   if (lost > 0) {
-    notes.push_back(fmt::format("On {}: {} could not be recorded.", ranks_phrase(losers),
+    notes.push_back(fmt::format("On {}: {} could not be recorded.", base::ranks_named(losers),
                                 base::counted(lost, "event")));
   }
 }
@@ -83,12 +80,12 @@ std::vector<Rank> choose_ranks(const model::RecordedJob& run, const Request& req
   if (present.empty()) throw base::Error("there is nothing to export: no rank was recorded");
   if (ranks.empty()) {
     throw base::Error("--ranks names no rank that was recorded; the input has {}",
-                      ranks_phrase(present));
+                      base::ranks_named(present));
   }
 
   notes = run.job.notes;
   if (const std::vector<int> absent = absent_ranks(attempt, request); !absent.empty())
-    notes.push_back(fmt::format("Nothing of {} is in the input.", ranks_phrase(absent)));
+    notes.push_back(fmt::format("Nothing of {} is in the input.", base::ranks_named(absent)));
   note_faults(ranks, notes);
   note_other_processes(roster, notes);
   if (layout.misfit) notes.push_back(fmt::format("Stages are unknown: {}.", *layout.misfit));

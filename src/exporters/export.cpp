@@ -5,8 +5,8 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "exporters/choice.hpp"
-#include "exporters/clock.hpp"
 #include "exporters/rank_events.hpp"
+#include "exporters/survey.hpp"
 #include "model/retime.hpp"
 
 namespace trainprof::exporters {

@@ -1,24 +1,17 @@
 #include "exporters/names.hpp"
 
+#include <boost/locale/utf.hpp>
+
 namespace trainprof::exporters {
 namespace {
 
 // The length of the character that `text` begins with, or 0. The C library would not do: it lets
 // numbers beyond U+10FFFF through.
 std::size_t character_size(std::string_view text) {
-  const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
-  if (byte(0) < 0x80) return byte(0) == 0 ? 0 : 1;
-  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
-  const std::size_t size = byte(0) < 0xE0 ? 2 : byte(0) < 0xF0 ? 3 : 4;
-  if (text.size() < size) return 0;
-  std::uint32_t code = byte(0) & (0x7FU >> size);
-  for (std::size_t index = 1; index < size; ++index) {
-    if ((byte(index) & 0xC0) != 0x80) return 0;
-    code = code << 6 | (byte(index) & 0x3FU);
-  }
-  const bool is_overlong = (size == 3 && code < 0x800) || (size == 4 && code < 0x10000);
-  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return is_overlong || is_surrogate || code > 0x10FFFF ? 0 : size;
+  namespace utf = boost::locale::utf;
+  const char* next = text.data();
+  const utf::code_point code = utf::utf_traits<char>::decode(next, text.data() + text.size());
+  return code != 0 && utf::is_valid_codepoint(code) ? next - text.data() : 0;
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ struct Bins {
 };
 
 inline void write_bins(JsonWriter& json, const Bins& bins) {
-  write_record(json, [&] {
+  json.record([&] {
     json.key("first").value(bins.first);
     json.key("last").value(bins.last);
     json.key("width").value(bins.width);

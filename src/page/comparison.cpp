@@ -15,7 +15,7 @@ void write_shift(JsonWriter& json, const Shift& shift) {
 
 void write_change(JsonWriter& json, const std::optional<Change>& change) {
   if (!change) return json.null();
-  write_record(json, [&] {
+  json.record([&] {
     write_number(json.key("share"), change->share);
     if (!change->interval) return;
     write_number(json.key("low"), change->interval->low);
@@ -24,7 +24,7 @@ void write_change(JsonWriter& json, const std::optional<Change>& change) {
 }
 
 void write_side(JsonWriter& json, const DiffSide& side) {
-  write_record(json, [&] {
+  json.record([&] {
     json.key("steps").value(side.steps);
     write_number(json.key("mean"), side.mean);
   });
@@ -34,7 +34,7 @@ void write_side(JsonWriter& json, const DiffSide& side) {
 
 void write_comparison(JsonWriter& json, const Diff& diff) {
   const auto write_each_shift = [&](const Shift& each) { write_shift(json, each); };
-  write_record(json, [&] {
+  json.record([&] {
     json.key("verdict").value(Diff::verdict_names.at(diff.verdict));
     write_text(json.key("message"), diff.message, max_sentence_columns);
     write_change(json.key("change"), diff.change);
@@ -43,7 +43,7 @@ void write_comparison(JsonWriter& json, const Diff& diff) {
     write_number(json.key("limit"), diff.limit);
     json.key("is_over_limit").value(diff.is_over_limit);
     write_records(json.key("phases"), diff.phases, write_each_shift);
-    if (diff.gc) write_record(json.key("gc"), [&] { write_shift(json, *diff.gc); });
+    if (diff.gc) json.key("gc").record([&] { write_shift(json, *diff.gc); });
     write_records(json.key("kernels"), diff.kernels, write_each_shift);
     json.key("are_kernels_per_step").value(diff.are_kernels_per_step);
     json.key("rank_count").value(diff.ranks.size());

@@ -28,13 +28,9 @@ void write_number(JsonWriter& json, std::optional<double> number);
 void write_text(JsonWriter& json, std::string_view text, std::size_t max_columns = 300);
 void write_sentences(JsonWriter& json, std::span<const std::string> sentences);
 
-// An object, and an array of objects, without line breaks.
-void write_record(JsonWriter& json, const auto& write_members) {
-  json.object(write_members, compact);
-}
+// An array of records without line breaks.
 void write_records(JsonWriter& json, const auto& items, const auto& write_members) {
-  json.array(
-      items, [&](const auto& item) { write_record(json, [&] { write_members(item); }); }, compact);
+  json.records(items, write_members, compact);
 }
 
 template <typename Item>
@@ -50,8 +46,5 @@ std::vector<Field> column_of(const std::vector<Item>& items, Field Item::*field)
   for (const Item& item : items) column.push_back(item.*field);
   return column;
 }
-
-// The words as a shell would need them typed.
-std::string shell_line(std::span<const std::string> words);
 
 }  // namespace trainprof::page

@@ -29,7 +29,7 @@ void HeatMap::add(int rank, std::uint64_t step, const analysis::StepTimes& times
 void HeatMap::write(JsonWriter& json) const {
   if (std::ranges::all_of(cells_, [](const Cell& cell) { return std::isnan(cell.work); }))
     return json.null();
-  write_record(json, [&] {
+  json.record([&] {
     json.key("ranks").values(ranks_);
     write_bins(json.key("rows"), rows_);
     write_bins(json.key("columns"), columns_);
@@ -37,7 +37,7 @@ void HeatMap::write(JsonWriter& json) const {
     if (columns_.width > 1) write_packed(json.key("step"), column_of(cells_, &Cell::step));
     if (rows_.width > 1) write_packed(json.key("rank"), column_of(cells_, &Cell::rank));
     if (details_.empty()) return;
-    write_record(json.key("phases"), [&] {
+    json.key("phases").record([&] {
       const auto write_if_any = [&](std::string_view name, const auto& seconds_of) {
         std::vector<float> values;
         values.reserve(details_.size());

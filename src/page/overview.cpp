@@ -8,6 +8,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "model/finding_kinds.hpp"
+#include "page/shell_line.hpp"
 #include "report/hang_output.hpp"
 #include "report/layout_json.hpp"
 #include "report/node_output.hpp"
@@ -93,7 +94,7 @@ void write_restarts(JsonWriter& json, const Result& result) {
   for (const AttemptResult& attempt : std::views::reverse(result.other_attempts)) {
     const auto failure = std::ranges::find_if(attempt.findings, model::is_fatal, &Finding::kind);
     if (failure == attempt.findings.end()) continue;
-    return write_record(json.key("failure"), [&] {
+    return json.key("failure").record([&] {
       json.key("attempt").value(attempt.number);
       write_finding(json, *failure);
     });
@@ -147,15 +148,15 @@ void write_capture(JsonWriter& json, const CaptureResult& each) {
 }  // namespace
 
 void write_overview(JsonWriter& json, const Result& result, bool has_events) {
-  write_record(json.key("job"), [&] { write_job(json, result); });
+  json.key("job").record([&] { write_job(json, result); });
   write_facts(json.key("facts"), result.main);
   write_records(json.key("findings"), result.main.findings,
                 [&](const Finding& each) { write_finding(json, each); });
-  write_record(json.key("restarts"), [&] { write_restarts(json, result); });
+  json.key("restarts").record([&] { write_restarts(json, result); });
   write_sentences(json.key("remarks"), remarks(result, has_events));
   write_sentences(json.key("notes"), first_of(result.notes, max_notes));
   json.key("note_count").value(result.notes.size());
-  write_record(json.key("coverage"), [&] { write_coverage(json, result); });
+  json.key("coverage").record([&] { write_coverage(json, result); });
   write_records(json.key("captures"), first_of(result.captures, max_captures),
                 [&](const CaptureResult& each) { write_capture(json, each); });
   json.key("capture_count").value(result.captures.size());

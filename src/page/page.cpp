@@ -41,8 +41,8 @@ Subject analyse(const model::RecordedJob& run, std::vector<std::string> paths,
 void write_page(const std::filesystem::path& file, const Subject& subject) {
   std::ostringstream text;
   JsonWriter json(text);
-  write_record(json, [&] {
-    write_record(json.key("report"), [&] {
+  json.record([&] {
+    json.key("report").record([&] {
       write_subject(json, subject);
       write_totals(json, subject.result.main);
       if (subject.course)
@@ -56,10 +56,10 @@ void write_diff_page(const std::filesystem::path& file, const Subject& before, c
                      const analysis::Diff& diff) {
   std::ostringstream text;
   JsonWriter json(text);
-  write_record(json, [&] {
+  json.record([&] {
     write_comparison(json.key("diff"), diff);
-    write_record(json.key("before"), [&] { write_subject(json, before); });
-    write_record(json.key("after"), [&] { write_subject(json, after); });
+    json.key("before").record([&] { write_subject(json, before); });
+    json.key("after").record([&] { write_subject(json, after); });
   });
   write_document(file, text.view());
 }

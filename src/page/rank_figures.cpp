@@ -27,7 +27,7 @@ class Columns {
     by_key_.try_emplace(key, rows_, NAN).first->second[row] = static_cast<float>(*value);
   }
   void write(JsonWriter& json) const {
-    write_record(json, [&] {
+    json.record([&] {
       for (const auto& [key, values] : by_key_) write_packed(json.key(key), values);
     });
   }
@@ -91,7 +91,7 @@ void write_texts(JsonWriter& json, std::span<const RankResult* const> ranks, con
     if (is_new) texts.push_back(&entry->first);
     of_ranks.push_back(entry->second);
   }
-  write_record(json, [&] {
+  json.record([&] {
     json.key("texts").array(
         texts, [&](const std::string* text) { write_text(json, *text, 100); }, compact);
     write_packed(json.key("places"), of_ranks);
@@ -162,7 +162,7 @@ void write_ranks(JsonWriter& json, const analysis::AttemptResult& attempt,
     }
     ++columns.row;
   }
-  write_record(json, [&] {
+  json.record([&] {
     write_packed(json.key("numbers"), numbers);
     write_texts(json.key("host"), ranks,
                 [](const RankResult& rank) { return rank.hostname.value_or(""); });

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "model/activity.hpp"
 #include "page/excerpt.hpp"
+#include "page/shell_line.hpp"
 
 namespace trainprof::page {
 namespace {
@@ -19,7 +20,7 @@ class NameTable {
     const std::string_view text =
         name == rank.names.end() ? "(name lost)" : std::string_view(name->second);
     if (const auto known = places_.find(text); known != places_.end()) return known->second;
-    std::string shown = base::shortened(base::printable(text), max_name_columns);
+    std::string shown = base::shortened(text, max_name_columns);
     // "<" takes six bytes in the page, and the names of kernels are full of it.
     bytes_ += shown.size() + 5 * std::ranges::count(shown, '<') + 4;
     if (bytes_ > max_name_bytes) return places_[text] = 0;
@@ -144,7 +145,7 @@ void write_timeline(JsonWriter& json, const analysis::Result& result, const Cour
   fit_budget(ranks);
 
   NameTable names;
-  write_record(json, [&] {
+  json.record([&] {
     json.key("captured_steps").value(choice.captured_steps);
     json.key("captured_ranks").value(choice.captured_ranks);
     json.key("export").value(export_command(paths));
@@ -159,7 +160,7 @@ void write_timeline(JsonWriter& json, const analysis::Result& result, const Cour
         write_excerpt(json, rank, rank.excerpts[index], names);
         if (window.reason != "ending") return;
         const model::Process& process = *course.main_attempt().ranks.at(rank.rank);
-        write_record(json.key("ending"), [&] { write_ending(json, process, window); });
+        json.key("ending").record([&] { write_ending(json, process, window); });
       });
     });
     json.key("names").values(names.texts());

@@ -36,7 +36,7 @@ void write_table(JsonWriter& json, const auto& totals, const auto& write_row) {
   for (const auto& entry : totals) rows.push_back(&entry);
   std::ranges::stable_sort(rows, std::greater{}, [](const auto* row) { return row->second.sum; });
   rows.resize(std::min(rows.size(), max_table_rows));
-  write_record(json, [&] {
+  json.record([&] {
     json.key("count").value(totals.size());
     write_records(json.key("rows"), rows,
                   [&](const auto* row) { write_row(row->first, row->second); });

@@ -1,4 +1,5 @@
 #include "report/diff_output.hpp"
+#include "report/finding_json.hpp"
 #include "report/json_writer.hpp"
 
 namespace trainprof::report {
@@ -36,41 +37,27 @@ void write_side(JsonWriter& json, const DiffSide& side) {
 
 void write_change(JsonWriter& json, const std::optional<Change>& change) {
   if (!change) return json.null();
-  json.object(
-      [&] {
-        const auto& interval = change->interval;
-        json.key("share").value(change->share);
-        json.key("low").value(interval ? std::optional(interval->low) : std::nullopt);
-        json.key("high").value(interval ? std::optional(interval->high) : std::nullopt);
-      },
-      JsonWriter::one_line);
+  json.record([&] {
+    const auto& interval = change->interval;
+    json.key("share").value(change->share);
+    json.key("low").value(interval ? std::optional(interval->low) : std::nullopt);
+    json.key("high").value(interval ? std::optional(interval->high) : std::nullopt);
+  });
 }
 
 void write_shift(JsonWriter& json, const std::optional<Shift>& shift) {
   if (!shift) return json.null();
-  json.object(
-      [&] {
-        json.key("name").value(shift->name);
-        json.key("before").value(shift->before);
-        json.key("after").value(shift->after);
-        json.key("change").value(shift->change());
-      },
-      JsonWriter::one_line);
-}
-
-void write_diff_finding(JsonWriter& json, const Finding& finding) {
-  json.object([&] {
-    json.key("kind").value(finding.kind);
-    json.key("ranks").values(finding.ranks);
-    json.key("cause").value(finding.cause);
-    json.key("lost_share").value(finding.lost_share);
-    json.key("message").value(finding.message);
+  json.record([&] {
+    json.key("name").value(shift->name);
+    json.key("before").value(shift->before);
+    json.key("after").value(shift->after);
+    json.key("change").value(shift->change());
   });
 }
 
 void write_explanation(JsonWriter& json, const Diff& diff) {
   const auto shift = [&](const Shift& each) { write_shift(json, each); };
-  const auto finding = [&](const Finding& each) { write_diff_finding(json, each); };
+  const auto finding = [&](const Finding& each) { write_brief_finding(json, each); };
   json.key("phases").array(diff.phases, shift);
   write_shift(json.key("gc"), diff.gc);
   json.key("named_ranks").values(diff.named_ranks);

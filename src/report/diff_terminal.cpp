@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "model/finding_kinds.hpp"
 #include "report/diff_output.hpp"
+#include "report/terminal_text.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -24,10 +25,10 @@ constexpr std::size_t max_rows = 5;
 // Of a step; what moved by less explains nothing.
 constexpr double least_change = 0.005;
 
-std::string diff_line(std::string_view text) { return base::wrapped(base::printable(text)); }
-
 std::string table(const std::vector<Row>& rows, std::string_view alignment) {
-  return rows.size() < 2 ? "" : base::format_table(rows, alignment, 80, base::screen_columns);
+  return rows.size() < 2
+             ? ""
+             : base::format_table(rows, alignment, base::screen_columns, base::screen_columns);
 }
 
 std::string signed_seconds(double seconds) {
@@ -46,9 +47,9 @@ bool has_moved(const Shift& shift, const Diff& diff) {
 std::string gate_line(const Diff& diff) {
   if (!diff.limit || !diff.change) return "";
   const std::string limit = fmt::format("the limit of {:g}%", 100 * *diff.limit);
-  if (diff.is_over_limit) return diff_line(fmt::format("That is over {}.", limit));
-  if (!diff.change->interval) return diff_line(fmt::format("So {} is not applied.", limit));
-  return diff_line(diff.change->interval->high <= *diff.limit
+  if (diff.is_over_limit) return paragraph(fmt::format("That is over {}.", limit));
+  if (!diff.change->interval) return paragraph(fmt::format("So {} is not applied.", limit));
+  return paragraph(diff.change->interval->high <= *diff.limit
                        ? fmt::format("That is within {}.", limit)
                        : fmt::format("That is not surely over {}; more steps would tell.", limit));
 }
@@ -84,7 +85,7 @@ std::string kernel_table(const Diff& diff) {
        "before", "after", "change"}};
   for (const Shift& each : diff.kernels) {
     if (rows.size() <= max_rows && (rows.size() == 1 || has_moved(each, diff)))
-      rows.push_back(row_of(each.name.substr(each.name.starts_with("void ") ? 5 : 0), each));
+      rows.push_back(row_of(kernel_label(each.name), each));
   }
   return table(rows, "<>>>");
 }
@@ -103,9 +104,9 @@ std::string describe_briefly(const Finding& finding) {
 std::string finding_lines(const Diff& diff) {
   std::string text;
   for (const Finding& each : diff.new_findings)
-    text += diff_line(fmt::format("New finding: {}.", describe_briefly(each)));
+    text += paragraph(fmt::format("New finding: {}.", describe_briefly(each)));
   for (const Finding& each : diff.gone_findings)
-    text += diff_line(fmt::format("Finding gone: {}.", describe_briefly(each)));
+    text += paragraph(fmt::format("Finding gone: {}.", describe_briefly(each)));
   return text;
 }
 
@@ -113,7 +114,7 @@ std::string finding_lines(const Diff& diff) {
 std::string failure_line(const Diff& diff) {
   const auto fatal = std::ranges::find_if(diff.new_findings, model::is_fatal, &Finding::kind);
   if (fatal == diff.new_findings.end()) return "";
-  return diff_line(fmt::format("AFTER has a {}; only its finished steps are compared.",
+  return paragraph(fmt::format("AFTER has a {}; only its finished steps are compared.",
                                describe_briefly(*fatal)));
 }
 
@@ -125,7 +126,7 @@ std::string counted_line(const Diff& diff) {
       steps += each.kind == Stretch::warmup ? each.steps : 0;
     return base::format_count(static_cast<std::uint64_t>(std::llround(steps)));
   };
-  return diff_line(fmt::format("Steps compared: {} and {}, after {} and {} of warm-up.",
+  return paragraph(fmt::format("Steps compared: {} and {}, after {} and {} of warm-up.",
                                base::format_count(diff.before.steps),
                                base::format_count(diff.after.steps), warmup(diff.before),
                                warmup(diff.after)));
@@ -136,7 +137,7 @@ std::string counted_line(const Diff& diff) {
 std::string diff_summary(const Diff& diff, base::Colours colours) {
   Screen screen({.colours = colours}, "trainprof diff --json");
   screen.add_essential(colours.paint(base::Ink::alarm, failure_line(diff)));
-  screen.add_essential(colours.paint(base::Ink::strong, diff_line(diff.message)));
+  screen.add_essential(colours.paint(base::Ink::strong, paragraph(diff.message)));
   screen.add_essential(
       colours.paint(diff.is_over_limit ? base::Ink::alarm : base::Ink::plain, gate_line(diff)));
   screen.add_paragraph(base::in_stages("phases", phase_table(diff), {{2, 4}, {7, 9}}));
@@ -145,7 +146,7 @@ std::string diff_summary(const Diff& diff, base::Colours colours) {
   screen.add_paragraph(base::in_stages("findings", finding_lines(diff), {{4, 2}, {6, max_rows}}));
   screen.begin_paragraph();
   for (const std::string& note : diff.notes)
-    screen.add({.topic = "notes", .forms = {{1, diff_line(note)}}});
+    screen.add({.topic = "notes", .forms = {{1, paragraph(note)}}});
   screen.add_essential(counted_line(diff));
   screen.add_hint();
   return screen.text();

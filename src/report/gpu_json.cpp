@@ -9,12 +9,6 @@ namespace {
 
 using namespace analysis;
 
-void write_rows(JsonWriter& json, const auto& rows, const auto& write_members) {
-  json.array(rows, [&](const auto& row) {
-    json.object([&] { write_members(row); }, JsonWriter::one_line);
-  });
-}
-
 void write_figures(JsonWriter& json, const GpuTimes& times) {
   for (const GpuFigure& figure : gpu_figures) json.key(figure.key).value(figure.get(times));
 }
@@ -29,15 +23,13 @@ void write_splits(JsonWriter& json, const GpuTimes& times) {
 
 void write_lateness(JsonWriter& json, const Lateness& lateness) {
   if (lateness.matched == 0) return json.null();
-  json.object(
-      [&] {
-        json.key("count").value(lateness.matched);
-        json.key("transfer_ns").value(lateness.transfer_ns);
-        json.key("wait_ns").value(lateness.wait_ns);
-        json.key("times_last").value(lateness.times_last);
-        json.key("caused_wait_ns").value(lateness.caused_wait_ns);
-      },
-      JsonWriter::one_line);
+  json.record([&] {
+    json.key("count").value(lateness.matched);
+    json.key("transfer_ns").value(lateness.transfer_ns);
+    json.key("wait_ns").value(lateness.wait_ns);
+    json.key("times_last").value(lateness.times_last);
+    json.key("caused_wait_ns").value(lateness.caused_wait_ns);
+  });
 }
 
 void write_detail(JsonWriter& json, const GpuTimes& times, const GpuDetail& detail) {
@@ -47,19 +39,16 @@ void write_detail(JsonWriter& json, const GpuTimes& times, const GpuDetail& deta
   write_lateness(json.key("matched_collectives"), detail.lateness);
   json.key("ranges").object([&] {
     for (const RangeOnGpu& range : detail.ranges) {
-      json.key(range.name)
-          .object(
-              [&] {
-                json.key("events").value(range.events);
-                json.key("total_ns").value(range.total_ns);
-                json.key("all_threads_ns").value(range.all_threads_ns);
-              },
-              JsonWriter::one_line);
+      json.key(range.name).record([&] {
+        json.key("events").value(range.events);
+        json.key("total_ns").value(range.total_ns);
+        json.key("all_threads_ns").value(range.all_threads_ns);
+      });
     }
   });
   json.key("events_outside_steps").value(detail.events_outside_steps);
   json.key("step_count").value(detail.step_count);
-  write_rows(json.key("steps"), detail.steps, [&](const GpuStep& step) {
+  json.key("steps").records(detail.steps, [&](const GpuStep& step) {
     json.key("step").value(step.number);
     write_figures(json, step.times);
     write_splits(json, step.times);
@@ -114,24 +103,24 @@ void write_gpu(JsonWriter& json, const RankResult& rank) {
   gpu.times ? json.object([&] { write_figures(json, *gpu.times); }) : json.null();
   json.key("gpu_detail");
   gpu.times ? json.object([&] { write_detail(json, *gpu.times, *gpu.detail); }) : json.null();
-  write_rows(json.key("kernels"), gpu.kernels, [&](const KernelTotal& kernel) {
+  json.key("kernels").records(gpu.kernels, [&](const KernelTotal& kernel) {
     json.key("name").value(kernel.name);
     json.key("count").value(kernel.count);
     json.key("total_ns").value(kernel.total_ns);
   });
-  write_rows(json.key("collectives"), collectives_of(gpu),
-             [&](const CollectiveTotal& total) { write_collectives(json, total, "total_ns"); });
+  json.key("collectives").records(collectives_of(gpu), [&](const CollectiveTotal& total) {
+    write_collectives(json, total, "total_ns");
+  });
 }
 
 void write_gpu_across(JsonWriter& json, const AttemptResult& attempt) {
-  write_rows(json.key("collectives"), collectives_of(attempt.gpu),
-             [&](const MatchedCollectives& each) {
-               write_collectives(json, each, "transfer_ns");
-               json.key("wait_ns").value(each.wait_ns);
-               json.key("latest_rank").value(each.latest_rank);
-               json.key("ranks").values(each.ranks);
-               json.key("ranks_inferred").value(each.is_inferred);
-             });
+  json.key("collectives").records(collectives_of(attempt.gpu), [&](const MatchedCollectives& each) {
+    write_collectives(json, each, "transfer_ns");
+    json.key("wait_ns").value(each.wait_ns);
+    json.key("latest_rank").value(each.latest_rank);
+    json.key("ranks").values(each.ranks);
+    json.key("ranks_inferred").value(each.is_inferred);
+  });
   write_steps_across(json.key("gpu_steps"), attempt.ranks);
 }
 

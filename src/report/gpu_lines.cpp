@@ -10,6 +10,7 @@
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "report/terminal_ranks.hpp"
+#include "report/terminal_text.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -28,17 +29,6 @@ std::string percent(std::int64_t part_ns, std::int64_t whole_ns, bool is_measure
   if (!is_measured || whole_ns <= 0) return "-";
   const double share = share_of(part_ns, whole_ns);
   return part_ns > 0 && share < 0.005 ? "<1%" : fmt::format("{:.0f}%", 100 * share);
-}
-
-std::string duration(std::int64_t ns) { return base::format_seconds(base::to_seconds(ns)); }
-
-template <typename Key, typename Sum>
-std::vector<std::pair<Key, Sum>> longest_of(const std::map<Key, Sum>& sums, std::size_t max_rows) {
-  std::vector<std::pair<Key, Sum>> longest(sums.begin(), sums.end());
-  std::ranges::stable_sort(longest, std::greater{},
-                           [](const auto& entry) { return entry.second.total_ns; });
-  longest.resize(std::min(longest.size(), max_rows));
-  return longest;
 }
 
 // Groups with one description, such as each stage's data-parallel group, share a row.
@@ -72,7 +62,7 @@ struct CollectiveRow {
 std::string describe_span(std::int64_t span_ns, int ranks, bool has_several_captures) {
   return fmt::format("the time from {0} first event to {0} last{1} ({2}{3})",
                      ranks == 1 ? "its" : "their", has_several_captures ? " in each capture" : "",
-                     duration(span_ns / ranks),
+                     format_ns(span_ns / ranks),
                      ranks > 1              ? " a rank"
                      : has_several_captures ? " in all"
                                             : "");
@@ -84,7 +74,7 @@ std::vector<base::Row> share_rows(const Ranks& ranks) {
   for (const RankResult* rank : ranks) {
     const GpuTimes& times = *rank->gpu.times;
     const std::int64_t span_ns = times.span_ns();
-    rows.push_back({std::to_string(rank->rank), duration(span_ns),
+    rows.push_back({std::to_string(rank->rank), format_ns(span_ns),
                     percent(times.compute_ns, span_ns, times.compute_ns > 0),
                     percent(times.exposed_comm_ns, span_ns, times.comm_ns > 0),
                     percent(times.exposed_memory_ns, span_ns, times.memory_ns > 0),
@@ -150,10 +140,10 @@ std::string longest_kernels(const AttemptResult& attempt, std::size_t max_rows) 
   }
   if (sums.empty()) return "";
   std::vector<base::Row> rows{{"compute kernel, all ranks", "count", "mean", "total"}};
-  for (const auto& [name, sum] : longest_of(sums, max_rows)) {
-    rows.push_back(
-        {std::string(name.substr(name.starts_with("void ") ? 5 : 0)), base::format_count(sum.count),
-         duration(sum.total_ns / static_cast<std::int64_t>(sum.count)), duration(sum.total_ns)});
+  for (const auto& [name, sum] : longest_of(sums, &KernelTotal::total_ns, max_rows)) {
+    rows.push_back({kernel_label(name), base::format_count(sum.count),
+                    format_ns(sum.total_ns / static_cast<std::int64_t>(sum.count)),
+                    format_ns(sum.total_ns)});
   }
   return base::format_table(rows, "<>>>", 46, base::screen_columns);
 }
@@ -184,8 +174,8 @@ std::string longest_collectives(const AttemptResult& attempt, std::size_t max_ro
   std::erase_if(sums, [](const auto& entry) { return entry.second.total_ns == 0; });
   if (sums.empty()) return "";
   std::vector<base::Row> rows{{"collective, all ranks", "count", "total", "waiting", "bus GB/s"}};
-  for (const auto& [name, sum] : longest_of(sums, max_rows)) {
-    rows.push_back({name, base::format_count(sum.count), duration(sum.total_ns),
+  for (const auto& [name, sum] : longest_of(sums, &CollectiveRow::total_ns, max_rows)) {
+    rows.push_back({name, base::format_count(sum.count), format_ns(sum.total_ns),
                     percent(sum.wait_ns, sum.matched_ns), sum.bandwidth()});
   }
   return base::format_table(rows, "<>>>>", 38, base::screen_columns);

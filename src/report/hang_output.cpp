@@ -7,19 +7,22 @@
 
 #include "analysis/hang_places.hpp"
 #include "analysis/hang_wording.hpp"
+#include "base/lines.hpp"
 #include "base/rank_names.hpp"
 #include "base/text.hpp"
 #include "model/fields.hpp"
+#include "report/terminal_text.hpp"
 
 namespace trainprof::report {
 namespace {
 
-constexpr std::size_t width = 80;
 constexpr std::size_t max_places_each = 3;  // of those at fault, and of the others
 constexpr std::size_t max_frames = 3;
 constexpr std::size_t max_blockages = 4;
 
-std::string row(std::string_view text) { return base::shortened(text, width) + '\n'; }
+std::string row(std::string_view text) {
+  return base::shortened(text, base::screen_columns) + '\n';
+}
 
 // A package's from its own name on, and otherwise the file's name.
 std::string_view short_path(std::string_view file) {
@@ -61,11 +64,11 @@ std::string heading(const model::Place& place) {
     parts.push_back(fmt::format("timer \"{}\"", base::shortened(place.timers.back(), 30)));
   if (!place.ranges.empty() && !place.stack.empty())
     parts.push_back(fmt::format("range \"{}\"", base::shortened(place.ranges.back(), 30)));
-  return base::wrapped(base::printable(fmt::format(
+  return paragraph(fmt::format(
       "{}{}{}{}", base::ranks_as_subject(place.ranks), place.is_at_fault ? ", at fault" : "",
       parts.empty() ? (place.stack.empty() && place.ranges.empty() ? ": in no phase or range" : ":")
                     : ": ",
-      fmt::join(parts, ", "))));
+      fmt::join(parts, ", ")));
 }
 
 std::string place_rows(const model::Place& place) {
@@ -88,9 +91,9 @@ std::string chain_rows(const model::Diagnosis& diagnosis) {
   std::vector<std::string> rows;
   for (const model::Blockage& each : diagnosis.blockages) {
     if (each.absent.empty() || rows.size() == max_blockages) continue;
-    rows.push_back(base::wrapped(base::printable(fmt::format(
+    rows.push_back(paragraph(fmt::format(
         "{} wait{} for {} in {}.", base::ranks_as_subject(each.waiting),
-        each.waiting.size() == 1 ? "s" : "", base::ranks_named(each.absent), each.call))));
+        each.waiting.size() == 1 ? "s" : "", base::ranks_named(each.absent), each.call)));
   }
   return rows.size() > 1 ? fmt::format("{}", fmt::join(rows, "")) : "";
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "analysis/straggler.hpp"
+#include "report/finding_json.hpp"
 #include "report/gpu_json.hpp"
 #include "report/hang_output.hpp"
 #include "report/layout_json.hpp"
@@ -29,31 +30,6 @@ void write_job(JsonWriter& json, const Result& result) {
     json.key("running").value(result.is_live);
     json.key("attempt").value(result.main.number);
     json.key("restart").value(result.main.restart);
-  });
-}
-
-void write_figure(JsonWriter& json, std::monostate /*unknown*/) { json.null(); }
-void write_figure(JsonWriter& json, const std::vector<std::string>& texts) { json.values(texts); }
-void write_figure(JsonWriter& json, const auto& figure) { json.value(figure); }
-
-void write_finding(JsonWriter& json, const Finding& finding) {
-  json.object([&] {
-    json.key("kind").value(finding.kind);
-    json.key("ranks").values(finding.ranks);
-    json.key("cause").value(finding.cause);
-    json.key("lost_share").value(finding.lost_share);
-    json.key("steps");
-    finding.steps ? json.values(std::array{finding.steps->first, finding.steps->last})
-                  : json.null();
-    json.key("message").value(finding.message);
-    json.key("advice").value(finding.advice);
-    json.key("evidence").object([&] {
-      for (const auto& [key, figure] : finding.evidence) {
-        json.key(key);
-        std::visit([&](const auto& held) { write_figure(json, held); }, figure);
-      }
-    });
-    json.key("marked_steps").values(finding.marked_steps);
   });
 }
 
@@ -87,24 +63,18 @@ void write_capture(JsonWriter& json, const CaptureResult& result) {
     json.key("opened_by").value(capture.opened_by);
     json.key("closed_by").value(capture.end_ns ? std::optional(capture.closed_by) : std::nullopt);
     write_captured_steps(json, result.steps);
-    json.key("ranks").array(result.ranks, [&](const CaptureResult::Rank& rank) {
-      json.object(
-          [&] {
-            json.key("rank").value(rank.rank);
-            json.key("events").value(rank.events);
-            json.key("complete").value(rank.complete);
-            write_captured_steps(json, rank.steps);
-          },
-          JsonWriter::one_line);
+    json.key("ranks").records(result.ranks, [&](const CaptureResult::Rank& rank) {
+      json.key("rank").value(rank.rank);
+      json.key("events").value(rank.events);
+      json.key("complete").value(rank.complete);
+      write_captured_steps(json, rank.steps);
     });
     json.key("network").object([&] {
       for (const auto& [port, traffic] : capture.network) {
-        json.key(port).object(
-            [&, bytes = traffic] {
-              json.key("received_bytes").value(bytes.received_bytes);
-              json.key("sent_bytes").value(bytes.sent_bytes);
-            },
-            JsonWriter::one_line);
+        json.key(port).record([&, bytes = traffic] {
+          json.key("received_bytes").value(bytes.received_bytes);
+          json.key("sent_bytes").value(bytes.sent_bytes);
+        });
       }
     });
   });
@@ -118,16 +88,12 @@ void write_others(JsonWriter& json, const Result& result) {
       write_findings_and_ranks(json, attempt);
     });
   });
-  json.key("other_processes").array(result.other_processes, [&](const OtherProcess& process) {
-    json.object(
-        [&] {
-          json.key("hostname").value(process.hostname);
-          json.key("pid").value(process.pid);
-          json.key("program").value(process.program);
-          json.key("events").value(process.events);
-          json.key("dropped").value(process.dropped);
-        },
-        JsonWriter::one_line);
+  json.key("other_processes").records(result.other_processes, [&](const OtherProcess& process) {
+    json.key("hostname").value(process.hostname);
+    json.key("pid").value(process.pid);
+    json.key("program").value(process.program);
+    json.key("events").value(process.events);
+    json.key("dropped").value(process.dropped);
   });
 }
 

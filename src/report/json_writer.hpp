@@ -51,6 +51,13 @@ class JsonWriter {
         items, [this](const auto& item) { value(item); }, shape);
   }
 
+  // An object on one line, and an array of one for each item.
+  void record(const std::invocable auto& write_members) { object(write_members, one_line); }
+  void records(const auto& items, const auto& write_members, Shape shape = tall) {
+    array(
+        items, [&](const auto& item) { record([&] { write_members(item); }); }, shape);
+  }
+
   // For objects whose ends are not in one scope. close() takes what open() returned.
   Shape open(char bracket, Shape shape);
   void close(char bracket, Shape outer);

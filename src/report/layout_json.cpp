@@ -38,10 +38,6 @@ void write_throughput(JsonWriter& json, const analysis::Throughput& throughput) 
 
 }  // namespace
 
-void write_coordinates(JsonWriter& json, const analysis::RankResult& rank) {
-  write_coordinates(json, rank.coordinates);
-}
-
 void write_layout_and_throughput(JsonWriter& json, const analysis::Result& result) {
   write_layout(json.key("layout"), result.main.layout);
   json.key("throughput").object([&] { write_throughput(json, result.main.throughput); });

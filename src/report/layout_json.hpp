@@ -6,8 +6,6 @@
 
 namespace trainprof::report {
 
-void write_coordinates(JsonWriter& json, const analysis::RankResult& rank);
-
 // Keys at the report's top level.
 void write_layout_and_throughput(JsonWriter& json, const analysis::Result& result);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lines.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::report {
@@ -53,12 +54,11 @@ std::string headline(const Mfu& result) {
 // Breaks between the items alone, and indents them under the first.
 std::string labelled(std::string_view label, const std::vector<std::string>& items) {
   constexpr std::size_t indent = 12;
-  constexpr std::size_t width = 80;
   std::string text = fmt::format("  {:<{}}", label, indent - 2);
   std::size_t column = indent;
   for (const std::string& item : items) {
     const std::size_t size = base::column_count(item);
-    if (column > indent && column + 1 + size > width) {
+    if (column > indent && column + 1 + size > base::screen_columns) {
       text += '\n' + std::string(column = indent, ' ');
     } else if (column > indent) {
       text += ' ';
@@ -128,7 +128,7 @@ void write_mfu_members(JsonWriter& json, const Mfu& result) {
         json.key("basis").value(input.is_measured ? "measured" : "assumed");
         json.key("source").value(input.source);
       };
-      json.key(key).object(write_members, JsonWriter::one_line);
+      json.key(key).record(write_members);
     });
   });
   json.key("notes").values(result.notes, JsonWriter::tall);

@@ -8,6 +8,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "model/node_notes.hpp"
+#include "report/terminal_text.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -31,15 +32,13 @@ std::string_view name_of(Source source) {
 
 // An earlier launch's nodes are shown against their own leader.
 void write_clock(JsonWriter& json, const model::NodeClock& clock, std::int64_t leaders_ns) {
-  json.object(
-      [&] {
-        json.key("offset_ns").value(clock.offset_ns - leaders_ns);
-        json.key("drift").value(clock.drift);
-        json.key("uncertainty_ns").value(clock.uncertainty_ns);
-        json.key("wall_offset_ns").value(clock.wall_offset_ns);
-        json.key("source").value(name_of(clock.source));
-      },
-      JsonWriter::one_line);
+  json.record([&] {
+    json.key("offset_ns").value(clock.offset_ns - leaders_ns);
+    json.key("drift").value(clock.drift);
+    json.key("uncertainty_ns").value(clock.uncertainty_ns);
+    json.key("wall_offset_ns").value(clock.wall_offset_ns);
+    json.key("source").value(name_of(clock.source));
+  });
 }
 
 // Each node's, in the main attempt, or else in the last that it had any in.
@@ -59,10 +58,6 @@ std::vector<std::vector<int>> ranks_by_node(const analysis::Result& result) {
   return all;
 }
 
-std::string seconds(std::int64_t ns) {
-  return base::format_seconds(base::to_seconds(std::abs(ns)));
-}
-
 std::string alignment(const std::vector<const Node*>& nodes, const model::Job& job) {
   std::vector<const Node*> unmeasured;
   std::int64_t worst_ns = 0;
@@ -76,7 +71,7 @@ std::string alignment(const std::vector<const Node*>& nodes, const model::Job& j
   if (!unmeasured.empty())
     return fmt::format("; only wall clocks align {}.", name_nodes(unmeasured, job));
   if (worst_ns == 0) return " on one clock.";
-  return fmt::format(", clocks aligned within {}{}.", seconds(worst_ns),
+  return fmt::format(", clocks aligned within {}{}.", format_ns(worst_ns),
                      is_by_collectives ? " on their collectives" : "");
 }
 
@@ -87,7 +82,8 @@ std::string skew(const std::vector<const Node*>& nodes, const model::Job& job) {
   if (std::abs(behind_ns(worst)) < notable_skew_ns + worst->clock.uncertainty_ns.value_or(0))
     return "";
   return fmt::format(" The wall clock of {} is {} {}.", name_nodes({worst}, job),
-                     seconds(behind_ns(worst)), behind_ns(worst) > 0 ? "behind" : "ahead");
+                     format_ns(std::abs(behind_ns(worst))),
+                     behind_ns(worst) > 0 ? "behind" : "ahead");
 }
 
 }  // namespace
@@ -101,8 +97,7 @@ std::string node_lines(const analysis::Result& result) {
       nodes.push_back(&job.nodes.at(*rank.node));
   }
   if (nodes.size() < 2) return "";
-  return base::wrapped(base::printable(base::counted(nodes.size(), "node") + alignment(nodes, job) +
-                                       skew(nodes, job)));
+  return paragraph(base::counted(nodes.size(), "node") + alignment(nodes, job) + skew(nodes, job));
 }
 
 void write_nodes(JsonWriter& json, const analysis::Result& result) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "report/gpu_json.hpp"
-#include "report/layout_json.hpp"
 #include "report/rank_keys.hpp"
+#include "report/topology_output.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -37,32 +37,22 @@ void write_health(JsonWriter& json, const RankResult& rank) {
     write_gauges(json, rank.readings, health_gauges);
     json.key("throttle_reasons");
     if (!rank.readings.throttle_shares) return json.null();
-    json.object(
-        [&] {
-          for (const auto& [name, share] : *rank.readings.throttle_shares)
-            json.key(name).value(share);
-        },
-        JsonWriter::one_line);
+    json.record([&] {
+      for (const auto& [name, share] : *rank.readings.throttle_shares) json.key(name).value(share);
+    });
   });
 }
 
 void write_readings(JsonWriter& json, const RankResult& rank) {
   const Readings& readings = rank.readings;
-  json.key("gpu_memory").array(readings.logged_memory, [&](const analysis::LoggedMemory& memory) {
-    json.object(
-        [&] {
-          json.key("allocated").value(memory.allocated);
-          json.key("reserved").value(memory.reserved);
-        },
-        JsonWriter::one_line);
+  json.key("gpu_memory").records(readings.logged_memory, [&](const analysis::LoggedMemory& memory) {
+    json.key("allocated").value(memory.allocated);
+    json.key("reserved").value(memory.reserved);
   });
-  json.key("gpu_temperature")
-      .object(
-          [&] {
-            if (const auto& stats = readings.temperature())
-              write_statistics(json, *stats, basic_statistics);
-          },
-          JsonWriter::one_line);
+  json.key("gpu_temperature").record([&] {
+    if (const auto& stats = readings.temperature())
+      write_statistics(json, *stats, basic_statistics);
+  });
   for (const MemoryKind& kind : memory_kinds) {
     json.key(kind.key);
     readings[kind.gauges[0].gauge] ? json.object([&] { write_gauges(json, readings, kind.gauges); })
@@ -91,18 +81,16 @@ void write_unknown_names(JsonWriter& json) {
 
 void write_stats(JsonWriter& json, const std::optional<Stats>& stats) {
   if (!stats) return json.null();
-  json.object([&] { write_statistics(json, *stats, all_statistics); }, JsonWriter::one_line);
+  json.record([&] { write_statistics(json, *stats, all_statistics); });
 }
 
 void write_across(JsonWriter& json, const std::optional<analysis::Across>& across) {
   if (!across) return json.null();
-  json.object(
-      [&] {
-        write_statistics(json, across->stats, basic_statistics);
-        json.key("min_index").value(across->min_index);
-        json.key("max_index").value(across->max_index);
-      },
-      JsonWriter::one_line);
+  json.record([&] {
+    write_statistics(json, across->stats, basic_statistics);
+    json.key("min_index").value(across->min_index);
+    json.key("max_index").value(across->max_index);
+  });
 }
 
 void write_rank(JsonWriter& json, const RankResult& rank) {
@@ -125,7 +113,7 @@ void write_rank(JsonWriter& json, const RankResult& rank) {
     json.key("open_ranges").values(rank.open_ranges);
     write_readings(json, rank);
     json.key("steps_timed_on_gpu").value(rank.steps_timed_on_gpu);
-    write_coordinates(json, rank);
+    write_coordinates(json, rank.coordinates);
     write_gpu(json, rank);
   });
 }

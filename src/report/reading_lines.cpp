@@ -47,7 +47,7 @@ std::string range_of(const analysis::Across& values, double scale = 1) {
   return low == high ? low : fmt::format("{}-{}", low, high);
 }
 
-std::string line(std::string_view opening, const std::vector<std::string>& parts) {
+std::string sentence_of(std::string_view opening, const std::vector<std::string>& parts) {
   return parts.empty() ? "" : base::wrapped(fmt::format("{} {}.", opening, fmt::join(parts, ", ")));
 }
 
@@ -60,7 +60,7 @@ std::string memory_line(const RankResults& ranks) {
     parts.push_back(highest_memory(*mib, "reserved"));
   if (const auto mib = across(ranks, &Stats::max, {Gauge::memory_used}))
     parts.push_back(highest_memory(*mib, "used"));
-  return line("Most GPU memory seen:", parts);
+  return sentence_of("Most GPU memory seen:", parts);
 }
 
 std::string health_line(const RankResults& ranks) {
@@ -73,7 +73,7 @@ std::string health_line(const RankResults& ranks) {
     parts.push_back(range_of(*clock) + " MHz");
   if (const auto heat = across(ranks, &Stats::max, {Gauge::temperature, Gauge::logged_temperature}))
     parts.push_back(fmt::format("up to {:.0f} C{}", heat->stats.max, where_highest(*heat)));
-  return line("GPU:", parts);
+  return sentence_of("GPU:", parts);
 }
 
 std::string throttle_line(const RankResults& ranks) {
@@ -94,7 +94,7 @@ std::string throttle_line(const RankResults& ranks) {
                                 base::ranks_named(throttled), is_one ? "" : "up to ",
                                 100 * highest));
   }
-  return line("GPU clocks were held down by", parts);
+  return sentence_of("GPU clocks were held down by", parts);
 }
 
 }  // namespace

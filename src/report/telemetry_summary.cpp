@@ -67,8 +67,8 @@ std::string widest_gap_in(const std::vector<TimerRow>& rows) {
     widest = gap;
     text = fmt::format(
         "The ranks differ most in \"{}\": {} a call on rank {}, against {} on the others.",
-        base::shortened(base::printable(row.name), 60), base::format_seconds(slowest.value),
-        slowest.rank, base::format_seconds(usual));
+        base::shortened(row.name, 60), base::format_seconds(slowest.value), slowest.rank,
+        base::format_seconds(usual));
   }
   return text.empty() ? "" : base::wrapped(text);
 }

@@ -51,6 +51,23 @@ std::string describe_losses(const std::vector<RankResult>& ranks, bool is_import
              : text;
 }
 
+// Such as "4 of 4 ranks recorded, no events dropped."; empty if there is nothing to say.
+std::string coverage_line(const analysis::Result& result) {
+  const bool is_imported = result.job.is_imported;
+  const std::vector<RankResult>& ranks = result.main.ranks;
+  std::string text;
+  if (result.is_live) text += "The job is still running. ";
+  if (result.job.interrupted_ns) text += "The job was told to end. ";
+  if (!ranks.empty()) {
+    text +=
+        fmt::format("{} of {} {}{}.{}",
+                    base::format_count(std::ranges::count_if(ranks, &RankResult::is_recorded)),
+                    base::counted(ranks.size(), "rank"), is_imported ? "read" : "recorded",
+                    describe_losses(ranks, is_imported), is_imported ? describe_absent(ranks) : "");
+  }
+  return text;
+}
+
 bool has_losses(const RankResult& rank) { return !rank.is_recorded() || rank.dropped != 0; }
 
 std::string last_line(const analysis::Result& result, base::Colours colours) {
@@ -70,22 +87,6 @@ base::Screen::Part top_of(std::string topic, const std::function<std::string(std
 }
 
 }  // namespace
-
-std::string coverage_line(const analysis::Result& result) {
-  const bool is_imported = result.job.is_imported;
-  const std::vector<RankResult>& ranks = result.main.ranks;
-  std::string text;
-  if (result.is_live) text += "The job is still running. ";
-  if (result.job.interrupted_ns) text += "The job was told to end. ";
-  if (!ranks.empty()) {
-    text +=
-        fmt::format("{} of {} {}{}.{}",
-                    base::format_count(std::ranges::count_if(ranks, &RankResult::is_recorded)),
-                    base::counted(ranks.size(), "rank"), is_imported ? "read" : "recorded",
-                    describe_losses(ranks, is_imported), is_imported ? describe_absent(ranks) : "");
-  }
-  return text;
-}
 
 std::string terminal_summary(const analysis::Result& result,
                              const std::optional<std::string>& location, base::View view) {

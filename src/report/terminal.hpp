@@ -10,7 +10,4 @@ namespace trainprof::report {
 std::string terminal_summary(const analysis::Result& result,
                              const std::optional<std::string>& location, base::View view = {});
 
-// Such as "4 of 4 ranks recorded, no events dropped."; empty if there is nothing to say.
-std::string coverage_line(const analysis::Result& result);
-
 }  // namespace trainprof::report

@@ -11,6 +11,7 @@
 #include "model/finding_kinds.hpp"
 #include "report/gpu_lines.hpp"
 #include "report/terminal_order.hpp"
+#include "report/terminal_text.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -22,15 +23,11 @@ constexpr std::size_t max_message_rows = 7;
 constexpr std::size_t max_advice_rows = 4;
 constexpr std::size_t leading_findings = 3;
 
-std::string line(std::string_view text) {
-  return text.empty() ? "" : base::wrapped(base::printable(text));
-}
-
-std::string line_within(std::string_view text, std::size_t rows) {
-  std::string lines = line(text);
+std::string paragraph_within(std::string_view text, std::size_t rows) {
+  std::string lines = paragraph(text);
   for (std::size_t columns = rows * base::screen_columns; base::row_count(lines) > rows;
        columns -= base::screen_columns / 4)
-    lines = line(base::shortened(text, columns));
+    lines = paragraph(base::shortened(text, columns));
   return lines;
 }
 
@@ -48,11 +45,12 @@ void add_finding(base::Screen& screen, const Finding& finding, std::size_t place
                       : is_leading ? next_findings
                                    : later_findings;
   const Order advice_order = is_first ? answer : is_leading ? next_advice : details;
-  const std::string message = colours.paint(ink, line_within(finding.message, max_message_rows));
+  const std::string message =
+      colours.paint(ink, paragraph_within(finding.message, max_message_rows));
   screen.add_paragraph(
       {"findings",
-       {{order, message}, {advice_order, message + line_within(advice, max_advice_rows)}},
-       colours.paint(ink, line(finding.message)) + line(advice)});
+       {{order, message}, {advice_order, message + paragraph_within(advice, max_advice_rows)}},
+       colours.paint(ink, paragraph(finding.message)) + paragraph(advice)});
 }
 
 // Empty unless the command failed, and no finding says why.
@@ -62,13 +60,13 @@ std::string command_failure(const analysis::Result& result) {
   const bool has_crash =
       std::ranges::find(attempt.findings, "crash", &Finding::kind) != attempt.findings.end();
   if (exit_code == 0 || has_crash || result.job.interrupted_ns) return "";
-  return line(fmt::format("The job's command failed with status {}{}{}.", exit_code,
-                          exit_code > 128 && exit_code <= 128 + 64
-                              ? fmt::format(" ({})", base::signal_name(exit_code - 128))
-                              : "",
-                          std::ranges::any_of(attempt.ranks, &RankResult::is_recorded)
-                              ? ", and no recorded rank had failed before it"
-                              : ""));
+  return paragraph(fmt::format("The job's command failed with status {}{}{}.", exit_code,
+                               exit_code > 128 && exit_code <= 128 + 64
+                                   ? fmt::format(" ({})", base::signal_name(exit_code - 128))
+                                   : "",
+                               std::ranges::any_of(attempt.ranks, &RankResult::is_recorded)
+                                   ? ", and no recorded rank had failed before it"
+                                   : ""));
 }
 
 // In a job that ended early, that is the likelier reason for a rank to be missing.
@@ -88,14 +86,14 @@ std::vector<const Finding*> findings_to_tell(const analysis::Result& result) {
 std::string straggler_verdict_of_run(const analysis::Result& result) {
   const analysis::AttemptResult& attempt = result.main;
   if (attempt.ranks.empty()) {
-    return line(result.is_live ? "No rank has connected yet." : "No rank was recorded.") +
-           line(how_to_connect(result.job));
+    return paragraph(result.is_live ? "No rank has connected yet." : "No rank was recorded.") +
+           paragraph(how_to_connect(result.job));
   }
-  if (attempt.no_straggler) return line(*attempt.no_straggler);
+  if (attempt.no_straggler) return paragraph(*attempt.no_straggler);
   if (std::ranges::none_of(attempt.ranks, &RankResult::is_recorded) ||
       std::ranges::any_of(attempt.ranks, has_steps))
     return "";
-  return line(
+  return paragraph(
       "No straggler can be named without steps. They come from a PyTorch optimizer, from "
       "--step-range NAME, or from the API's step call.");
 }
@@ -104,9 +102,9 @@ std::string how_to_trace_more_steps(const analysis::Result& result) {
   const auto is_of_pytorch = [](const analysis::CaptureResult& each) {
     return each.capture.backend == model::kineto_backend;
   };
-  return line(std::ranges::any_of(result.captures, is_of_pytorch)
-                  ? "Raise `active` in the schedule of torch.profiler, and trace again."
-                  : "Trace more steps.");
+  return paragraph(std::ranges::any_of(result.captures, is_of_pytorch)
+                       ? "Raise `active` in the schedule of torch.profiler, and trace again."
+                       : "Trace more steps.");
 }
 
 std::string straggler_verdict_of_traces(const analysis::Result& result) {
@@ -114,10 +112,10 @@ std::string straggler_verdict_of_traces(const analysis::Result& result) {
   if (std::ranges::count_if(attempt.ranks, &RankResult::is_recorded) < 2) return "";
   if (attempt.no_straggler) {
     const bool is_short = attempt.no_straggler->starts_with(analysis::too_few_steps);
-    return line(*attempt.no_straggler) + (is_short ? how_to_trace_more_steps(result) : "");
+    return paragraph(*attempt.no_straggler) + (is_short ? how_to_trace_more_steps(result) : "");
   }
   if (!findings_to_tell(result).empty() || std::ranges::any_of(attempt.ranks, has_steps)) return "";
-  return line(
+  return paragraph(
       "No straggler can be named without steps. They come from ProfilerStep ranges, or ranges "
       "named step.");
 }
@@ -127,7 +125,7 @@ std::array<std::string, 2> verdicts(const analysis::Result& result) {
   const auto has_gpu = [](const RankResult& rank) { return rank.gpu.times.has_value(); };
   return {std::ranges::any_of(result.main.ranks, has_gpu)
               ? gpu_verdict(result)
-              : line("GPU activity was not measured: there is no kernel, copy or memset."),
+              : paragraph("GPU activity was not measured: there is no kernel, copy or memset."),
           straggler_verdict_of_traces(result)};
 }
 

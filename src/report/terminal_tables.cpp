@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "analysis/gpu_detail.hpp"
-#include "base/clock.hpp"
 #include "base/lines.hpp"
 #include "base/rank_names.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "report/terminal_ranks.hpp"
+#include "report/terminal_text.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -126,7 +126,7 @@ base::Screen::Part capture_part(const std::vector<analysis::CaptureResult>& capt
 base::Screen::Part note_part(const std::vector<std::string>& notes) {
   std::vector<std::string> lines;
   lines.reserve(notes.size());
-  for (const std::string& note : notes) lines.push_back(base::wrapped(base::printable(note)));
+  for (const std::string& note : notes) lines.push_back(paragraph(note));
   return listed(lines, "note", {caveats, context, conditions});
 }
 
@@ -146,20 +146,14 @@ std::string longest_ranges(const analysis::AttemptResult& attempt, std::size_t m
     if (!rank.gpu.detail) continue;
     for (const auto& range : rank.gpu.detail->ranges) gpu_ns[range.name] += range.all_threads_ns;
   }
-  std::vector<std::pair<std::string_view, Stats>> longest(sums.begin(), sums.end());
-  std::ranges::stable_sort(longest, std::greater{},
-                           [](const auto& entry) { return entry.second.total; });
-  longest.resize(std::min(longest.size(), max_rows));
-
   std::vector<base::Row> rows{{"range or timer, all ranks", "count", "mean", "total"}};
   if (!gpu_ns.empty()) rows[0].emplace_back("GPU work");
-  for (const auto& [name, sum] : longest) {
+  for (const auto& [name, sum] : longest_of(sums, &Stats::total, max_rows)) {
     rows.push_back({std::string(name), base::format_count(sum.count),
                     base::format_seconds(sum.total / static_cast<double>(sum.count)),
                     base::format_seconds(sum.total)});
     if (gpu_ns.empty()) continue;
-    rows.back().push_back(
-        gpu_ns.contains(name) ? base::format_seconds(base::to_seconds(gpu_ns[name])) : "-");
+    rows.back().push_back(gpu_ns.contains(name) ? format_ns(gpu_ns[name]) : "-");
   }
   return base::format_table(rows, "<>>>>", 36, base::screen_columns);
 }

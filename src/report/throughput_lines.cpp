@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "report/mfu_output.hpp"
 #include "report/terminal_order.hpp"
+#include "report/terminal_text.hpp"
 
 namespace trainprof::report {
 namespace {
@@ -22,8 +23,8 @@ std::string layout_line(const model::FoundLayout& layout) {
                         : fmt::format("{} on {} as {}", each.name, base::format_ranks(each.ranks),
                                       describe(each.layout)));
   }
-  return base::wrapped(base::printable(fmt::format("Layout: {}, from {}.", fmt::join(parts, "; "),
-                                                   base::shortened(layout.source, 120))));
+  return paragraph(fmt::format("Layout: {}, from {}.", fmt::join(parts, "; "),
+                               base::shortened(layout.source, 120)));
 }
 
 std::string steps_counted(const analysis::Throughput& throughput) {
@@ -40,8 +41,7 @@ std::string steps_counted(const analysis::Throughput& throughput) {
 void add_throughput(base::Screen& screen, const analysis::AttemptResult& attempt) {
   analysis::Mfu figures = analysis::without_unasked_hints(attempt.throughput.figures);
   std::string notes;
-  for (const std::string& note : std::exchange(figures.notes, {}))
-    notes += base::wrapped(base::printable(note));
+  for (const std::string& note : std::exchange(figures.notes, {})) notes += paragraph(note);
   const std::string lines = mfu_lines(figures, steps_counted(attempt.throughput));
   screen.add_paragraph({"layout", {{conditions, layout_line(attempt.layout)}}});
   screen.add({"MFU", {{headlines, base::first_lines(lines, 1)}, {more_ranks, lines}}});

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/lines.hpp"
 #include "base/rank_names.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
@@ -14,8 +15,6 @@ namespace {
 using model::Axis;
 using model::Module;
 
-constexpr std::size_t grid_width = 80;
-
 // Cells by row and stage. Stages that do not fit the width go in a further table.
 std::string stage_tables(const std::vector<std::string>& labels,
                          const std::vector<base::Row>& cells) {
@@ -25,7 +24,7 @@ std::string stage_tables(const std::vector<std::string>& labels,
     for (const std::string& cell : row) cell_width = std::max(cell_width, cell.size());
   }
   const std::size_t across =
-      std::max<std::size_t>(1, (grid_width - labels.back().size()) / (cell_width + 2));
+      std::max<std::size_t>(1, (base::screen_columns - labels.back().size()) / (cell_width + 2));
   std::string text;
   for (std::size_t first = 0; first < stages; first += across) {
     std::vector<base::Row> rows{{""}};
@@ -35,7 +34,7 @@ std::string stage_tables(const std::vector<std::string>& labels,
       for (std::size_t row = 0; row < cells.size(); ++row)
         rows[row + 1].push_back(cells[row][stage]);
     }
-    text += '\n' + base::format_table(rows, std::string(across + 1, '<'), grid_width);
+    text += '\n' + base::format_table(rows, std::string(across + 1, '<'), base::screen_columns);
   }
   return text;
 }
@@ -113,12 +112,13 @@ std::string topology_of_rank(const model::Topology& topology, int rank) {
       }
     }
     const std::vector<model::ChunkRole> chunks = each.layout.chunks(place->pp);
-    text += fmt::format("{}{}\n{}\nRank {} is in stage {}{}{}.\n", text.empty() ? "" : "\n",
-                        heading(topology, each), base::format_table(rows, "<><", grid_width), rank,
-                        place->pp, chunks.front().is_first ? ", which begins" : "",
-                        !chunks.back().is_last    ? (chunks.front().is_first ? " the model" : "")
-                        : chunks.front().is_first ? " and ends the model"
-                                                  : ", which ends the model");
+    text +=
+        fmt::format("{}{}\n{}\nRank {} is in stage {}{}{}.\n", text.empty() ? "" : "\n",
+                    heading(topology, each), base::format_table(rows, "<><", base::screen_columns),
+                    rank, place->pp, chunks.front().is_first ? ", which begins" : "",
+                    !chunks.back().is_last    ? (chunks.front().is_first ? " the model" : "")
+                    : chunks.front().is_first ? " and ends the model"
+                                              : ", which ends the model");
   }
   return text.empty() ? fmt::format("Rank {} is in no module.\n", rank) : text;
 }

@@ -28,21 +28,19 @@ void write_groups(JsonWriter& json, std::span<const Module> modules, std::option
 }
 
 void write_layout(JsonWriter& json, const model::Layout& layout) {
-  json.key("layout").object([&] { write_sizes(json, layout); }, JsonWriter::one_line);
+  json.key("layout").record([&] { write_sizes(json, layout); });
 }
 
 void write_place(JsonWriter& json, const Module* held, int rank) {
   const auto place = held == nullptr ? std::nullopt : held->coordinates(rank);
   write_coordinates(json, place);
   const auto write_chunk = [&](const model::ChunkRole& role) {
-    const auto write_members = [&] {
-      json.key("is_first").value(role.is_first);
-      json.key("is_last").value(role.is_last);
-    };
-    json.object(write_members, JsonWriter::one_line);
+    json.key("is_first").value(role.is_first);
+    json.key("is_last").value(role.is_last);
   };
-  json.key("chunks").array(place ? held->layout.chunks(place->pp) : std::vector<model::ChunkRole>{},
-                           write_chunk, JsonWriter::one_line);
+  json.key("chunks").records(
+      place ? held->layout.chunks(place->pp) : std::vector<model::ChunkRole>{}, write_chunk,
+      JsonWriter::one_line);
 }
 
 void write_rank(JsonWriter& json, const model::Topology& topology, int rank) {
@@ -77,7 +75,7 @@ void write_coordinates(JsonWriter& json, const std::optional<model::Coordinates>
     json.key("dp").value(place->dp);
   };
   json.key("coordinates");
-  place ? json.object(write_members, JsonWriter::one_line) : json.null();
+  place ? json.record(write_members) : json.null();
 }
 
 void write_sizes(JsonWriter& json, const model::Layout& layout) {

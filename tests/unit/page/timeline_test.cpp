@@ -4,6 +4,7 @@
 
 #include "page/excerpt.hpp"
 #include "page/page.hpp"
+#include "page/shell_line.hpp"
 
 using namespace trainprof;
 

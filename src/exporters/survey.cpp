@@ -1,0 +1,62 @@
+#include "exporters/survey.hpp"
+
+#include <algorithm>
+
+#include "exporters/clock.hpp"
+
+namespace trainprof::exporters {
+namespace {
+
+class SurveySink final : public model::EventSink {
+ public:
+  SurveySink(const model::Process& process, Survey& survey) : process_(process), survey_(survey) {}
+
+  void on_step(const model::StepPart& part) override {
+    if (part.source != process_.step_source) return;
+    see(part.begin_ns);
+    (part.is_on_device ? has_gpu_steps : has_host_steps) = true;
+    survey_.first_step = std::min(survey_.first_step.value_or(part.number), part.number);
+    survey_.last_step = std::max(survey_.last_step.value_or(part.number), part.number);
+  }
+  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> spans) override {
+    for (const model::Span& span : spans) see(span.begin_ns);
+  }
+  void on_counter(const model::CounterSample& sample) override { see(sample.time_ns); }
+  void on_gpu_events(std::span<const model::GpuEvent> events) override {
+    for (const model::GpuEvent& event : events) see(event.begin_ns);
+    has_gpu_events = true;
+  }
+  void on_launches(std::span<const model::Launch> launches) override {
+    for (const model::Launch& launch : launches) see(launch.begin_ns);
+  }
+  // One that names its kernel is shown at that kernel's time.
+  void on_collective(const model::Collective& collective) override {
+    if (collective.correlation == 0) see(collective.begin_ns);
+  }
+  void on_reading(const model::Reading& reading) override { see(reading.time_ns); }
+
+  bool has_host_steps = false;
+  bool has_gpu_steps = false;
+  bool has_gpu_events = false;
+
+ private:
+  void see(std::int64_t time_ns) {
+    ++survey_.events;
+    const std::int64_t ns = wall_ns(process_, time_ns);
+    if (!survey_.earliest_wall_ns || ns < *survey_.earliest_wall_ns) survey_.earliest_wall_ns = ns;
+  }
+
+  const model::Process& process_;
+  Survey& survey_;
+};
+
+}  // namespace
+
+void Survey::add(const model::RecordedJob& run, const model::Process& process) {
+  SurveySink sink(process, *this);
+  run.replay(process, sink);
+  if (sink.has_gpu_events && sink.has_host_steps && !sink.has_gpu_steps)
+    with_untimed_gpu_work.insert(&process);
+}
+
+}  // namespace trainprof::exporters
