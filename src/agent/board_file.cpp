@@ -20,9 +20,8 @@ std::shared_ptr<wire::Board> create_board(const std::filesystem::path& path) {
   if (base == MAP_FAILED)
     throw base::Error("cannot create {}: {}", path.string(), base::describe_errno(failure));
 
-  std::shared_ptr<wire::Board> board(static_cast<wire::Board*>(base),
-                                     [](void* mapped) { ::munmap(mapped, sizeof(wire::Board)); });
-  return board;
+  return {static_cast<wire::Board*>(base),
+          [](void* mapped) { ::munmap(mapped, sizeof(wire::Board)); }};
 }
 
 }  // namespace trainprof::agent

@@ -1,6 +1,7 @@
 // The edges that the agent places, and what it tells of the captures.
 #include "agent/director.hpp"
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 
 namespace trainprof::agent {
@@ -9,14 +10,14 @@ using wire::Backend;
 using wire::Opener;
 
 // A rank saves its torch.profiler trace when its step ends, which a blocked rank never does.
-constexpr std::int64_t torch_patience_ns = 30'000'000'000;
+constexpr std::int64_t torch_patience_ns = 30 * base::ns_per_second;
 
 Director::Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
                    std::optional<Collector> collector)
     : plan_(std::move(plan)),
       board_(std::move(board)),
       collector_(std::move(collector)),
-      launch_ns_(wire::now_ns()),
+      launch_ns_(base::monotonic_ns()),
       awaits_delay_(plan_.delay_ns.value_or(0) > 0),
       world_size_(plan_.world_size),
       selections_{plan_.ranks} {
@@ -30,7 +31,7 @@ Director::Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
       std::min<std::uint32_t>(plan_.max_triggers.value_or(UINT32_MAX), wire::max_windows));
   board_->has_steps = plan_.step_range.empty() ? 0 : 1;
   board_->revision = 1;
-  board_->heartbeat_ns = wire::now_ns();
+  board_->heartbeat_ns = base::monotonic_ns();
 
   choose_stage_ranks();
   for (const auto& [first, last] : plan_.steps)
@@ -45,7 +46,7 @@ Director::Director(std::shared_ptr<wire::Board> board, CapturePlan plan,
     collector_.value().start(1);
     followed_[0].nsys = Followed::Nsys::collecting;
     window_of(followed_[0]).is_held = 0;
-    board_->heartbeat_ns = window_of(followed_[0]).opened_ns = wire::now_ns();
+    board_->heartbeat_ns = window_of(followed_[0]).opened_ns = base::monotonic_ns();
   }
   tick({});
 }
@@ -123,7 +124,7 @@ void Director::stop(const std::string& closed_by) {
 
 void Director::stop(Followed& followed, const std::string& closed_by, bool must_cut) {
   if (followed.capture.end_ns || (followed.stopped_ns && !must_cut)) return;
-  followed.stopped_ns = wire::now_ns();
+  followed.stopped_ns = base::monotonic_ns();
   has_changed_ = true;
   followed.capture.closed_by = closed_by;
   wire::Window& window = window_of(followed);
@@ -136,7 +137,7 @@ void Director::stop(Followed& followed, const std::string& closed_by, bool must_
   }
   window.is_cut = 1;
   window.asked_last = std::min(window.asked_last.load(), edit.progress.highest);
-  followed.capture.end_ns = wire::now_ns();
+  followed.capture.end_ns = base::monotonic_ns();
 }
 
 void Director::seal() {
@@ -216,7 +217,7 @@ bool Director::awaits_backend() const {
     }
     if (followed.backend == Backend::native) return followed.capture.end_ns.has_value();
     const auto since_ns = followed.stopped_ns ? followed.stopped_ns : followed.capture.end_ns;
-    return since_ns && wire::now_ns() - *since_ns < torch_patience_ns;
+    return since_ns && base::monotonic_ns() - *since_ns < torch_patience_ns;
   };
   return std::ranges::any_of(followed_, is_awaited);
 }

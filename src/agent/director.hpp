@@ -21,7 +21,7 @@ struct RankProgress {
   std::uint32_t triggers_ended = 0;
   bool is_in_trigger = false;
   std::uint32_t torch_capture = 0;
-  std::pair<model::StreamId, model::StreamId> unflushed;  // as in model::Process
+  model::CaptureSpan unflushed;  // as in model::Process
 };
 
 struct JobProgress {

@@ -68,7 +68,7 @@ void Director::adopt_new_windows() {
 }
 
 void Director::tick(const JobProgress& job) {
-  const std::int64_t now_ns = wire::now_ns();
+  const std::int64_t now_ns = base::monotonic_ns();
   board_->heartbeat_ns = now_ns;
   has_ranks_ = has_ranks_ || !job.ranks.empty();
   if (job.world_size > 0 && world_size_ != job.world_size) {
@@ -98,18 +98,19 @@ void Director::follow(Followed& followed, const JobProgress& job) {
   if (!followed.has_begun && is_reached && !capture.end_ns && window.is_held == 0) {
     followed.has_begun = has_changed_ = true;
     const bool is_exact = !capture.first_step && followed.backend != Backend::nsys;
-    capture.begin_ns =
-        is_exact ? std::clamp(window.opened_ns.load(), launch_ns_, wire::now_ns()) : wire::now_ns();
+    capture.begin_ns = is_exact
+                           ? std::clamp(window.opened_ns.load(), launch_ns_, base::monotonic_ns())
+                           : base::monotonic_ns();
   }
   if (followed.has_begun && followed.duration_ns &&
-      wire::now_ns() - capture.begin_ns >= followed.duration_ns) {
+      base::monotonic_ns() - capture.begin_ns >= followed.duration_ns) {
     stop(followed, "duration", false);
   }
   if (!capture.end_ns) {
     has_changed_ = has_changed_ || capture.last_step != as_step(window.last_step);
     capture.last_step = as_step(window.last_step);
     if (followed.has_begun && !window.is_open_ended() && has_everyone_left(followed, job)) {
-      capture.end_ns = wire::now_ns();
+      capture.end_ns = base::monotonic_ns();
       if (!followed.stopped_ns) capture.closed_by = window.closed_ns == 0 ? "steps" : "rank";
       has_changed_ = true;
     }
@@ -135,9 +136,9 @@ bool Director::has_everyone_left(Followed& followed, const JobProgress& job) con
     (takes_part ? is_anyone_inside : expects_latecomer) = true;
   }
   if (!has_anyone_left && window.last_step != wire::at_once) return false;
-  if (!followed.passed_ns) followed.passed_ns = wire::now_ns();
+  if (!followed.passed_ns) followed.passed_ns = base::monotonic_ns();
   return !is_anyone_inside &&
-         (!expects_latecomer || wire::now_ns() - *followed.passed_ns > latecomer_ns);
+         (!expects_latecomer || base::monotonic_ns() - *followed.passed_ns > latecomer_ns);
 }
 
 // nsys does one thing at a time, on a thread of its own.
@@ -184,10 +185,9 @@ void Director::drive_nsys(Followed& followed, const JobProgress& job) {
 bool Director::awaits_gpu(const Followed& followed, const JobProgress& job) const {
   const model::Capture& capture = followed.capture;
   const auto owes = [&](const RankProgress& rank) {
-    return !rank.has_ended && rank.unflushed.first <= capture.id &&
-           capture.id <= rank.unflushed.second && is_chosen(followed, rank.rank);
+    return !rank.has_ended && rank.unflushed.contains(capture.id) && is_chosen(followed, rank.rank);
   };
-  return wire::now_ns() - capture.end_ns.value_or(0) <
+  return base::monotonic_ns() - capture.end_ns.value_or(0) <
              (followed.stopped_ns ? gpu_stop_patience_ns : gpu_patience_ns) &&
          std::ranges::any_of(job.ranks, owes);
 }
@@ -220,7 +220,7 @@ void Director::finish(const JobProgress& job, const std::set<std::string>& seen_
   awaits_delay_ = false;
   tick(job);
   JobProgress ended = job;
-  Seen seen{.seconds = base::to_seconds(wire::now_ns() - launch_ns_), .ranges = seen_ranges};
+  Seen seen{.seconds = base::to_seconds(base::monotonic_ns() - launch_ns_), .ranges = seen_ranges};
   for (RankProgress& rank : ended.ranks) {
     rank.has_ended = true;
     seen.steps = std::max(seen.steps, rank.steps_ended);

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "agent/director.hpp"
+#include "base/clock.hpp"
 
 namespace trainprof::agent {
 namespace {
@@ -97,7 +98,8 @@ bool Director::add_shared(const SharedWindow& shared, bool keeps_length) {
   window.asked_first = shared.asked_first;
   window.asked_last = shared.asked_last;
   window.trigger = shared.trigger;
-  if (shared.opener == Opener::rank && !window.is_open_ended()) window.closed_ns = wire::now_ns();
+  if (shared.opener == Opener::rank && !window.is_open_ended())
+    window.closed_ns = base::monotonic_ns();
   if (shared.opener == Opener::start || shared.opener == Opener::delay) window.is_wanted = 1;
   if (shared.opener == Opener::delay) awaits_delay_ = false;
   board_->trigger_count = std::max(board_->trigger_count.load(), shared.trigger);
@@ -119,7 +121,7 @@ void Director::follow_shared(Followed& followed, const SharedWindow& shared) {
   if (shared.last_step == wire::open_end) return;
   if (window.is_open_ended()) {
     if (shared.last_step == wire::at_once) {
-      window.closed_ns = wire::now_ns();
+      window.closed_ns = base::monotonic_ns();
       window.last_step = wire::at_once;
     } else {
       edit.close_after(window, shared.last_step);

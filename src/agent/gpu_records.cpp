@@ -2,6 +2,7 @@
 
 #include <boost/core/demangle.hpp>
 
+#include "agent/record_checks.hpp"
 #include "wire/records.hpp"
 
 namespace trainprof::agent {
@@ -10,14 +11,9 @@ namespace {
 using wire::GpuForm;
 using wire::Word;
 
-bool define(const RegionReader& reader, wire::NameId id, recording::PayloadBuilder& payload) {
-  if (payload.has_name(id)) return true;
-  const auto name = reader.name(id);
-  if (!name) return false;
-  // A short plain name, such as "f", would be read as a type.
-  const bool is_mangled = name->text.starts_with("_Z");
-  payload.add_name(id, is_mangled ? boost::core::demangle(name->text.c_str()) : name->text, "");
-  return true;
+// A short plain name, such as "f", would be read as a type.
+std::string demangled(const std::string& name) {
+  return name.starts_with("_Z") ? boost::core::demangle(name.c_str()) : name;
 }
 
 template <typename Number>
@@ -34,7 +30,8 @@ bool add_gpu_record(const RegionReader& reader, const Word* record, std::uint32_
   const auto form = static_cast<GpuForm>(wire::value_of(record[0]) & 15);
   const auto number = static_cast<std::uint32_t>(wire::value_of(record[0]) >> 4);
   const wire::GpuWords words{record[1], record[2], record[3], record[4], record[5]};
-  if (form > GpuForm::collective || !is_time(words[0]) || !define(reader, name, payload))
+  if (form > GpuForm::collective || !is_time(words[0]) ||
+      !define_name(reader, name, payload, demangled))
     return false;
 
   if (form == GpuForm::collective) {

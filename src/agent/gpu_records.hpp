@@ -6,10 +6,6 @@
 
 namespace trainprof::agent {
 
-inline bool is_time(wire::Word word) {
-  return word <= static_cast<wire::Word>(recording::ByteReader::max_ns);
-}
-
 // `record` is of Kind::gpu, and was written by `thread`. False if it is invalid.
 bool add_gpu_record(const RegionReader& reader, const wire::Word* record, std::uint32_t thread,
                     recording::PayloadBuilder& payload);

@@ -40,7 +40,7 @@ std::vector<std::string> command_line_of(pid_t pid) {
   return words;
 }
 
-std::pair<model::StreamId, model::StreamId> unflushed_in(const wire::Header& header) {
+model::CaptureSpan unflushed_in(const wire::Header& header) {
   const std::uint32_t both = header.unflushed.load();
   return {both >> 16, both & 0xFFFF};
 }
@@ -88,7 +88,7 @@ ProcessRecorder::ProcessRecorder(Arrival arrival, std::uint32_t number,
 std::uint64_t ProcessRecorder::drain() {
   // Read first: a capture is off the list only once its last record is in a ring.
   const auto unflushed = unflushed_in(reader_.header());
-  last_gpu_capture_ = std::max(last_gpu_capture_, unflushed.second);
+  last_gpu_capture_ = std::max(last_gpu_capture_, unflushed.last);
   read_header();
   DrainTarget target{.process = process_,
                      .telemetry = telemetry_,
@@ -131,12 +131,17 @@ void ProcessRecorder::read_header() {
   }
   // One that had called exit(0), and was waiting for its GPU, say, failed only at the signal.
   if (process_.exit.signal && header.exit_code == 1) process_.leaving_ns.reset();
+  count_drops();
+}
+
+void ProcessRecorder::count_drops() {
+  const wire::Header& header = reader_.header();
   process_.tallies[model::telemetry_stream].dropped = header.dropped_telemetry.load();
   const std::uint64_t dropped_detail = header.dropped_detail.load();
   if (dropped_detail <= dropped_detail_seen_) return;
   if (detail_for(header.dropped_in.load()) != nullptr) {
     process_.tallies[capture_].dropped += dropped_detail - dropped_detail_seen_;
-    has_unflushed_drops_ = true;
+    has_unstored_drops_ = true;
   }
   dropped_detail_seen_ = dropped_detail;
 }
@@ -153,24 +158,21 @@ void ProcessRecorder::tell_selections() {
 }
 
 void ProcessRecorder::flush_detail() {
-  if (std::exchange(has_unflushed_drops_, false) || detail_.size() > 0)
+  if (std::exchange(has_unstored_drops_, false) || detail_.size() > 0)
     store_.store(detail_, process_, capture_);
+}
+
+void ProcessRecorder::flush_telemetry() {
+  Heading heading{process_.identity, process_.notes.size(), process_.facts, process_.unflushed,
+                  process_.tally(model::telemetry_stream).dropped};
+  if (telemetry_.size() == 0 && heading == stored_heading_) return;
+  store_.store(telemetry_, process_, model::telemetry_stream);
+  stored_heading_ = std::move(heading);
 }
 
 void ProcessRecorder::flush() {
   flush_detail();
-  const std::uint64_t dropped = process_.tally(model::telemetry_stream).dropped;
-  if (telemetry_.size() == 0 && process_.identity == flushed_identity_ &&
-      process_.notes.size() == flushed_notes_ && process_.facts == flushed_facts_ &&
-      process_.unflushed == told_unflushed_ && dropped == flushed_dropped_telemetry_) {
-    return;
-  }
-  store_.store(telemetry_, process_, model::telemetry_stream);
-  flushed_identity_ = process_.identity;
-  told_unflushed_ = process_.unflushed;
-  flushed_facts_ = process_.facts;
-  flushed_notes_ = process_.notes.size();
-  flushed_dropped_telemetry_ = dropped;
+  flush_telemetry();
 }
 
 RankProgress ProcessRecorder::progress() const {

@@ -54,8 +54,21 @@ class ProcessRecorder {
   const model::Process& process() const { return process_; }
 
  private:
+  // A change in any of these is worth a block, even one without events.
+  struct Heading {
+    model::Identity identity;
+    std::size_t note_count;
+    model::Facts facts;
+    model::CaptureSpan unflushed;
+    std::uint64_t dropped_telemetry;
+
+    bool operator==(const Heading&) const = default;
+  };
+
   recording::PayloadBuilder* detail_for(model::StreamId capture);
   void flush_detail();
+  void flush_telemetry();
+  void count_drops();
 
   BlockStore& store_;
   Director& director_;
@@ -70,13 +83,8 @@ class ProcessRecorder {
   std::uint64_t excluded_ = 0;
   std::uint32_t told_revision_ = 0;  // of the director's choice of ranks
 
-  // What the file has been told.
-  std::optional<model::Identity> flushed_identity_;
-  std::size_t flushed_notes_ = 0;
-  model::Facts flushed_facts_;
-  std::pair<model::StreamId, model::StreamId> told_unflushed_;
-  std::uint64_t flushed_dropped_telemetry_ = 0;
-  bool has_unflushed_drops_ = false;
+  std::optional<Heading> stored_heading_;
+  bool has_unstored_drops_ = false;  // of detail
 
   model::StreamId last_gpu_capture_ = 0;  // GPU records may come late, up to this one
   model::StreamId capture_ = 0;           // that `detail_` is for

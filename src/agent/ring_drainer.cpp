@@ -1,254 +1,43 @@
 #include "agent/ring_drainer.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
-
-#include "agent/gpu_records.hpp"
 
 namespace trainprof::agent {
-namespace {
 
-using wire::Kind;
-using wire::Word;
-
-constexpr std::size_t max_process_notes = 8;
-constexpr std::size_t max_facts = 64;
-
-}  // namespace
-
-// Each function returns false for a record that is invalid.
-class RingDrainer::Decoder {
- public:
-  Decoder(const RegionReader& reader, DrainTarget& target) : reader_(reader), target_(target) {}
-
-  std::uint64_t drain(wire::RingPositions& positions, wire::RingPlace ring, Cursor& cursor,
-                      bool holds_steps) {
-    const std::uint64_t head = positions.head.load(std::memory_order_acquire);
-    if (cursor.is_retired || head == cursor.tail) return 0;
-    const std::uint64_t waiting = head - cursor.tail;
-    bool is_valid = waiting <= ring.words;
-    std::array<Word, 8192> buffer;
-    detail_ = cursor.capture == 0 ? nullptr : target_.detail_for(cursor.capture);
-    while (is_valid && cursor.tail != head) {
-      const std::span words(buffer.data(),
-                            std::min<std::uint64_t>(buffer.size(), head - cursor.tail));
-      const std::size_t used =
-          reader_.copy(ring, cursor.tail, words) ? decode(words, cursor, holds_steps) : 0;
-      is_valid = used > 0;
-      cursor.tail += used;
-      positions.tail.store(cursor.tail, std::memory_order_release);
-    }
-    if (is_valid) return waiting;
-    cursor.is_retired = true;
-    target_.process.has_uncounted_loss = true;
-    add_note(
-        "The process overwrote a ring of its shared memory; that ring's later events are lost.");
-    return 0;
+std::uint64_t RingDrainer::drain_ring(const RegionReader& reader, DrainTarget& target,
+                                      wire::RingPositions& positions, wire::RingPlace ring,
+                                      Cursor& cursor) {
+  const std::uint64_t head = positions.head.load(std::memory_order_acquire);
+  if (cursor.is_retired || head == cursor.tail) return 0;
+  const std::uint64_t waiting = head - cursor.tail;
+  bool is_valid = waiting <= ring.words;
+  std::array<wire::Word, 8192> buffer;
+  while (is_valid && cursor.tail != head) {
+    const std::span words(buffer.data(),
+                          std::min<std::uint64_t>(buffer.size(), head - cursor.tail));
+    const std::size_t used = reader.copy(ring, cursor.tail, words)
+                                 ? decode_records(words, reader, cursor.context, target)
+                                 : 0;
+    is_valid = used > 0;
+    cursor.tail += used;
+    positions.tail.store(cursor.tail, std::memory_order_release);
   }
-
- private:
-  // Returns how many words it used: up to the first record that is invalid or not all there.
-  std::size_t decode(std::span<const Word> words, Cursor& cursor, bool holds_steps) {
-    std::size_t used = 0;
-    while (used < words.size()) {
-      if (const std::size_t count =
-              holds_steps ? 0 : add_short_ranges(words.subspan(used), cursor)) {
-        used += count;
-        continue;
-      }
-      const Word* record = &words[used];
-      const std::size_t size =
-          holds_steps ? wire::step_words : wire::words_in(wire::kind_of(*record));
-      if (size == 0 || size > words.size() - used ||
-          !(holds_steps ? add_step(record) : add_record(record, cursor))) {
-        break;
-      }
-      used += size;
-    }
-    return used;
-  }
-
-  // Nearly all of a flood is short ranges whose names are known, so those go in batches.
-  std::size_t add_short_ranges(std::span<const Word> words, Cursor& cursor) {
-    if (detail_ == nullptr) return 0;
-    std::array<model::Span, 256> spans;
-    std::size_t count = 0;
-    std::int64_t last_end_ns = cursor.last_range_end_ns;
-    for (const Word word : words.first(std::min(words.size(), spans.size()))) {
-      const std::uint64_t value = wire::value_of(word);
-      const std::int64_t end_ns =
-          last_end_ns + static_cast<std::int64_t>(value >> wire::short_bits);
-      const std::int64_t begin_ns = end_ns - static_cast<std::int64_t>(value % wire::short_limit);
-      if (wire::kind_of(word) != Kind::short_range || !detail_->has_name(wire::name_of(word)) ||
-          begin_ns < 0 || !is_time(static_cast<Word>(end_ns))) {
-        break;
-      }
-      spans[count++] = {model::SpanKind::range, wire::name_of(word), begin_ns, end_ns};
-      last_end_ns = end_ns;
-    }
-    if (count == 0) return 0;
-    cursor.last_range_end_ns = last_end_ns;
-    detail_->add_spans(cursor.thread, {spans.data(), count});
-    added(*detail_, last_end_ns);
-    return count;
-  }
-
-  bool add_record(const Word* record, Cursor& cursor) {
-    const wire::NameId name = wire::name_of(*record);
-    const std::uint64_t value = wire::value_of(*record);
-    switch (wire::kind_of(*record)) {
-      case Kind::thread:
-        cursor.thread = static_cast<std::uint32_t>(value);
-        return true;
-      case Kind::capture:
-        cursor.capture = static_cast<wire::WindowId>(value);
-        detail_ = target_.detail_for(cursor.capture);
-        return true;
-      case Kind::saved:
-        target_.on_saved(
-            static_cast<wire::WindowId>(value),
-            {record[1] == 0 ? std::nullopt : std::optional(record[1] - 1), record[2] == 1});
-        return true;
-      case Kind::phase:
-        return add_span(detail_, cursor, model::SpanKind::phase, name, record[1], record[2]);
-      case Kind::short_range: {
-        const Word end_ns =
-            static_cast<Word>(cursor.last_range_end_ns) + (value >> wire::short_bits);
-        return add_range(cursor, name, end_ns - value % wire::short_limit, end_ns);
-      }
-      case Kind::range:
-        return add_range(cursor, name, record[1], record[2]);
-      case Kind::mark:
-        return add_span(detail_, cursor, model::SpanKind::mark, name, record[1], record[1]);
-      case Kind::timer:
-        return add_span(&target_.telemetry, cursor, model::SpanKind::timer, name, record[1],
-                        record[2]);
-      case Kind::counter:
-        if (!is_time(record[1]) || !define(target_.telemetry, name)) return false;
-        target_.telemetry.add_counter(
-            {name, static_cast<std::int64_t>(record[1]), std::bit_cast<double>(record[2])});
-        return added(target_.telemetry, static_cast<std::int64_t>(record[1]));
-      case Kind::thread_name: {
-        const auto found = reader_.name(name);
-        if (found)
-          target_.telemetry.add_thread_name(static_cast<std::uint32_t>(value), found->text);
-        return found && added(target_.telemetry, 0);
-      }
-      case Kind::note: {
-        const auto found = reader_.name(name);
-        if (found) add_note(found->text);
-        return found.has_value();
-      }
-      case Kind::cuda_timer:
-        return add_span(&target_.telemetry, cursor, model::SpanKind::cuda_timer, name, record[1],
-                        record[2]);
-      case Kind::reading:
-        if (!is_time(record[1])) return false;
-        if (name >= model::gauge_count) return true;  // the caller's number, not the probe's
-        target_.telemetry.add_reading({static_cast<model::Gauge>(name),
-                                       static_cast<std::int64_t>(record[1]),
-                                       std::bit_cast<double>(record[2])});
-        return added(target_.telemetry, static_cast<std::int64_t>(record[1]));
-      case Kind::fact:
-        return add_fact(name, static_cast<wire::NameId>(value));
-      case Kind::gpu:
-        return detail_ == nullptr ||
-               (add_gpu_record(reader_, record, cursor.thread, *detail_) && added(*detail_, 0));
-    }
-    return false;
-  }
-
-  bool add_fact(wire::NameId key_id, wire::NameId value_id) {
-    const auto key = reader_.name(key_id);
-    const auto value = reader_.name(value_id);
-    if (!key || !value) return false;
-    model::Facts& facts = target_.process.facts;
-    const bool has_room = facts.size() < max_facts || facts.contains(key->text);
-    if (has_room && key_id != wire::no_name && value_id != wire::no_name)
-      facts[key->text] = value->text;
-    return true;
-  }
-
-  bool add_range(Cursor& cursor, wire::NameId name, Word begin_ns, Word end_ns) {
-    if (!add_span(detail_, cursor, model::SpanKind::range, name, begin_ns, end_ns)) return false;
-    cursor.last_range_end_ns = static_cast<std::int64_t>(end_ns);
-    return true;
-  }
-
-  bool add_span(recording::PayloadBuilder* payload, const Cursor& cursor, model::SpanKind kind,
-                wire::NameId name, Word begin_ns, Word end_ns) {
-    if (begin_ns > end_ns || !is_time(end_ns)) return false;
-    if (payload == nullptr) return true;
-    if (!define(*payload, name)) return false;
-    const model::Span span{kind, name, static_cast<std::int64_t>(begin_ns),
-                           static_cast<std::int64_t>(end_ns)};
-    payload->add_span(cursor.thread, span);
-    return added(*payload, kind == model::SpanKind::cuda_timer ? span.begin_ns : span.end_ns);
-  }
-
-  bool add_step(const Word* record) {
-    const Word source = record[0] & 0xFF;
-    constexpr Word flags = 0x0101;
-    if (source > static_cast<Word>(wire::StepSource::api) || (record[0] >> 8 & ~flags) != 0)
-      return false;
-    wire::Step step{};
-    std::memcpy(&step, record, sizeof step);
-    const auto is_duration = [](std::int64_t ns) { return is_time(static_cast<Word>(ns)); };
-    if (step.number == 0 || !is_duration(step.begin_ns) || !is_duration(step.end_ns) ||
-        step.begin_ns > step.end_ns || !std::ranges::all_of(step.phase_ns, is_duration) ||
-        !is_duration(step.gc_ns)) {
-      return false;
-    }
-    const model::StepPart part{static_cast<model::StepSource>(source),
-                               step.has_phases,
-                               step.number,
-                               step.begin_ns,
-                               step.end_ns,
-                               step.tokens,
-                               step.phase_ns,
-                               step.is_on_device,
-                               step.gc_ns};
-    target_.telemetry.add_step(part);
-    if (part.is_on_device) return added(target_.telemetry, 0);
-    target_.process.step_source = part.source;
-    target_.process.last_step = part.number;
-    return added(target_.telemetry, part.end_ns);
-  }
-
-  bool define(recording::PayloadBuilder& payload, wire::NameId name) {
-    if (payload.has_name(name)) return true;
-    const auto found = reader_.name(name);
-    if (found) payload.add_name(name, found->text, found->domain);
-    return found.has_value();
-  }
-
-  bool added(recording::PayloadBuilder& payload, std::int64_t time_ns) {
-    target_.process.last_event_ns = std::max(target_.process.last_event_ns, time_ns);
-    if (payload.size() >= target_.payload_bytes) target_.on_full(payload);
-    return true;
-  }
-
-  void add_note(const std::string& text) {
-    std::vector<std::string>& notes = target_.process.notes;
-    if (notes.size() < max_process_notes && std::ranges::find(notes, text) == notes.end())
-      notes.push_back(text);
-  }
-
-  const RegionReader& reader_;
-  DrainTarget& target_;
-  recording::PayloadBuilder* detail_ = nullptr;
-};
+  if (is_valid) return waiting;
+  cursor.is_retired = true;
+  target.process.has_uncounted_loss = true;
+  add_note(target.process,
+           "The process overwrote a ring of its shared memory; that ring's later events are lost.");
+  return 0;
+}
 
 std::uint64_t RingDrainer::drain(const RegionReader& reader, DrainTarget& target) {
   const wire::Region& region = reader.region();
-  Decoder decoder(reader, target);
   std::uint64_t words =
-      decoder.drain(region.header().steps, region.layout.step_ring(), steps_, true);
+      drain_ring(reader, target, region.header().steps, region.layout.step_ring(), steps_);
   threads_.resize(std::max<std::size_t>(threads_.size(), reader.slots_used()));
   for (std::uint32_t slot = 0; slot < threads_.size(); ++slot) {
-    words += decoder.drain(region.slot(slot).ring, region.layout.thread_ring(slot), threads_[slot],
-                           false);
+    words += drain_ring(reader, target, region.slot(slot).ring, region.layout.thread_ring(slot),
+                        threads_[slot]);
   }
   return words;
 }

@@ -31,7 +31,7 @@ SavedCapture share_of(const Capture& capture, int rank, const Process& process) 
                           process.last_step < capture.last_step.value_or(0)));
   const bool has_lapsed = std::ranges::binary_search(capture.lapsed_on_nodes, process.node);
   return {tally.stored, tally.lost() == 0 && !process.has_uncounted_loss && !fell_short &&
-                            !process.has_unflushed(capture.id) && !has_lapsed};
+                            !process.unflushed.contains(capture.id) && !has_lapsed};
 }
 
 // Until the stages are known, too much is better than too little.

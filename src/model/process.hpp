@@ -39,6 +39,17 @@ struct ExitStatus {
   bool operator==(const ExitStatus&) const = default;
 };
 
+// The captures from `first` to `last`; both are 0 for none.
+struct CaptureSpan {
+  StreamId first = 0;
+  StreamId last = 0;
+
+  bool contains(StreamId capture) const {
+    return capture != 0 && first <= capture && capture <= last;
+  }
+  bool operator==(const CaptureSpan&) const = default;
+};
+
 struct Process {
   std::string host;
   std::uint32_t number = 0;  // in order of connection, on that host
@@ -63,8 +74,7 @@ struct Process {
   std::vector<std::string> open_ranges;  // when it ended, outermost first
   std::vector<std::string> notes;
   Facts facts;
-  // The first and last of the captures whose GPU records it has not all handed over; or 0.
-  std::pair<StreamId, StreamId> unflushed;
+  CaptureSpan unflushed;  // whose GPU records it has not all handed over
 
   // Set when nodes are merged; its times are then on the leader's clock.
   std::uint32_t node = 0;        // in Job::nodes
@@ -72,11 +82,6 @@ struct Process {
   std::int64_t clock_uncertainty_ns = 0;
   int launch = 0;  // as its node's
 
-  bool has_unflushed(StreamId capture) const {
-    return capture != 0 && unflushed.first <= capture && capture <= unflushed.second;
-  }
-  // The latest time at which it is known to have lived.
-  std::int64_t last_seen_ns() const;
   Tally tally(StreamId stream) const;
   Tally total() const;
   bool operator==(const Process&) const = default;

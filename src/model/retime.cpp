@@ -25,7 +25,7 @@ void Retiming::apply(Process& process) const {
   std::map<StreamId, Tally> tallies;
   for (const auto& [own, tally] : process.tallies) tallies[stream(own)] = tally;
   process.tallies = std::move(tallies);
-  process.unflushed = {stream(process.unflushed.first), stream(process.unflushed.second)};
+  process.unflushed = {stream(process.unflushed.first), stream(process.unflushed.last)};
 }
 
 void Retiming::apply(Capture& capture) const {

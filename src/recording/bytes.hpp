@@ -19,7 +19,9 @@ inline char* put_number(char* out, std::uint64_t number) {
 
 inline void put_number(std::string& out, std::uint64_t number) {
   std::array<char, max_number_bytes> bytes{};
-  out.append(bytes.data(), put_number(bytes.data(), number));
+  const char* const end = put_number(bytes.data(), number);
+  // Appending a pair of iterators would take libstdc++'s slow way, by replace().
+  out.append(bytes.data(), static_cast<std::size_t>(end - bytes.data()));
 }
 
 inline std::uint64_t zigzag(std::int64_t number) {

@@ -60,7 +60,7 @@ std::string encode_process(const model::Process& process, model::StreamId stream
     put_text(out, value);
   }
   put_number(out, process.unflushed.first);
-  put_number(out, process.unflushed.second);
+  put_number(out, process.unflushed.last);
   return out;
 }
 
@@ -103,7 +103,7 @@ model::Process decode_process(ByteReader& in) {
     const std::string_view key = in.text();
     process.facts.emplace(key, in.text());
   }
-  for (model::StreamId* edge : {&process.unflushed.first, &process.unflushed.second})
+  for (model::StreamId* edge : {&process.unflushed.first, &process.unflushed.last})
     *edge = in.has_more() ? static_cast<model::StreamId>(in.number(UINT32_MAX)) : 0;
   return process;
 }

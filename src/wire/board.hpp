@@ -12,8 +12,8 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <ctime>
 
+#include "wire/clock.hpp"
 #include "wire/region.hpp"
 
 namespace trainprof::wire {
@@ -30,13 +30,6 @@ inline constexpr StepNumber open_end = (1U << 31) - 1;
 
 enum class Backend : std::uint8_t { native, torch, nsys };
 enum class Opener : std::uint8_t { launch, steps, delay, start, rank };
-
-// CLOCK_MONOTONIC, which every time in this folder is.
-inline std::int64_t now_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
 
 struct Window {
   std::atomic<StepNumber> first_step;

@@ -1,0 +1,16 @@
+// CLOCK_MONOTONIC, which every time in this folder is. It is base::monotonic_ns for those who have
+// only libc.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+
+namespace trainprof::wire {
+
+inline std::int64_t now_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+}  // namespace trainprof::wire
