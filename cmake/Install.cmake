@@ -17,6 +17,7 @@ install(DIRECTORY src/python/ DESTINATION ${guests}/python FILES_MATCHING
 install(DIRECTORY man/ DESTINATION share/man/man1)
 install(FILES completions/trainprof.bash DESTINATION share/bash-completion/completions RENAME trainprof)
 install(FILES completions/_trainprof DESTINATION share/zsh/site-functions)
+install(FILES completions/_trainprof DESTINATION share/zsh/vendor-completions)  # Debian's, under /usr
 install(FILES LICENSE README.md CONTRIBUTING.md DESTINATION share/doc/trainprof)
 install(DIRECTORY docs configs examples DESTINATION share/doc/trainprof PATTERN __pycache__ EXCLUDE)
 
