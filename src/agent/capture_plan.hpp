@@ -48,6 +48,6 @@ struct Collector {
   std::function<std::map<pid_t, std::uint64_t>()> stop;  // returns each process's events
 };
 
-inline constexpr std::array<std::string_view, 3> backend_names{"native", "torch", "nsys"};
+using model::backend_names;
 
 }  // namespace trainprof::agent

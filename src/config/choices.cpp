@@ -3,12 +3,14 @@
 
 #include "base/error.hpp"
 #include "config/values.hpp"
+#include "model/capture.hpp"
 #include "model/layout.hpp"
 
 namespace trainprof::config {
 
 const std::vector<std::string>& backend_names() {
-  static const std::vector<std::string> names{"native", "torch", "nsys"};
+  static const std::vector<std::string> names(model::backend_names.begin(),
+                                              model::backend_names.end());
   return names;
 }
 

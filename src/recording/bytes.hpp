@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "model/events.hpp"
+
 namespace trainprof::recording {
 
 inline constexpr std::size_t max_number_bytes = 10;
@@ -65,8 +67,7 @@ class ByteReader {
     return static_cast<std::int64_t>(folded >> 1 ^ (0 - (folded & 1)));
   }
 
-  // Times and durations stay below 2^60 ns (36 years), so that sums of a few cannot overflow.
-  static constexpr std::int64_t max_ns = std::int64_t{1} << 60;
+  static constexpr std::int64_t max_ns = model::max_ns;
   std::int64_t nanoseconds() { return static_cast<std::int64_t>(number(max_ns)); }
   std::int64_t time_after(std::int64_t previous_ns) {
     const std::uint64_t time_ns =

@@ -17,11 +17,6 @@ class LaterSteps final : public model::EventSink {
   void on_step(const model::StepPart& part) override {
     if (part.number > step_) sink_.on_step(part);
   }
-  void on_name(model::NameId /*id*/, std::string_view /*text*/,
-               std::string_view /*domain*/) override {}
-  void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) override {}
-  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> /*spans*/) override {}
-  void on_counter(const model::CounterSample& /*sample*/) override {}
 
  private:
   std::uint64_t step_;
