@@ -1,23 +1,12 @@
 #include "analysis/spill_file.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 
-#include <cstdlib>
-#include <string>
-
 #include "base/error.hpp"
-#include "base/variables.hpp"
+#include "base/scratch.hpp"
 
 namespace trainprof::analysis {
 namespace {
-
-base::Fd make_nameless_file() {
-  std::string path = base::temporary_folder() + "/trainprof-XXXXXX";
-  base::Fd file(::mkostemp(path.data(), O_CLOEXEC));
-  if (file) ::unlink(path.c_str());
-  return file;
-}
 
 // Writing past `ulimit -f` would raise SIGXFSZ.
 bool is_allowed(std::uint64_t size) {
@@ -28,7 +17,7 @@ bool is_allowed(std::uint64_t size) {
 }  // namespace
 
 std::optional<std::uint64_t> SpillFile::append(std::string_view bytes) {
-  if (!file_ && !has_failed_) file_ = make_nameless_file();
+  if (!file_ && !has_failed_) file_ = base::nameless_file();
   has_failed_ = has_failed_ || !file_ || !is_allowed(size_ + bytes.size()) ||
                 !base::write_all(file_.get(), bytes);
   if (has_failed_) return std::nullopt;

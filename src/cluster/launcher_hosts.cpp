@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/files.hpp"
+#include "base/lines.hpp"
 #include "cluster/launcher_words.hpp"
 
 namespace trainprof::cluster {
@@ -23,8 +24,7 @@ bool lists_only_this_host(std::string list) {
 bool file_has_only_this_host(const std::string& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return false;
-  std::istringstream lines(base::read_file(path, 1 << 20).value_or("?"));
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : base::split_lines(base::read_file(path, 1 << 20).value_or("?"))) {
     std::string host;
     std::istringstream(line.substr(0, line.find('#'))) >> host;
     if (!lists_only_this_host(host)) return false;

@@ -1,10 +1,10 @@
 #include "cluster/meeting.hpp"
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/variables.hpp"
 #include "control/registry.hpp"
 #include "net/secret.hpp"
 #include "net/socket.hpp"
@@ -17,8 +17,7 @@ constexpr std::size_t max_addresses = 16;
 
 // A token that was read from a file often ends in a line break.
 std::string token_from_environment() {
-  const char* text = std::getenv(token_variable);
-  std::string token = text == nullptr ? "" : text;
+  std::string token = base::variable_or(token_variable);
   token.erase(token.find_last_not_of("\r\n") + 1);
   return token;
 }

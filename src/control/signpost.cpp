@@ -1,7 +1,5 @@
 #include "control/signpost.hpp"
 
-#include <cstdlib>
-
 #include "base/variables.hpp"
 
 namespace trainprof::control {

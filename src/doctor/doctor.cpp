@@ -1,24 +1,23 @@
 #include "doctor/doctor.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "base/scratch.hpp"
 #include "base/text.hpp"
+#include "base/variables.hpp"
 #include "doctor/checks.hpp"
 #include "doctor/isolation.hpp"
 
 namespace trainprof::doctor {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Starting eight idle GPUs, or importing PyTorch from a network file system, can take half of this.
 constexpr std::int64_t default_limit_seconds = 60;
 constexpr std::int64_t max_limit_seconds = 3600;
 
 std::chrono::seconds time_limit() {
-  const char* text = std::getenv("TRAINPROF_DOCTOR_TIMEOUT");
-  if (text == nullptr || *text == '\0') return std::chrono::seconds(default_limit_seconds);
+  const std::string text = base::variable_or("TRAINPROF_DOCTOR_TIMEOUT");
+  if (text.empty()) return std::chrono::seconds(default_limit_seconds);
   const std::int64_t seconds = base::parse_whole_number(text).value_or(0);
   if (seconds < 1 || seconds > max_limit_seconds) {
     throw base::Error("TRAINPROF_DOCTOR_TIMEOUT is \"{}\"; give whole seconds, from 1 to {}",
@@ -29,18 +28,15 @@ std::chrono::seconds time_limit() {
 
 // The folder outlives the check, so that it is removed even after a hang.
 Check try_python(std::chrono::seconds limit) {
-  // Where sessions are by default: TMPDIR can be too long for a socket.
-  std::string scratch = "/tmp/trainprof-doctor-XXXXXX";
-  if (::mkdtemp(scratch.data()) == nullptr) {
-    return {Status::warning, "not tried: cannot make a folder in /tmp: " + base::describe_errno(),
-            "Make /tmp writable."};
+  std::optional<base::ScratchFolder> scratch;
+  try {
+    scratch.emplace("trainprof-doctor", "/tmp");  // TMPDIR can be too long for a socket
+  } catch (const base::Error&) {
+    return {Status::warning, "not tried: cannot make a folder in /tmp", "Make /tmp writable."};
   }
-  Check check = isolated([&] { return check_python(scratch); }, limit,
-                         "See whether python3 can import torch. If that is only slow, raise "
-                         "TRAINPROF_DOCTOR_TIMEOUT.");
-  std::error_code ignored;
-  fs::remove_all(scratch, ignored);
-  return check;
+  return isolated([&] { return check_python(scratch->path()); }, limit,
+                  "See whether python3 can import torch. If that is only slow, raise "
+                  "TRAINPROF_DOCTOR_TIMEOUT.");
 }
 
 }  // namespace

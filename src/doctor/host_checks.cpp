@@ -2,10 +2,9 @@
 #include <dlfcn.h>
 #include <sys/socket.h>
 
-#include <cstdlib>
-
 #include "base/socket.hpp"
 #include "base/text.hpp"
+#include "base/variables.hpp"
 #include "control/registry.hpp"
 #include "doctor/checks.hpp"
 #include "doctor/isolation.hpp"
@@ -18,10 +17,9 @@ namespace fs = std::filesystem;
 
 // The library that a variable injects, unless it is one of ours.
 std::optional<fs::path> other_tool(const char* variable) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  if (fs::path(value).filename().string().starts_with("libtrainprof_")) return std::nullopt;
-  return value;
+  const fs::path tool = base::variable_or(variable);
+  if (tool.empty() || tool.filename().native().starts_with("libtrainprof_")) return std::nullopt;
+  return tool;
 }
 
 }  // namespace
@@ -56,10 +54,9 @@ Check check_other_tools() {
 }
 
 Check check_nsys() {
-  std::string path;
-  try {
-    path = launch::find_program("nsys", launch::current_environment());
-  } catch (const launch::ExecError&) {
+  const std::string path =
+      launch::program_on_path("nsys", launch::current_environment()).value_or("");
+  if (path.empty()) {
     return {Status::absent, "not on PATH",
             "Only --backend nsys needs it. It comes with NVIDIA Nsight Systems."};
   }

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/text.hpp"
+#include "launch/exec_arrays.hpp"
 
 namespace trainprof::doctor {
 namespace {
@@ -104,19 +105,17 @@ Check isolated(const std::function<Check()>& check, std::chrono::seconds limit,
 
 std::string Output::last_line() const {
   const std::string trimmed = text.substr(0, text.find_last_not_of(" \r\n") + 1);
-  return base::shortened(base::printable(trimmed.substr(trimmed.rfind('\n') + 1)), 300);
+  return base::shortened(trimmed.substr(trimmed.rfind('\n') + 1), 300);
 }
 
 Output run_command(const std::vector<std::string>& words) {
   const base::Fd output = memory_file();
   const pid_t pid = fork_or_throw();
   if (pid == 0) {
-    std::vector<char*> arguments(words.size() + 1);
-    for (std::size_t i = 0; i < words.size(); ++i)
-      arguments[i] = const_cast<char*>(words[i].c_str());
+    const launch::ExecArrays arrays(words, {});
     ::dup2(output.get(), STDOUT_FILENO);
     ::dup2(output.get(), STDERR_FILENO);
-    ::execv(arguments[0], arguments.data());
+    ::execv(words[0].c_str(), arrays.arguments());
     base::write_all(STDERR_FILENO, words[0] + ": " + base::describe_errno());
     ::_exit(1);
   }

@@ -7,6 +7,7 @@
 
 #include "analysis/analyse.hpp"
 #include "base/files.hpp"
+#include "base/lines.hpp"
 #include "doctor/checks.hpp"
 #include "doctor/isolation.hpp"
 #include "recording/run_reader.hpp"
@@ -24,8 +25,7 @@ constexpr const char* advice =
 // The lines "doctor KEY VALUE".
 std::map<std::string, std::string> facts_in(const std::string& output) {
   std::map<std::string, std::string> facts;
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : base::split_lines(output)) {
     std::istringstream words(line);
     if (std::string mark, key; words >> mark >> key >> std::ws && mark == "doctor")
       std::getline(words, facts[key]);
@@ -56,12 +56,10 @@ std::vector<std::string> faults_in(const analysis::Result& result, bool has_torc
 }  // namespace
 
 Check check_python(const fs::path& scratch) {
-  std::string python;
-  try {
-    python = fs::absolute(launch::find_program("python3", launch::current_environment()));
-  } catch (const launch::ExecError&) {
+  const auto found = launch::program_on_path("python3", launch::current_environment());
+  if (!found)
     return {Status::absent, "no python3 on PATH", "Activate the job's environment, if it has one."};
-  }
+  const std::string python = fs::absolute(*found);
   // The trial stays out of the user's sessions, and off GPUs that may be at work.
   ::setenv("TRAINPROF_RUNTIME_DIR", scratch.c_str(), 1);
   ::setenv("CUDA_VISIBLE_DEVICES", "", 1);

@@ -1,6 +1,6 @@
+#include "base/scratch.hpp"
 #include "importers/formats.hpp"
 #include "importers/limits.hpp"
-#include "importers/scratch.hpp"
 #include "nsys/program.hpp"
 #include "nsys/scratch_parent.hpp"
 
@@ -10,13 +10,10 @@ namespace {
 constexpr std::chrono::hours export_limit(2);
 
 std::string find_nsys(const launch::Environment& environment) {
-  try {
-    return launch::find_program("nsys", environment);
-  } catch (const launch::ExecError&) {
-    throw base::Error(
-        "can be read only by Nsight Systems, and there is no nsys on PATH; where there is one, run "
-        "`nsys export --type sqlite --include-json true` on it, and keep the .sqlite beside it");
-  }
+  if (auto path = launch::program_on_path("nsys", environment)) return *path;
+  throw base::Error(
+      "can be read only by Nsight Systems, and there is no nsys on PATH; where there is one, run "
+      "`nsys export --type sqlite --include-json true` on it, and keep the .sqlite beside it");
 }
 
 }  // namespace
@@ -25,7 +22,7 @@ std::vector<Trace> read_nsys_report(const std::filesystem::path& file, const Rea
   const launch::Environment environment = launch::current_environment();
   const std::string program = find_nsys(environment);
   // The export holds the job's environment, so it stays in a private folder.
-  const Scratch scratch(nsys::scratch_parent(base::temporary_folder()));
+  const base::ScratchFolder scratch("trainprof", nsys::scratch_parent(base::temporary_folder()));
   const std::filesystem::path exported = scratch.path() / "export.sqlite";
   // nsys goes by a file's extension, and may write to the folder that the file is in.
   const std::filesystem::path report = scratch.path() / "report.nsys-rep";

@@ -1,9 +1,9 @@
 #include "importers/spool.hpp"
 
-#include <fcntl.h>
 #include <zstd.h>
 
-#include "importers/scratch.hpp"
+#include "base/error.hpp"
+#include "base/scratch.hpp"
 
 namespace trainprof::importers {
 
@@ -22,11 +22,7 @@ Spool::Block Spool::put(std::string_view bytes) {
   packed.resize(size);
 
   lock.lock();
-  if (!file_) {
-    const Scratch folder;  // the file outlives its name
-    file_ = base::Fd(
-        ::open((folder.path() / "events").c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  }
+  if (!file_) file_ = base::nameless_file();
   if (!file_ || ::lseek(file_.get(), static_cast<off_t>(file_size_), SEEK_SET) < 0 ||
       !base::write_all(file_.get(), packed)) {
     throw base::Error("cannot write a temporary file: {}; set TMPDIR to a folder with free space",

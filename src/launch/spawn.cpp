@@ -11,6 +11,8 @@
 #include <boost/process/v2/process.hpp>
 #include <sstream>
 
+#include "launch/exec_arrays.hpp"
+
 namespace trainprof::launch {
 namespace {
 
@@ -31,22 +33,6 @@ int check_executable(const std::string& path) {
   return ::eaccess(path.c_str(), X_OK) == 0 ? 0 : errno;
 }
 
-std::vector<const char*> null_ended(const std::vector<std::string>& texts) {
-  std::vector<const char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (const std::string& text : texts) pointers.push_back(text.c_str());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-std::vector<std::string> assignments_of(const Environment& environment) {
-  std::vector<std::string> assignments;
-  assignments.reserve(environment.size());
-  for (const auto& [name, value] : environment)
-    assignments.push_back(fmt::format("{}={}", name, value));
-  return assignments;
-}
-
 // For a script without #!
 Command in_shell(Command script) {
   script.arguments.front() = std::exchange(script.program, "/bin/sh");
@@ -56,11 +42,8 @@ Command in_shell(Command script) {
 
 // Returns an errno.
 int try_exec(const Command& command) {
-  const std::vector<std::string> assignments = assignments_of(command.environment);
-  const std::vector<const char*> environment = null_ended(assignments);
-  const std::vector<const char*> arguments = null_ended(command.arguments);
-  ::execve(command.program.c_str(), const_cast<char**>(arguments.data()),
-           const_cast<char**>(environment.data()));
+  const ExecArrays arrays(command.arguments, command.environment);
+  ::execve(command.program.c_str(), arrays.arguments(), arrays.variables());
   return errno;
 }
 
@@ -81,19 +64,18 @@ struct PrepareChild {
 
 // Returns the pid, or an errno as a negative number.
 pid_t try_spawn(const Command& command, const SignalGate& signals) {
-  const std::vector<std::string> assignments = assignments_of(command.environment);
-  const std::vector<const char*> environment = null_ended(assignments);
-  std::vector<const char*> arguments = null_ended(command.arguments);
+  const ExecArrays arrays(command.arguments, command.environment);
 
   process::posix::default_launcher launcher;
-  launcher.env = environment.data();
+  launcher.env = arrays.variables();
   // Boost would close the rest, and MPI needs them. Our own close on exec.
   launcher.fd_whitelist = base::open_descriptors();
 
   boost::asio::io_context context;
   boost::system::error_code failure;
-  auto child = launcher(context.get_executor(), failure, command.program, arguments.data(),
-                        PrepareChild{command, signals});
+  auto child =
+      launcher(context.get_executor(), failure, command.program,
+               const_cast<const char**>(arrays.arguments()), PrepareChild{command, signals});
   if (failure) {
     if (launcher.pid > 0) ::waitpid(launcher.pid, nullptr, 0);
     return -failure.value();
@@ -132,6 +114,15 @@ std::string find_program(const std::string& name, const Environment& environment
     if (outcome == EACCES && ::access(candidate.c_str(), F_OK) == 0) failure = EACCES;
   }
   throw ExecError(name, failure);
+}
+
+std::optional<std::string> program_on_path(const std::string& name,
+                                           const Environment& environment) {
+  try {
+    return find_program(name, environment);
+  } catch (const ExecError&) {
+    return std::nullopt;
+  }
 }
 
 pid_t spawn(const Command& command, const SignalGate& signals) {

@@ -32,6 +32,8 @@ Environment current_environment();
 
 // Looks `name` up in PATH unless it has a slash. Throws ExecError.
 std::string find_program(const std::string& name, const Environment& environment);
+// The same, for a program that we can do without.
+std::optional<std::string> program_on_path(const std::string& name, const Environment& environment);
 
 // The caller reaps the child. Throws ExecError.
 pid_t spawn(const Command& command, const SignalGate& signals);

@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "base/error.hpp"
+#include "base/lines.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::nsys {
@@ -22,8 +22,7 @@ using Names = std::map<std::string, std::string>;
 // Reads lines such as "\t(Experimental) -x, --name=". Descriptions are indented further.
 Names listed_options(const std::string& help) {
   Names names;
-  std::istringstream lines(help);
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : base::split_lines(help)) {
     if (line.starts_with("\t(Deprecated)")) continue;
     if (!line.starts_with("\t-") && !line.starts_with("\t(")) continue;
     const std::size_t begin = line.find("--");

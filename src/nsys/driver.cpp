@@ -100,7 +100,7 @@ fs::path Driver::stop() {
     const std::string output = nsys_.run({"stop", "--session=" + session_}, report_limit);
     if (!fs::exists(report)) {
       throw base::Error("nsys stop did not write {}: {}", report.string(),
-                        base::shortened(base::printable(output), 500));
+                        base::shortened(output, 500));
     }
     fs::path exported = export_report(report);
     keep_log();

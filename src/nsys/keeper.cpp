@@ -110,36 +110,26 @@ void serve(int socket, const config::Settings& settings, const std::string& nsys
   for (const fs::path& path : leftovers) fs::remove_all(path, ignored);
 }
 
-fs::path make_folder(const launch::Environment& environment) {
-  fs::path parent = "/tmp";
-  for (const char* name : {"TMPDIR", "NSYS_TMPDIR"}) {
+fs::path temporary_folder_of(const launch::Environment& environment) {
+  for (const char* name : {"NSYS_TMPDIR", "TMPDIR"}) {
     const auto set = environment.find(name);
-    if (set != environment.end() && !set->second.empty()) parent = fs::absolute(set->second);
+    if (set != environment.end() && !set->second.empty())
+      return scratch_parent(fs::absolute(set->second));
   }
-  parent = scratch_parent(parent);
-  std::string folder = parent / "trainprof-nsys-XXXXXX";
-  if (::mkdtemp(folder.data()) == nullptr) {
-    throw base::Error("cannot make a folder for nsys in {}: {}; set TMPDIR to another",
-                      parent.string(), base::describe_errno());
-  }
-  return folder;
+  return "/tmp";
 }
 
 }  // namespace
 
 Keeper::Keeper(const config::Settings& settings, const std::string& nsys,
-               const launch::Environment& environment) {
-  const fs::path folder = make_folder(environment);
+               const launch::Environment& environment)
+    : folder_("trainprof-nsys", temporary_folder_of(environment)) {
   std::array<int, 2> ends{};
   pid_ = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? ::fork() : -1;
-  if (pid_ < 0) {
-    const std::string reason = base::describe_errno();
-    ::rmdir(folder.c_str());
-    throw base::Error("cannot start a process for nsys: {}", reason);
-  }
+  if (pid_ < 0) throw base::Error("cannot start a process for nsys: {}", base::describe_errno());
   if (pid_ == 0) {
     // An exception must not unwind into trainprof's own frames.
-    [&]() noexcept { serve(detach(ends[1]), settings, nsys, environment, folder); }();
+    [&]() noexcept { serve(detach(ends[1]), settings, nsys, environment, folder_.path()); }();
     ::_exit(0);
   }
   socket_ = base::Fd(ends[0]);

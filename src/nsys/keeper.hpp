@@ -3,6 +3,7 @@
 // capture and to clear up, however trainprof ends.
 #pragma once
 
+#include "base/scratch.hpp"
 #include "config/settings.hpp"
 #include "launch/spawn.hpp"
 
@@ -26,6 +27,7 @@ class Keeper {
   std::string ask(Request request, const std::string& argument = {}) const;
 
  private:
+  base::ScratchFolder folder_;  // the process removes it too, in case it outlives us
   base::Fd socket_;
   pid_t pid_ = 0;
 };

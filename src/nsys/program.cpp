@@ -8,7 +8,9 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/lines.hpp"
 #include "base/text.hpp"
+#include "launch/exec_arrays.hpp"
 
 namespace trainprof::nsys {
 namespace {
@@ -16,24 +18,15 @@ namespace {
 // Neither a file's appearing nor, before Linux 5.3, a child's end can be polled for.
 constexpr long look_every_ms = 10;
 
-std::vector<char*> null_ended(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // Its complaint on one line, without progress bars and advice on a command that nobody typed.
 std::string complaint(const std::string& output) {
   std::vector<std::string> kept;
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : base::split_lines(output)) {
     if (line.empty() || line.starts_with("usage: ") || line.starts_with("Try 'nsys ") ||
         line.starts_with("Collecting data") || line.find('\r') != std::string::npos) {
       continue;
     }
-    kept.push_back(base::printable(line));
+    kept.push_back(line);
   }
   return base::shortened(fmt::to_string(fmt::join(kept, " ")), 1000);
 }
@@ -62,10 +55,7 @@ void Program::run_until(const std::vector<std::string>& arguments, int input,
 pid_t Program::spawn(const std::vector<std::string>& arguments, int input) const {
   std::vector<std::string> words{path_};
   words.insert(words.end(), arguments.begin(), arguments.end());
-  std::vector<std::string> assignments;
-  for (const auto& [name, value] : environment_) {
-    assignments.push_back(fmt::format("{}={}", name, value));
-  }
+  const launch::ExecArrays arrays(std::move(words), environment_);
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
@@ -81,8 +71,8 @@ pid_t Program::spawn(const std::vector<std::string>& arguments, int input) const
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
   pid_t pid = 0;
-  const int failure = ::posix_spawn(&pid, path_.c_str(), &actions, &attributes,
-                                    null_ended(words).data(), null_ended(assignments).data());
+  const int failure = ::posix_spawn(&pid, path_.c_str(), &actions, &attributes, arrays.arguments(),
+                                    arrays.variables());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw base::Error("cannot run {}: {}", path_, base::describe_errno(failure));

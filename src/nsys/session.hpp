@@ -3,28 +3,26 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 
-#include "config/settings.hpp"
-#include "launch/spawn.hpp"
+#include "nsys/keeper.hpp"
+#include "nsys/variables.hpp"
 
 namespace trainprof::nsys {
 
 // Throws an Error that says how to install nsys, if it is missing.
 void require_nsys(const launch::Environment& environment);
 
+// At its end it leaves no process or temporary file of nsys behind.
 class Session {
  public:
   // Made before the job starts and before any thread. Throws Error.
   Session(const config::Settings& settings, const launch::SignalGate& signals);
-  // Leaves no process or temporary file of nsys behind.
-  ~Session();
 
   // Changes the job's commands so that nsys can trace them. Our own variables are already set.
-  void attach(std::vector<launch::Command>& commands);
+  void attach(std::vector<launch::Command>& commands) const;
 
   // Our child under which all of nsys's own processes live. They are no part of the job.
-  pid_t keeper() const;
+  pid_t keeper() const { return keeper_.pid(); }
 
   // These block, are called by one thread at a time, and throw Error.
 
@@ -34,8 +32,10 @@ class Session {
   std::map<pid_t, std::uint64_t> stop();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  Session(const config::Settings& settings, const launch::Environment& environment);
+
+  Keeper keeper_;
+  Variables variables_;
 };
 
 }  // namespace trainprof::nsys

@@ -23,7 +23,7 @@ constexpr std::chrono::milliseconds period(1000);
 // Starting NVML takes seconds on a node whose GPUs are not in persistence mode.
 constexpr std::int64_t patience_seconds = 20;
 
-std::string shown(const std::string& uuid) { return base::shortened(base::printable(uuid), 60); }
+std::string shown(const std::string& uuid) { return base::shortened(uuid, 60); }
 
 // Does all the calling, and remembers what is not worth trying again.
 class Reader {
