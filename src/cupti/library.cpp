@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "cupti/host.hpp"
+#include "cupti/toolkit_folders.hpp"
 
 namespace trainprof::cupti {
 namespace {
@@ -59,15 +60,8 @@ void* open_installed(int major) {
   for (const char* folder : {"", "../extras/CUPTI/lib64/"}) {
     if (void* const found = beside.empty() ? nullptr : open_in(beside, folder, major)) return found;
   }
-  if (void* const found = open_in("", "", major)) return found;
-  for (const char* root : std::array<const char*, 3>{std::getenv("CUDA_HOME"),
-                                                     std::getenv("CUDA_PATH"), "/usr/local/cuda"}) {
-    for (const char* folder : {"/lib64/", "/extras/CUPTI/lib64/"}) {
-      if (void* const found = root == nullptr ? nullptr : open_in(root, folder, major))
-        return found;
-    }
-  }
-  return nullptr;
+  return open_from_toolkit(
+      [major](const char* root, const char* folder) { return open_in(root, folder, major); });
 }
 
 void* open_library() {

@@ -7,11 +7,13 @@
 
 #include "base/text.hpp"
 #include "doctor/checks.hpp"
+#include "doctor/loaded_library.hpp"
 #include "nvml/gpu.hpp"
 
 namespace trainprof::doctor {
 namespace {
 
+constexpr const char* driver_library = "libcuda.so.1";
 constexpr int oldest_cuda = 12000;
 
 // CUresult
@@ -29,14 +31,7 @@ constexpr const char* container_advice =
     "NVIDIA_DRIVER_CAPABILITIES=compute,utility.";
 constexpr const char* fault_advice = "See what nvidia-smi and dmesg say.";
 
-template <typename... Arguments>
-int call(void* library, const char* name, Arguments... arguments) {
-  auto* function = reinterpret_cast<int (*)(Arguments...)>(::dlsym(library, name));
-  if (function == nullptr) throw base::Error("libcuda.so.1 lacks {}", name);
-  return function(arguments...);
-}
-
-Check explain_failed_start(void* cuda, int result) {
+Check explain_failed_start(const LoadedLibrary& cuda, int result) {
   if (result == no_device) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
     return {Status::absent, "the driver finds no GPU",
@@ -47,7 +42,7 @@ Check explain_failed_start(void* cuda, int result) {
             "To use a GPU, take the stubs folder off LD_LIBRARY_PATH."};
   }
   const char* name = nullptr;
-  call(cuda, "cuGetErrorName", result, &name);
+  cuda.call("cuGetErrorName", result, &name);
   return {Status::failed,
           fmt::format("CUDA does not start: {} ({})", name ? name : "error", result),
           result == driver_mismatch || result == no_forward_compatibility ? mismatch_advice
@@ -102,20 +97,20 @@ Check list_gpus(const nvml::Library& library) {
 
 Check check_driver() {
   ::unsetenv("CUDA_INJECTION64_PATH");
-  void* cuda = ::dlopen("libcuda.so.1", RTLD_LAZY);
-  if (cuda == nullptr) {
+  const LoadedLibrary cuda{driver_library, ::dlopen(driver_library, RTLD_LAZY)};
+  if (cuda.handle == nullptr) {
     const std::string reason = ::dlerror();
     std::error_code ignored;
     if (std::filesystem::exists("/dev/nvidiactl", ignored))
       return {Status::warning, "there is an NVIDIA device, but " + reason, container_advice};
     return {Status::absent, "no NVIDIA driver; all but GPU activity and health is recorded"};
   }
-  if (const int result = call(cuda, "cuInit", 0U); result != 0)
+  if (const int result = cuda.call("cuInit", 0U); result != 0)
     return explain_failed_start(cuda, result);
   int number = 0;
   int count = 0;
-  call(cuda, "cuDriverGetVersion", &number);
-  call(cuda, "cuDeviceGetCount", &count);
+  cuda.call("cuDriverGetVersion", &number);
+  cuda.call("cuDeviceGetCount", &count);
   if (count <= 0) return explain_failed_start(cuda, no_device);
   const std::string version = fmt::format("{}.{}", number / 1000, number % 1000 / 10);
   const bool is_old = number < oldest_cuda;

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <sstream>
 #include <utility>
 
+#include "base/lines.hpp"
 #include "base/text.hpp"
 #include "doctor/doctor.hpp"
 #include "report/json_writer.hpp"
@@ -13,7 +13,6 @@ namespace trainprof::doctor {
 namespace {
 
 constexpr std::size_t indent = 20;
-constexpr std::size_t width = 80;
 
 std::string_view name_of(Status status) {
   constexpr std::array names{"ok", "absent", "warning", "failed"};
@@ -23,14 +22,10 @@ std::string_view name_of(Status status) {
 // Puts the text in the last column, of which `row` is the start. A path is never broken.
 std::string filled(std::string row, const std::string& text) {
   std::string rows;
-  const auto end_row = [&] { rows += std::exchange(row, std::string(indent - 1, ' ')) + '\n'; };
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line); end_row()) {
-    std::istringstream words(base::printable(line));
-    for (std::string word; words >> word; row += ' ' + word) {
-      const std::size_t used = base::column_count(row);
-      if (used >= indent && used + 1 + base::column_count(word) > width) end_row();
-    }
+  for (const std::string& paragraph : base::split_lines(text)) {
+    for (const std::string& line :
+         base::wrapped_lines(base::printable(paragraph), base::screen_columns - indent, true))
+      rows += fmt::format("{:<{}}{}\n", std::exchange(row, ""), indent, line);
   }
   return rows;
 }
@@ -40,7 +35,7 @@ std::string filled(std::string row, const std::string& text) {
 std::string terminal_text(const std::vector<NamedCheck>& checks) {
   std::string text;
   for (const NamedCheck& check : checks) {
-    text += filled(fmt::format("{:<11}{:<8}", check.name, name_of(check.status)),
+    text += filled(fmt::format("{:<11}{}", check.name, name_of(check.status)),
                    check.summary + '\n' + check.advice);
   }
   const std::size_t failures = count_with(Status::failed, checks);
