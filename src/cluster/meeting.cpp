@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/json_limits.hpp"
 #include "base/variables.hpp"
 #include "control/registry.hpp"
 #include "net/secret.hpp"
@@ -93,10 +94,9 @@ void Meeting::close() const {
 
 std::optional<Meeting::Card> Meeting::read_card() const {
   const std::optional<std::string> text = base::read_file(card_file_, max_card_bytes);
-  if (!text) return std::nullopt;
+  if (!text || base::json_excess(*text, {.depth = 4})) return std::nullopt;
   try {
-    const auto json =
-        nlohmann::json::parse(*text, [](int depth, auto, auto&) { return depth < 4; });
+    const auto json = nlohmann::json::parse(*text);
     if (json.at("job") != membership_.job_key) return std::nullopt;
     Card card{json.at("mark"), json.at("addresses"), json.at("port")};
     if (card.addresses.size() > max_addresses) card.addresses.resize(max_addresses);

@@ -20,8 +20,7 @@ inline constexpr std::size_t max_open_questions = 64;
 
 // How long a node that is still connected may take to answer for itself.
 inline std::chrono::seconds patience_for(const control::Request& request) {
-  if (request.verb == "status" || request.verb == "flush")
-    return std::chrono::seconds(request.wants_activity ? 4 : 3);
+  if (request.is_quick()) return std::chrono::seconds(request.wants_activity ? 4 : 3);
   return std::chrono::seconds(120);
 }
 

@@ -1,14 +1,12 @@
 #include "control/activity_json.hpp"
 
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "control/json_fields.hpp"
 #include "model/fields.hpp"
 
 namespace trainprof::control {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // Many ranks may name one stack, so without these a small document could fill the memory.
 constexpr std::size_t max_stack_bytes = 64 << 10;

@@ -59,8 +59,7 @@ Status ask_on_this_host(const std::string& session, const Request& request, int 
 }  // namespace
 
 Status ask(const std::string& session, const Request& request) {
-  // A stop waits for the disk, and a kill for the job and its report.
-  const int timeout_s = request.verb == "status" || request.verb == "flush" ? 10 : 300;
+  const int timeout_s = request.is_quick() ? 10 : 300;
   const auto run = live_control_sockets(session).empty() ? find_run(session) : std::nullopt;
   Status status = run ? ask_by_mail(*run, request, {.answer = std::chrono::seconds(timeout_s)})
                       : ask_on_this_host(session, request, timeout_s);

@@ -1,11 +1,10 @@
 #include "control/figures_json.hpp"
 
+#include "control/json_fields.hpp"
+
 namespace trainprof::control {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// The fields are listed once, for both directions. `within` visits those of an inner object.
 template <typename Job, typename Visit>
 void visit_job(Job& figures, const Visit& visit) {
   visit("window", figures.window);
@@ -41,57 +40,28 @@ void visit_finding(Found& finding, const Visit& visit) {
   visit("advice", finding.advice);
 }
 
-struct PutFigure {
-  Json& object;
-
-  PutFigure within(const char* key) const { return {object[key]}; }
-  template <typename T>
-  void operator()(const char* key, const T& value) const {
-    object[key] = value;
-  }
-  template <typename T>
-  void operator()(const char* key, const std::optional<T>& value) const {
-    value ? (*this)(key, *value) : (*this)(key, nullptr);
-  }
-};
-
-struct GetFigure {
-  const Json& object;
-
-  GetFigure within(const char* key) const { return {object.at(key)}; }
-  template <typename T>
-  void operator()(const char* key, T& value) const {
-    object.at(key).get_to(value);
-  }
-  template <typename T>
-  void operator()(const char* key, std::optional<T>& value) const {
-    if (!object.at(key).is_null()) (*this)(key, value.emplace());
-  }
-};
-
 }  // namespace
 
 void put_figures(Json& document, const Status& status) {
   if (!status.figures) return;
-  PutFigure{document}("step", highest_step(status));
-  visit_job(*status.figures, PutFigure{document});
-  PutFigure{document}("dropped", total_dropped(status));
+  Put{document}("step", highest_step(status));
+  visit_job(*status.figures, Put{document});
+  Put{document}("dropped", total_dropped(status));
   Json& findings = document["findings"] = Json::array();
   for (const Finding& finding : status.figures->findings)
-    visit_finding(finding, PutFigure{findings.emplace_back()});
+    visit_finding(finding, Put{findings.emplace_back()});
   for (std::size_t index = 0; index < status.ranks.size(); ++index)
-    visit_rank_figures(status.figures->of(status.ranks[index].rank),
-                       PutFigure{document["ranks"][index]});
+    visit_rank_figures(status.figures->of(status.ranks[index].rank), Put{document["ranks"][index]});
 }
 
 void get_figures(const Json& document, Status& status) {
   if (!document.contains("throughput")) return;
   Figures& figures = status.figures.emplace();
-  visit_job(figures, GetFigure{document});
+  visit_job(figures, Get{document});
   for (const Json& finding : document.at("findings"))
-    visit_finding(figures.findings.emplace_back(), GetFigure{finding});
+    visit_finding(figures.findings.emplace_back(), Get{finding});
   for (const Json& rank : document.at("ranks"))
-    visit_rank_figures(figures.ranks[rank.at("rank").get<int>()], GetFigure{rank});
+    visit_rank_figures(figures.ranks[rank.at("rank").get<int>()], Get{rank});
 }
 
 }  // namespace trainprof::control

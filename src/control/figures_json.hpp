@@ -1,7 +1,7 @@
 // Figures as keys of a status document.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <nlohmann/json_fwd.hpp>
 
 #include "control/messages.hpp"
 

@@ -10,7 +10,6 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t max_requests_at_once = 16;
-constexpr std::size_t max_letter_request_bytes = 1 << 20;
 constexpr auto owner_touch_period = 10s;
 constexpr auto answer_lifetime = 60s;
 constexpr auto answer_lifetime_at_end = 10s;
@@ -78,7 +77,7 @@ void Mailbox::take(const MailFolder& mail, const std::string& id) {
   // Either this or the client's withdrawal succeeds. NFS may report a repeated rename as failed.
   const std::string taken = id + ".taken";
   if (!mail.rename(id + ".request", taken) && !mail.touched_ns(taken)) return;
-  const auto request = decode_request(mail.read(taken, max_letter_request_bytes).value_or(""));
+  const auto request = decode_request(mail.read(taken, max_request_bytes).value_or(""));
   if (request) {
     working_[id] = std::async(std::launch::async, &Mailbox::answer, this, id, *request);
     return;

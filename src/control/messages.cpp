@@ -1,17 +1,13 @@
 #include "control/messages.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "base/json_limits.hpp"
 #include "control/activity_json.hpp"
 #include "control/figures_json.hpp"
+#include "control/json_fields.hpp"
 
 namespace trainprof::control {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// Each message's fields are listed once, for both directions.
 template <typename Asked, typename Visit>
 void visit_request(Asked& request, Visit visit) {
   visit("verb", request.verb);
@@ -69,32 +65,6 @@ void visit_status(Session& status, Visit visit) {
   visit("notes", status.notes);
 }
 
-struct Put {
-  Json& object;
-
-  template <typename T>
-  void operator()(const char* key, const T& value) const {
-    object[key] = value;
-  }
-  template <typename T>
-  void operator()(const char* key, const std::optional<T>& value) const {
-    object[key] = value ? Json(*value) : Json();
-  }
-};
-
-struct Get {
-  const Json& object;
-
-  template <typename T>
-  void operator()(const char* key, T& value) const {
-    object.at(key).get_to(value);
-  }
-  template <typename T>
-  void operator()(const char* key, std::optional<T>& value) const {
-    if (!object.at(key).is_null()) value = object.at(key).get<T>();
-  }
-};
-
 Json document(const Status& status) {
   Json json;
   if (status.suspended)
@@ -145,7 +115,7 @@ std::string to_json(const std::vector<Status>& sessions) {
 }
 
 std::optional<Status> decode_status(std::string_view json) {
-  if (base::json_excess(json, {.depth = 16})) return std::nullopt;
+  if (base::json_excess(json, {.depth = 16, .keys = 256})) return std::nullopt;
   try {
     const Json parsed = Json::parse(json);
     Status status;

@@ -12,6 +12,7 @@
 namespace trainprof::control {
 
 inline constexpr int protocol_version = 2;
+inline constexpr std::size_t max_request_bytes = 1 << 20;
 
 struct Request {
   std::string verb;  // status, start, stop, kill, flush or lead
@@ -25,6 +26,9 @@ struct Request {
   std::optional<double> duration;
   std::vector<std::pair<int, int>> ranks;
   std::optional<std::string> backend;
+
+  // The others wait for a backend, or for the job's end.
+  bool is_quick() const { return verb == "status" || verb == "flush"; }
 };
 
 struct RankStatus {

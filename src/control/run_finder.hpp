@@ -12,8 +12,6 @@ namespace trainprof::control {
 struct Mailboxes {
   std::vector<std::filesystem::path> leaders;  // one for each launch of a requeued job
   std::vector<std::filesystem::path> members;
-
-  bool empty() const { return leaders.empty() && members.empty(); }
 };
 
 Mailboxes find_mailboxes(const std::filesystem::path& run);

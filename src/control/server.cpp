@@ -13,7 +13,6 @@ namespace trainprof::control {
 namespace {
 
 constexpr std::size_t max_clients = 64;
-constexpr std::size_t max_request_bytes = 1 << 20;
 constexpr int client_timeout_s = 5;
 
 }  // namespace
