@@ -56,8 +56,8 @@ base::Fd take_role(Membership& membership) {
 Meeting::Meeting(Membership membership, std::string session, const recording::RunPaths& run)
     : membership_(std::move(membership)),
       session_(std::move(session)),
-      card_file_(std::filesystem::absolute(run.recording()) / ".leader.json"),
-      secret_file_(card_file_.parent_path() / ".secret"),
+      card_file_(std::filesystem::absolute(run.leader_card())),
+      secret_file_(std::filesystem::absolute(run.secret())),
       token_(token_from_environment()) {}
 
 // The unix socket is in a folder that only its user can open, which is proof enough.

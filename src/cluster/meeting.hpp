@@ -5,7 +5,7 @@
 #include "base/fd.hpp"
 #include "cluster/membership.hpp"
 #include "net/link.hpp"
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::cluster {
 

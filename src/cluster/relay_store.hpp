@@ -7,7 +7,7 @@
 #include "base/worker.hpp"
 #include "cluster/live_view.hpp"
 #include "recording/block.hpp"
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::cluster {
 

@@ -15,7 +15,6 @@ class MailFolder;
 
 class Mailbox {
  public:
-  static constexpr const char* folder_name = ".mail";  // in a node's recording folder
   static constexpr std::chrono::milliseconds leader_period{250};
   static constexpr std::chrono::milliseconds member_period{1000};
 

@@ -5,7 +5,7 @@
 
 #include "model/process.hpp"
 #include "recording/block.hpp"
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::recording {
 

@@ -25,7 +25,4 @@ struct KnownPart {
 std::vector<FoundNode> find_nodes(const std::vector<RunPaths>& runs,
                                   std::optional<KnownPart> known = std::nullopt);
 
-// Throws Error if the nodes that came from different runs are not of one session.
-void check_one_session(const std::vector<FoundNode>& nodes, const std::vector<RunPaths>& runs);
-
 }  // namespace trainprof::recording

@@ -1,10 +1,9 @@
-// The same command, run twice, has the same key and the same names for its nodes. Only their times
-// tell its runs apart.
+#include "recording/one_session.hpp"
+
 #include <algorithm>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
-#include "recording/found_nodes.hpp"
 
 namespace trainprof::recording {
 namespace {
@@ -93,8 +92,7 @@ class Checker {
     };
     throw base::Error(
         "{} and {} are not of one session: they {}; name the folders of one job's nodes, or "
-        "compare "
-        "two runs with: trainprof diff BEFORE AFTER",
+        "compare two runs with: trainprof diff BEFORE AFTER",
         name(std::min(one.input, other.input)), name(std::max(one.input, other.input)), why);
   }
 

@@ -1,11 +1,13 @@
 #include "recording/run_files.hpp"
 
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "recording/manifest.hpp"
 
 namespace trainprof::recording {
 namespace {
@@ -87,26 +89,24 @@ std::vector<fs::path> run_files(const RunPaths& run) {
 
 bool is_our_run(const RunPaths& run) {
   std::error_code ignored;
-  if (!matching(run.recording(), "*.tpr").empty() || fs::exists(job_file(run), ignored) ||
+  if (!matching(run.recording(), "*.tpr").empty() || fs::exists(run.job_file(), ignored) ||
       !run.other_parts().empty())
     return true;
-  const std::string manifest = base::read_file(run.manifest(), 16 << 20).value_or("");
+  const std::string manifest = base::read_file(run.manifest(), max_manifest_bytes).value_or("");
   return manifest.find("\"format_version\"") != std::string::npos &&
          manifest.find("\"trainprof\"") != std::string::npos;
 }
 
-fs::path job_file(const RunPaths& run) { return RunPaths{run.root}.recording() / ".job"; }
-
 void remove_exchange(const RunPaths& run) {
   std::error_code ignored;
-  fs::remove_all(RunPaths{run.root}.recording() / ".exchange", ignored);
+  fs::remove_all(run.exchange(), ignored);
 }
 
 void remove_part(const RunPaths& part, const std::function<void()>& on_progress) {
   std::error_code ignored;
   if (fs::is_symlink(part.recording(), ignored)) return;
   remove_files(matching(part.recording(), "@(*.tpr|node.json)?(.partial)"), on_progress);
-  fs::remove_all(part.recording() / ".mail", ignored);
+  fs::remove_all(part.mailbox(), ignored);
   if (part.part.empty()) {
     remove_files(matching(part.root / ".", "run.json?(.partial)"), on_progress);
     remove_files(matching(part.recording(), ".@(secret|leader.json)?(.partial)"), on_progress);
@@ -129,7 +129,7 @@ void remove_run(const RunPaths& run, const std::function<void()>& on_progress) {
   std::vector<fs::path> files = run_files(run);
   std::ranges::copy_if(matching(run.root / ".", "?(trainprof-)report.html?(.partial)"),
                        std::back_inserter(files), is_our_page);
-  files.push_back(job_file(run));
+  files.push_back(run.job_file());
   remove_files(files, on_progress);
   remove_part(run, on_progress);
   ::rmdir(run.telemetry().c_str());

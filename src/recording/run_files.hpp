@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::recording {
 
@@ -17,9 +17,6 @@ std::vector<std::filesystem::path> run_files(const RunPaths& run);
 
 // Whether the run's files, if it has any, are trainprof's.
 bool is_our_run(const RunPaths& run);
-
-// What says which job and launch the nodes of a run belong to.
-std::filesystem::path job_file(const RunPaths& run);
 
 // What the ranks' trackers hand each other while the job runs.
 void remove_exchange(const RunPaths& run);

@@ -9,7 +9,6 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "recording/run_files.hpp"
-#include "recording/seating.hpp"
 #include "recording/turn.hpp"
 
 namespace trainprof::recording {

@@ -1,3 +1,5 @@
+#include "recording/run_paths.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -17,11 +19,6 @@ constexpr std::string_view requeue_prefix = "requeue-";
 bool has_file(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
-}
-
-bool has_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 }  // namespace
@@ -85,10 +82,15 @@ bool RunPaths::is_relayed() const {
   return recording().filename().native().starts_with("relayed-");
 }
 
-bool RunPaths::is_run() const { return has_file(manifest()) || has_folder(recording()); }
+bool RunPaths::has_recording_folder() const {
+  std::error_code ignored;
+  return fs::is_directory(recording(), ignored);
+}
+
+bool RunPaths::is_run() const { return has_file(manifest()) || has_recording_folder(); }
 
 bool RunPaths::is_surely_run() const {
-  return has_folder(recording()) && (has_file(manifest()) || !other_parts().empty());
+  return has_recording_folder() && (has_file(manifest()) || !other_parts().empty());
 }
 
 bool RunPaths::has_recorded() const {

@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "model/merge.hpp"
 #include "model/node_notes.hpp"
-#include "recording/found_nodes.hpp"
+#include "recording/one_session.hpp"
 
 namespace trainprof::recording {
 namespace {

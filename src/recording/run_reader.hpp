@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/job.hpp"
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::recording {
 

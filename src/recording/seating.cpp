@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/fd.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "recording/manifest.hpp"
@@ -24,7 +25,7 @@ struct Owner {
 };
 
 std::optional<Owner> owner_of(const RunPaths& run) {
-  const std::string text = base::read_file(job_file(run), max_job_file_bytes).value_or("");
+  const std::string text = base::read_file(run.job_file(), max_job_file_bytes).value_or("");
   const std::size_t line_end = text.find('\n');
   const auto launch = base::parse_whole_number(std::string_view(text).substr(0, line_end));
   if (launch && *launch < INT32_MAX && line_end != std::string::npos)
@@ -124,7 +125,7 @@ bool would_refuse(const RunPaths& run, const Seat& seat) {
 
 int mark_as_ours(const RunPaths& run, const Seat& seat) {
   const base::Fd file(
-      ::open(job_file(run).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666));
+      ::open(run.job_file().c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666));
   return file && base::write_all(file.get(), fmt::format("{}\n{}", seat.launch, seat.job_key))
              ? 0
              : errno;

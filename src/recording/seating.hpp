@@ -1,9 +1,18 @@
 // Decides whether a node joins the run that is in its folder, and where it then writes.
 #pragma once
 
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::recording {
+
+// Which of a job's trainprofs wants to write.
+struct Seat {
+  std::string job_key;  // as model::Job::key
+  int launch = 0;
+  std::string node;  // as model::Node::name
+  bool is_leader = true;
+  bool may_return = false;  // its launcher may start a failed job again without counting `launch`
+};
 
 struct Place {
   RunPaths paths;
@@ -12,6 +21,8 @@ struct Place {
 
 // Changes nothing. Throws Error if a run is in the way, and is live or may not be overwritten.
 Place find_place(const RunPaths& run, const Seat& seat, bool overwrite);
+// Whether it would throw, without `overwrite`.
+bool would_refuse(const RunPaths& run, const Seat& seat);
 
 // Lets the job's other nodes know the run for theirs. Returns an errno, or 0.
 int mark_as_ours(const RunPaths& run, const Seat& seat);

@@ -8,6 +8,8 @@
 #include <thread>
 #include <tuple>
 
+#include "base/fd.hpp"
+
 namespace trainprof::recording {
 namespace {
 
@@ -26,7 +28,7 @@ auto stamp_of(const std::filesystem::path& path) {
 
 Turn::Turn(const RunPaths& run, const std::function<bool()>& is_needless,
            std::chrono::milliseconds patience)
-    : path_(run.recording() / ".turn") {
+    : path_(run.turn()) {
   std::minstd_rand random(std::random_device{}());
   decltype(stamp_of(path_)) seen;
   Clock::time_point seen_since = Clock::now();

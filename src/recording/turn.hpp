@@ -5,7 +5,7 @@
 #include <chrono>
 #include <functional>
 
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::recording {
 

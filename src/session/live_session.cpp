@@ -69,7 +69,7 @@ void LiveSession::open_doors() {
   watchers_.push_back(base::repeat(watch_pause, [this] { hang_watch_.tick(); }));
   watchers_.push_back(base::repeat(watch_pause, [this] { dashboard_.tick(); }));
   watchers_.push_back(base::repeat(1s, [this] { leader_ ? leader_->tick() : tick_as_follower(); }));
-  mailbox_.emplace(folder.paths().recording() / control::Mailbox::folder_name, handler,
+  mailbox_.emplace(folder.paths().mailbox(), handler,
                    leader_ ? control::Mailbox::leader_period : control::Mailbox::member_period);
   if (leader_ && !membership_.job_key.empty())
     signpost_.emplace(settings_.session.value(), folder.whole().root);

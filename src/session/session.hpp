@@ -3,7 +3,7 @@
 
 #include "config/settings.hpp"
 #include "model/job.hpp"
-#include "recording/run_folder.hpp"
+#include "recording/run_paths.hpp"
 
 namespace trainprof::session {
 

@@ -24,7 +24,7 @@ constexpr auto period = 2ms;
 
 fs::path box_in(const fs::path& recording) {
   fs::create_directories(recording);
-  return recording / Mailbox::folder_name;
+  return recording / ".mail";
 }
 
 // Answers as the node of one rank.
