@@ -32,8 +32,6 @@ int flush_to_disk(const std::filesystem::path& path) {
 
 }  // namespace
 
-DiskWriter::DiskWriter(const RunFolder& folder) : folder_(folder), thread_([this] { work(); }) {}
-
 void DiskWriter::append(Block block) {
   const bool is_detail = block.stream != model::telemetry_stream;
   const std::lock_guard lock(mutex_);
@@ -43,8 +41,7 @@ void DiskWriter::append(Block block) {
     return;
   }
   queued_bytes_ += block.bytes.size();
-  tasks_.emplace_back([this, queued = std::move(block)] { write(queued); });
-  has_work_.notify_one();
+  if (!is_finished_) worker_.post([this, queued = std::move(block)] { write(queued); });
 }
 
 void DiskWriter::count_as_discarded(const Block& block) {
@@ -54,8 +51,7 @@ void DiskWriter::count_as_discarded(const Block& block) {
 
 void DiskWriter::post(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
-  tasks_.push_back(std::move(task));
-  has_work_.notify_one();
+  if (!is_finished_) worker_.post(std::move(task));
 }
 
 std::future<void> DiskWriter::sync() {
@@ -73,9 +69,10 @@ std::future<void> DiskWriter::sync() {
 }
 
 void DiskWriter::finish() {
-  if (!thread_.joinable()) return;
-  post([this] { is_finishing_ = true; });
-  thread_.join();
+  std::unique_lock lock(mutex_);
+  is_finished_ = true;
+  lock.unlock();
+  worker_.wait();
 }
 
 int DiskWriter::failure() const {
@@ -87,17 +84,6 @@ std::uint64_t DiskWriter::discarded_events(std::uint32_t process, model::StreamI
   const std::lock_guard lock(mutex_);
   const auto found = discarded_.find({process, stream});
   return found == discarded_.end() ? 0 : found->second;
-}
-
-void DiskWriter::work() {
-  while (!is_finishing_) {
-    std::unique_lock lock(mutex_);
-    has_work_.wait(lock, [this] { return !tasks_.empty(); });
-    const std::function<void()> task = std::move(tasks_.front());
-    tasks_.pop_front();
-    lock.unlock();
-    task();
-  }
 }
 
 void DiskWriter::write(const Block& block) {

@@ -2,15 +2,11 @@
 // holds up the draining of rings. What it cannot write, it counts.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <functional>
-#include <future>
 #include <map>
 #include <mutex>
 #include <set>
-#include <thread>
 
+#include "base/worker.hpp"
 #include "model/process.hpp"
 #include "recording/run_folder.hpp"
 
@@ -27,10 +23,7 @@ class DiskWriter {
  public:
   static constexpr std::size_t max_queued_bytes = 32 << 20;
 
-  explicit DiskWriter(const RunFolder& folder);
-  ~DiskWriter() { finish(); }
-  DiskWriter(const DiskWriter&) = delete;
-  DiskWriter& operator=(const DiskWriter&) = delete;
+  explicit DiskWriter(const RunFolder& folder) : folder_(folder) {}
 
   // Never waits. Detail is turned away first, when three quarters of the queue are taken.
   void append(Block block);
@@ -42,7 +35,7 @@ class DiskWriter {
   // Ready when all that was appended before is on disk, or counted as discarded.
   std::future<void> sync();
 
-  // Writes what is queued and ends the thread.
+  // Waits for what is queued. Nothing that comes later is done, so the folder may then go.
   void finish();
 
   // The errno of the first write that failed, or 0. After one, detail is no longer written.
@@ -50,22 +43,18 @@ class DiskWriter {
   std::uint64_t discarded_events(std::uint32_t process, model::StreamId stream) const;
 
  private:
-  void work();
   void write(const Block& block);
 
   const RunFolder& folder_;
 
-  // Used by the thread alone.
-  std::set<std::uint32_t> unsynced_;
-  bool is_finishing_ = false;
+  std::set<std::uint32_t> unsynced_;  // used by the worker alone
 
   mutable std::mutex mutex_;
-  std::condition_variable has_work_;
-  std::deque<std::function<void()>> tasks_;
+  bool is_finished_ = false;
   std::size_t queued_bytes_ = 0;
   std::map<std::pair<std::uint32_t, model::StreamId>, std::uint64_t> discarded_;
   int failure_ = 0;
-  std::thread thread_;
+  base::Worker worker_;  // last, since it writes what is queued before it ends
 };
 
 // Stores each process's final description apart from its events, so that a file that is later cut

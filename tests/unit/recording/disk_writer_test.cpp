@@ -23,3 +23,16 @@ TEST_CASE("while the disk pauses, the queue stays bounded and detail gives way t
   CHECK(writer.discarded_events(0, model::telemetry_stream) == 2);
   CHECK(writer.failure() == 0);
 }
+
+TEST_CASE("a task that fails stops no writing, and after the end nothing is written or awaited") {
+  const test::ScratchFolder scratch;
+  const RunFolder folder({scratch.path}, false);
+  DiskWriter writer(folder);
+  writer.post([] { throw std::runtime_error("a failure that the test has planted"); });
+  writer.append({0, 1, 1, "before"});
+  writer.finish();
+  writer.append({0, 1, 1, "after"});
+  writer.sync().wait();
+
+  CHECK(std::filesystem::file_size(folder.paths().process_file(0)) == 6);
+}
