@@ -13,6 +13,8 @@ using namespace std::chrono_literals;
 // How old the clock samples are that a killed node leaves.
 constexpr std::int64_t clock_period_ns = 60 * base::ns_per_second;
 constexpr auto farewell_patience = 5s;
+// A secret in a shared folder may be stale for a moment, but a wrong token stays wrong.
+constexpr int refused_ticks_before_warning = 3;
 // Beyond what the leader gives the other nodes.
 constexpr auto leader_patience = 3s;
 
@@ -41,7 +43,7 @@ bool Follower::is_connected() const {
 
 std::string Follower::why_not_connected() const {
   std::unique_lock lock(mutex_);
-  std::string failure = dialer_ ? dialer_->last_failure() : "";
+  std::string failure = dialer_ ? dialer_->last_failure().reason : "";
   const bool has_connected = has_connected_;
   lock.unlock();
   if (const auto reason = has_connected ? std::nullopt : meeting_.why_no_secret()) return *reason;
@@ -117,6 +119,13 @@ void Follower::tell(std::vector<agent::SharedWindow> windows) {
 
 void Follower::tick() {
   std::unique_lock lock(mutex_);
+  if (!dialer_) return;
+  const net::Failure failure = dialer_->last_failure();
+  if (failure.cause == net::Failure::Cause::secret &&
+      ++refused_ticks_ == refused_ticks_before_warning) {
+    own_.warn(fmt::format("node {} records alone: {}; {}", meeting_.membership().node,
+                          failure.reason, meeting_.advice_on_other_secret()));
+  }
   if (peer_ == 0 || base::monotonic_ns() < next_clock_ns_) return;
   next_clock_ns_ = base::monotonic_ns() + clock_period_ns;
   lock.unlock();
@@ -177,6 +186,14 @@ bool Follower::take_leave(control::Status status) {
   has_news_.wait_for(lock, farewell_patience,
                      [&] { return peer_ == 0 || receipt_.number >= number; });
   return receipt_.number >= number && receipt_.will_report;
+}
+
+bool Follower::clear_after_leader() const {
+  std::unique_lock lock(mutex_);
+  if (peer_ != 0) return false;
+  const std::string mark = seen_mark_;
+  lock.unlock();
+  return meeting_.clear_after(mark);
 }
 
 void Follower::hang_up() {

@@ -24,7 +24,7 @@ class Follower {
   void tell(model::Job job);
   void tell(ProcessNews news);
   void tell(std::vector<agent::SharedWindow> windows);
-  void tick();
+  void tick();  // about once a second
 
   // The leader's answer for the whole job; nothing if it cannot be reached.
   std::optional<control::Status> ask(const control::Request& request);
@@ -33,6 +33,8 @@ class Follower {
   bool await_connection(std::chrono::milliseconds patience);
   // Returns whether the leader has all our steps, and will write the report.
   bool take_leave(control::Status status);
+  // For the last node to end. Returns whether the leader was killed, and its files are now removed.
+  bool clear_after_leader() const;
   // Answers what has been asked, and closes the link.
   void hang_up();
 
@@ -52,6 +54,7 @@ class Follower {
   net::PeerId peer_ = 0;
   bool has_connected_ = false;
   std::int64_t next_clock_ns_ = 0;
+  int refused_ticks_ = 0;
   std::optional<model::Job> job_;
   std::string seen_mark_;
   bool is_introduced_ = false;

@@ -34,8 +34,7 @@ control::Invitation Leader::listen(base::Fd socket) {
   relays_.emplace(run_);
   listener_ = std::make_unique<net::Listener>(
       credentials,
-      net::Handlers{.on_open = [](net::PeerId) {},
-                    .on_message = [this](net::PeerId peer,
+      net::Handlers{.on_message = [this](net::PeerId peer,
                                          const std::string& bytes) { receive(peer, bytes); },
                     .on_close = [this](net::PeerId peer) { lose(peer); }});
   listener_->accept_from(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));

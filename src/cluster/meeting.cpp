@@ -1,5 +1,6 @@
 #include "cluster/meeting.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
@@ -21,6 +22,20 @@ std::string token_from_environment() {
   std::string token = base::variable_or(token_variable);
   token.erase(token.find_last_not_of("\r\n") + 1);
   return token;
+}
+
+// Every host has the loopback addresses, and many have the same one on a bridge for containers. So
+// those that are ours too seldom lead to the leader.
+std::vector<net::Endpoint> endpoints_of(const std::optional<std::string>& host,
+                                        const std::vector<std::string>& addresses, int port) {
+  const std::vector<std::string> own = net::own_addresses();
+  std::vector<net::Endpoint> endpoints;
+  if (host) endpoints.push_back({*host, port});
+  for (const std::string& address : addresses)
+    endpoints.push_back({address, port, std::ranges::find(own, address) != own.end()});
+  std::ranges::stable_sort(endpoints, {}, &net::Endpoint::is_long_shot);
+  if (!endpoints.empty()) endpoints.front().is_long_shot = false;
+  return endpoints;
 }
 
 }  // namespace
@@ -56,8 +71,7 @@ base::Fd take_role(Membership& membership) {
 Meeting::Meeting(Membership membership, std::string session, const recording::RunPaths& run)
     : membership_(std::move(membership)),
       session_(std::move(session)),
-      card_file_(std::filesystem::absolute(run.leader_card())),
-      secret_file_(std::filesystem::absolute(run.secret())),
+      run_{std::filesystem::absolute(run.root)},
       token_(token_from_environment()) {}
 
 // The unix socket is in a folder that only its user can open, which is proof enough.
@@ -71,7 +85,7 @@ net::Credentials Meeting::open(int port) {
   std::optional<std::string> secret = given_secret();
   if (!secret) {
     secret = net::new_secret();
-    net::write_secret(secret_file_, *secret);
+    net::write_secret(run_.secret(), *secret);
   }
   mark_ = net::new_secret();
   const nlohmann::json card{
@@ -79,21 +93,30 @@ net::Credentials Meeting::open(int port) {
       {"mark", mark_},
       {"addresses", port == 0 ? std::vector<std::string>{} : net::own_addresses()},
       {"port", port}};
-  base::replace_file(card_file_, [&](std::ostream& out) {
+  base::replace_file(run_.leader_card(), [&](std::ostream& out) {
     out << card.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
   });
   return {*secret, membership_.job_key};
 }
 
-void Meeting::close() const {
-  if (mark_.empty()) return;
+void Meeting::remove_files() const {
   std::error_code ignored;
-  std::filesystem::remove(card_file_, ignored);
-  if (!given_secret()) std::filesystem::remove(secret_file_, ignored);
+  std::filesystem::remove(run_.leader_card(), ignored);
+  if (!given_secret()) std::filesystem::remove(run_.secret(), ignored);
+}
+
+void Meeting::close() const {
+  if (!mark_.empty()) remove_files();
+}
+
+bool Meeting::clear_after(const std::string& mark) const {
+  if (mark.empty() || mark != seen_mark()) return false;
+  remove_files();
+  return true;
 }
 
 std::optional<Meeting::Card> Meeting::read_card() const {
-  const std::optional<std::string> text = base::read_file(card_file_, max_card_bytes);
+  const std::optional<std::string> text = base::read_file(run_.leader_card(), max_card_bytes);
   if (!text || base::json_excess(*text, {.depth = 4})) return std::nullopt;
   try {
     const auto json = nlohmann::json::parse(*text);
@@ -110,14 +133,22 @@ std::string Meeting::seen_mark() const { return read_card().value_or(Card{}).mar
 
 std::optional<std::string> Meeting::why_no_secret() const {
   try {
-    if (given_secret() || net::read_secret(secret_file_)) return std::nullopt;
-    return fmt::format(
-        "the run's folder holds no secret of a leader; unless the nodes share that folder, set {} "
-        "to the same secret on all",
-        token_variable);
+    if (given_secret() || net::read_secret(run_.secret())) return std::nullopt;
   } catch (const base::Error& error) {
     return error.what();
   }
+  if (read_card()) return fmt::format("it was given {}; set the same on this node", token_variable);
+  if (run_.has_recorded()) return "it shares the run's folder, but has ended or does not listen";
+  return fmt::format(
+      "it has not begun, or does not share the run's folder; if the nodes have folders of their "
+      "own, set {} to the same secret on all",
+      token_variable);
+}
+
+std::string Meeting::advice_on_other_secret() const {
+  if (!membership_.secret && !token_.empty())
+    return fmt::format("give all nodes the same {}", token_variable);
+  return "another job may have that port; choose one with --control-port";
 }
 
 net::Destination Meeting::destination() const {
@@ -127,15 +158,14 @@ net::Destination Meeting::destination() const {
     return found;
   }
   try {
-    if (!given_secret()) found.credentials.secret = net::read_secret(secret_file_).value_or("");
+    if (!given_secret()) found.credentials.secret = net::read_secret(run_.secret()).value_or("");
   } catch (const base::Error&) {
     return found;  // why_no_secret() tells the user.
   }
   const Card card = read_card().value_or(
       Card{.addresses = membership_.leader_addresses, .port = membership_.port});
   if (card.port <= 0 || card.port > UINT16_MAX) return found;
-  if (membership_.leader_host) found.endpoints.push_back({*membership_.leader_host, card.port});
-  for (const std::string& address : card.addresses) found.endpoints.push_back({address, card.port});
+  found.endpoints = endpoints_of(membership_.leader_host, card.addresses, card.port);
   return found;
 }
 

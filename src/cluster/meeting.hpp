@@ -30,6 +30,9 @@ class Meeting {
   net::Destination destination() const;
   std::string seen_mark() const;  // empty if there is no card in our folder
   std::optional<std::string> why_no_secret() const;
+  std::string advice_on_other_secret() const;
+  // Does what `close` would have, for a leader with that mark. False if its card is gone.
+  bool clear_after(const std::string& mark) const;
 
  private:
   struct Card {
@@ -39,12 +42,12 @@ class Meeting {
   };
 
   std::optional<Card> read_card() const;
+  void remove_files() const;
   std::optional<std::string> given_secret() const;
 
   Membership membership_;
   std::string session_;
-  std::filesystem::path card_file_;
-  std::filesystem::path secret_file_;
+  recording::RunPaths run_;  // absolute
   std::string token_;
   std::string mark_;  // tells this leader's card from any other
 };

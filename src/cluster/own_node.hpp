@@ -13,7 +13,8 @@ struct OwnNode {
   // On a leader, for the whole job; on a follower, for itself. It may take long.
   std::function<control::Status(const control::Request&)> answer;
   std::function<void(const agent::WindowNews&)> follow_windows;
-  std::function<void()> on_change;  // of what the manifest says of nodes and clocks
+  std::function<void()> on_change;               // of what the manifest says of nodes and clocks
+  std::function<void(const std::string&)> warn;  // never waits
 };
 
 inline constexpr std::size_t max_open_questions = 64;

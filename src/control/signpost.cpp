@@ -16,18 +16,21 @@ fs::path link_of(const std::string& session) {
 
 }  // namespace
 
-Signpost::Signpost(const std::string& session, const fs::path& run) : link_(link_of(session)) {
+Signpost::Signpost(const std::string& session, const fs::path& run) : session_(session) {
+  const fs::path link = link_of(session);
   std::error_code failure;
   run_ = fs::absolute(run, failure);
-  if (link_.empty() || failure) return;
-  fs::create_directories(link_.parent_path(), failure);
-  if (fs::is_symlink(link_, failure)) fs::remove(link_, failure);
-  fs::create_directory_symlink(run_, link_, failure);
+  if (link.empty() || failure) return;
+  fs::create_directories(link.parent_path(), failure);
+  if (fs::is_symlink(link, failure)) fs::remove(link, failure);
+  fs::create_directory_symlink(run_, link, failure);
 }
 
-Signpost::~Signpost() {
-  std::error_code failure;
-  if (fs::read_symlink(link_, failure) == run_ && !failure) fs::remove(link_, failure);
+Signpost::~Signpost() { take_down(session_, run_); }
+
+void Signpost::take_down(const std::string& session, const fs::path& run) {
+  std::error_code ignored;
+  if (follow(session) == fs::absolute(run, ignored)) fs::remove(link_of(session), ignored);
 }
 
 std::optional<fs::path> Signpost::follow(const std::string& session) {

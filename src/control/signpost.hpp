@@ -16,11 +16,14 @@ class Signpost {
   Signpost(const Signpost&) = delete;
   Signpost& operator=(const Signpost&) = delete;
 
-  // A killed session's stays, so the run may be over, or gone.
+  // For a leader that was killed.
+  static void take_down(const std::string& session, const std::filesystem::path& run);
+
+  // A killed session's may stay, so the run may be over, or gone.
   static std::optional<std::filesystem::path> follow(const std::string& session);
 
  private:
-  std::filesystem::path link_;
+  std::string session_;
   std::filesystem::path run_;
 };
 

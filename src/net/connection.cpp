@@ -78,7 +78,7 @@ void Connection::take_handshake() {
   if (inbox_.size() < handshake_->wanted()) return;
   Handshake::Step step = handshake_->take(std::exchange(inbox_, {}));
   queue(std::move(step.reply));
-  if (!step.failure.empty()) end({step.failure, true});
+  if (!step.failure.empty()) end({step.failure, step.cause});
   if (!socket_) return;
   if (handshake_->wanted() == 0) {
     sending_ = handshake_->sending();

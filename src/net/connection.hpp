@@ -11,11 +11,6 @@ namespace trainprof::net {
 
 inline constexpr std::size_t max_queued_bytes = 3 * max_message_bytes;
 
-struct Failure {
-  std::string reason;
-  bool is_refusal = false;  // something answered, but not as our job's peer
-};
-
 Failure system_failure(int number);  // from errno
 
 class Connection : public std::enable_shared_from_this<Connection> {

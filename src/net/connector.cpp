@@ -67,7 +67,7 @@ void Connector::try_all() {
   try {
     destination = find_();
   } catch (const std::exception& error) {
-    return report(error.what(), true);
+    return report({error.what(), Failure::Cause::refusal});
   }
   if (destination.credentials.secret.empty()) return;
   credentials_ = std::move(destination.credentials);
@@ -86,37 +86,37 @@ void Connector::try_endpoint(const Endpoint& endpoint) {
   const std::optional<Address> address = endpoint.port == 0
                                              ? unix_address(endpoint.host)
                                              : numeric_address(endpoint.host, endpoint.port);
-  if (address) return connect(*address, place);
-  if (endpoint.port == 0) return fail(system_failure(ENAMETOOLONG), place);
+  if (address) return connect(*address, endpoint);
+  if (endpoint.port == 0) return fail(system_failure(ENAMETOOLONG), endpoint);
 
   const auto found = std::make_shared<Lookup>();
   loop_.in_background([found, endpoint] { *found = look_up(endpoint.host, endpoint.port); },
-                      [this, found, place] {
+                      [this, found, endpoint, place] {
                         preparing_.erase(place);
                         if (found->addresses.empty()) {
-                          fail({fmt::format("no address ({})", found->failure)}, place);
+                          fail({fmt::format("no address ({})", found->failure)}, endpoint);
                         }
-                        for (const Address& one : found->addresses) connect(one, place);
+                        for (const Address& one : found->addresses) connect(one, endpoint);
                       });
   preparing_.insert(place);
 }
 
-void Connector::connect(const Address& address, const std::string& place) {
+void Connector::connect(const Address& address, const Endpoint& endpoint) {
   const std::string key = address.bytes();
   if (!is_trying_ || attempts_.contains(key)) return;
   base::Fd socket = open_stream(address);
   if (!socket ||
       (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS)) {
-    return fail(system_failure(errno), place);
+    return fail(system_failure(errno), endpoint);
   }
   const auto attempt = std::make_shared<Connection>(
       loop_, std::move(socket), Handshake::Side::dialer, credentials_, timeouts_);
   attempts_[key] = attempt;
-  attempt->start({.on_progress = [this, key, place] { on_progress(key, place); },
+  attempt->start({.on_progress = [this, key, endpoint] { on_progress(key, place_of(endpoint)); },
                   .on_end =
-                      [this, key, place](const Failure& failure) {
+                      [this, key, endpoint](const Failure& failure) {
                         attempts_.erase(key);
-                        fail(failure, place);
+                        fail(failure, endpoint);
                       }});
 }
 
@@ -129,15 +129,17 @@ void Connector::on_progress(const std::string& key, const std::string& place) {
   events_.on_proved(std::move(proved), place);
 }
 
-void Connector::fail(const Failure& failure, const std::string& place) {
-  report(fmt::format("{} at {}", failure.reason, place), failure.is_refusal);
+void Connector::fail(const Failure& failure, const Endpoint& endpoint) {
+  if (endpoint.is_long_shot) return;
+  report({fmt::format("{} at {}", failure.reason, place_of(endpoint)), failure.cause});
 }
 
 // A wrong secret at one address says more than a closed port at another, or later.
-void Connector::report(std::string text, bool is_refusal) {
+void Connector::report(Failure failure) {
+  const bool is_refusal = failure.cause != Failure::Cause::link;
   if (!is_trying_ || (was_refused_ && !is_refusal)) return;
   was_refused_ = is_refusal;
-  events_.on_failure(std::move(text));
+  events_.on_failure(std::move(failure));
 }
 
 }  // namespace trainprof::net

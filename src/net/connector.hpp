@@ -15,7 +15,7 @@ class Connector {
   struct Events {
     // Trying stops. The connection is now the receiver's, who must `redirect` its events.
     std::function<void(std::shared_ptr<Connection>, const std::string& place)> on_proved;
-    std::function<void(std::string)> on_failure;  // the most telling of late
+    std::function<void(Failure)> on_failure;  // the most telling of late
   };
 
   Connector(EventLoop& loop, std::function<Destination()> find, Timeouts timeouts, Events events);
@@ -31,10 +31,10 @@ class Connector {
   void try_all();
   void try_later();
   void try_endpoint(const Endpoint& endpoint);
-  void connect(const Address& address, const std::string& place);
+  void connect(const Address& address, const Endpoint& endpoint);
   void on_progress(const std::string& key, const std::string& place);
-  void fail(const Failure& failure, const std::string& place);
-  void report(std::string text, bool is_refusal);
+  void fail(const Failure& failure, const Endpoint& endpoint);
+  void report(Failure failure);
 
   EventLoop& loop_;
   std::function<Destination()> find_;

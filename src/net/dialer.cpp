@@ -62,7 +62,7 @@ struct Dialer::State {
 
   void lose(const std::string& place, const Failure& why) {
     connection.reset();
-    set_failure(fmt::format("{} at {}", why.reason, place));
+    set_failure({fmt::format("{} at {}", why.reason, place)});
     if (peer != 0) notify(handlers.on_close, std::exchange(peer, 0));
     if (age > timeouts.ping) {
       connector.start();
@@ -80,9 +80,9 @@ struct Dialer::State {
     if (since_ping >= timeouts.ping) begin_round();
   }
 
-  void set_failure(std::string text) {
+  void set_failure(Failure latest) {
     const std::lock_guard lock(mutex);
-    failure = std::move(text);
+    failure = std::move(latest);
   }
 
   Handlers handlers;
@@ -90,7 +90,7 @@ struct Dialer::State {
 
   std::mutex mutex;  // for the next two
   ClockHistory history;
-  std::string failure;
+  Failure failure;
 
   EventLoop loop;  // whose thread alone uses the rest
   Connector connector;
@@ -130,7 +130,7 @@ std::vector<model::ClockSample> Dialer::clock_samples() const {
   return state_->history.samples();
 }
 
-std::string Dialer::last_failure() const {
+Failure Dialer::last_failure() const {
   const std::lock_guard lock(state_->mutex);
   return state_->failure;
 }

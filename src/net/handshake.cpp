@@ -27,6 +27,10 @@ std::string header(Word word) {
   return std::string(magic) + link_version + static_cast<char>(word);
 }
 
+Handshake::Step for_other_secret(std::string reply = {}) {
+  return {std::move(reply), "the session's secret differs", Failure::Cause::secret};
+}
+
 const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
@@ -87,7 +91,7 @@ Handshake::Step Handshake::take(std::string_view bytes) {
   if (stage_ == Stage::header) return take_header(bytes);
   if (side_ == Side::dialer) return take_answer(bytes);
   if (stage_ == Stage::greeting) return take_opening(bytes);
-  if (!same(key_at(bytes, 0), mac("dialer", transcript()))) return {.failure = other_secret};
+  if (!same(key_at(bytes, 0), mac("dialer", transcript()))) return for_other_secret();
   stage_ = Stage::done;
   return {};
 }
@@ -98,7 +102,7 @@ Handshake::Step Handshake::take_header(std::string_view bytes) {
     return {side_ == Side::listener ? header(Word::version) : "", other_version};
   }
   const auto word = static_cast<Word>(bytes.back());
-  if (word == Word::secret) return {.failure = other_secret};
+  if (word == Word::secret) return for_other_secret();
   if (word == Word::job) return {.failure = other_job};
   if (word != (side_ == Side::listener ? Word::hello : Word::welcome)) return {.failure = stranger};
   stage_ = Stage::greeting;
@@ -108,7 +112,7 @@ Handshake::Step Handshake::take_header(std::string_view bytes) {
 Handshake::Step Handshake::take_opening(std::string_view bytes) {
   dialer_public_ = key_at(bytes, 0);
   const std::string theirs = text_of(dialer_public_);
-  if (!same(key_at(bytes, 1), mac("secret", theirs))) return {header(Word::secret), other_secret};
+  if (!same(key_at(bytes, 1), mac("secret", theirs))) return for_other_secret(header(Word::secret));
   if (!same(key_at(bytes, 2), mac("job", theirs + job_))) return {header(Word::job), other_job};
   ::crypto_kx_keypair(listener_public_.data(), private_.data());
   if (!derive_keys()) return {.failure = stranger};
@@ -119,7 +123,7 @@ Handshake::Step Handshake::take_opening(std::string_view bytes) {
 
 Handshake::Step Handshake::take_answer(std::string_view bytes) {
   listener_public_ = key_at(bytes, 0);
-  if (!same(key_at(bytes, 1), mac("listener", transcript()))) return {.failure = other_secret};
+  if (!same(key_at(bytes, 1), mac("listener", transcript()))) return for_other_secret();
   if (!derive_keys()) return {.failure = stranger};
   stage_ = Stage::done;
   return {text_of(mac("dialer", transcript()))};

@@ -25,6 +25,7 @@ class Handshake {
   struct Step {
     std::string reply;
     std::string failure;  // empty if all is well
+    Failure::Cause cause = Failure::Cause::refusal;
   };
 
   Handshake(Side side, const Credentials& credentials);

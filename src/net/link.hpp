@@ -14,9 +14,6 @@
 
 namespace trainprof::net {
 
-// How Dialer::last_failure begins for a wrong secret.
-inline constexpr const char* other_secret = "the session's secret differs";
-
 inline constexpr std::size_t max_message_bytes = 16 << 20;
 
 struct Credentials {
@@ -32,6 +29,17 @@ struct Timeouts {
   std::chrono::milliseconds ping{2'000};
 
   std::chrono::milliseconds tick() const { return ping / 4; }
+};
+
+struct Failure {
+  enum class Cause : std::uint8_t {
+    link,
+    refusal,  // something answered, but not as our job's peer
+    secret    // a trainprof answered, which holds another one
+  };
+
+  std::string reason;  // such as "connection refused at node0:29517"
+  Cause cause = Cause::link;
 };
 
 using PeerId = std::uint64_t;  // from 1, and new for each connection
@@ -68,8 +76,9 @@ class Listener {
 };
 
 struct Endpoint {
-  std::string host;  // a name or an address; for a unix socket, its path
-  int port = 0;      // 0 for a unix socket
+  std::string host;           // a name or an address; for a unix socket, its path
+  int port = 0;               // 0 for a unix socket
+  bool is_long_shot = false;  // a failure there would only mislead, and is not reported
 };
 
 struct Destination {
@@ -93,7 +102,7 @@ class Dialer {
 
   // At most 64: the best of each stretch of time. There are some by the time of `on_open`.
   std::vector<model::ClockSample> clock_samples() const;
-  std::string last_failure() const;  // such as "connection refused at node0:29517"
+  Failure last_failure() const;  // the most telling of late; without a reason while connected
 
  private:
   struct State;

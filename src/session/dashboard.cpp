@@ -61,10 +61,6 @@ struct Dashboard::State {
   Rationed writing;
   std::optional<PrometheusFile> file;
 
-  void say(std::string_view message) {
-    job.print(fmt::format("trainprof: {}\n", base::printable(message)));
-  }
-
   void analyse() {
     try {
       analysed = analyse_figures(job.recent());
@@ -75,7 +71,7 @@ struct Dashboard::State {
     } catch (const std::exception& error) {
       analysed = {};
       if (!std::exchange(has_said_failure, true))
-        say(fmt::format("there are no live figures: {}", error.what()));
+        job.warn(fmt::format("there are no live figures: {}", error.what()));
     }
   }
 
@@ -107,7 +103,7 @@ struct Dashboard::State {
   }
 
   void say_file_failure() {
-    if (const auto failure = file->take_first_failure()) say(*failure);
+    if (const auto failure = file->take_first_failure()) job.warn(*failure);
   }
 };
 

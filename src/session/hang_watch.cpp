@@ -110,10 +110,10 @@ void HangWatch::judge(Look seen) {
   hang.is_timeout_learned = timeout_.is_learned();
   job_.print(hang_announcement(hang));
   if (kills_ && has_lost_leader(seen.status)) {
-    job_.print("trainprof: The job is not ended, since this node cannot see all of it.\n");
+    job_.warn("The job is not ended, since this node cannot see all of it.");
   } else if (kills_ && quiet < timeout_.seconds_before_kill()) {
-    job_.print(fmt::format("trainprof: The job will be ended after {} without progress.\n",
-                           base::format_seconds(timeout_.seconds_before_kill())));
+    job_.warn(fmt::format("The job will be ended after {} without progress.",
+                          base::format_seconds(timeout_.seconds_before_kill())));
   }
   open_ = {std::move(hang), seen.ranks, clock_() - quiet};
   store();
@@ -150,13 +150,13 @@ void HangWatch::kill_if_due(const Look& seen) {
     return;
   open_->hang.was_killed = open_->is_settled = true;
   store();
-  job_.print("trainprof: Ending the job, as --on-hang kill asks.\n");
+  job_.warn("Ending the job, as --on-hang kill asks.");
   job_.ask({.verb = "kill"});
 }
 
 void HangWatch::withdraw(std::string_view why) {
-  job_.print(fmt::format("trainprof: The hang is withdrawn after {}: {}.\n",
-                         base::format_seconds(open_->hang.seconds), why));
+  job_.warn(fmt::format("The hang is withdrawn after {}: {}.",
+                        base::format_seconds(open_->hang.seconds), why));
   open_.reset();
   store();
 }

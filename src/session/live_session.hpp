@@ -41,8 +41,8 @@ class LiveSession final : public WholeJob {
   void pass_on(const model::Job& job);
   void pass_on(cluster::ProcessNews news);
   void open_doors();
-  void tick_as_follower();
 
+  // In live_session_end.cpp. They return whether this node is to write the report.
   bool lead_to_end(model::RecordedJob& own, const std::function<bool()>& is_interrupted);
   bool follow_to_end(model::RecordedJob& own);
 
@@ -62,7 +62,6 @@ class LiveSession final : public WholeJob {
   const cluster::Membership& membership_;
   cluster::LiveView view_;
   base::Worker printer_;
-  int refused_ticks_ = 0;
 
   mutable std::mutex hangs_mutex_;
   std::vector<std::shared_ptr<const model::Hang>> hangs_;
@@ -75,7 +74,9 @@ class LiveSession final : public WholeJob {
 
   // Last, since their threads use the rest.
   base::Worker ender_;
-  std::vector<std::jthread> watchers_;
+  std::jthread hang_ticker_;
+  std::jthread dashboard_ticker_;
+  std::jthread link_ticker_;
   std::optional<control::Signpost> signpost_;
   std::optional<control::Mailbox> mailbox_;
   std::optional<control::Server> server_;

@@ -2,6 +2,7 @@
 // has only its own ranks. Any thread may call.
 #pragma once
 
+#include "base/text.hpp"
 #include "cluster/live_view.hpp"
 #include "control/messages.hpp"
 #include "model/job.hpp"
@@ -29,6 +30,7 @@ class WholeJob {
 
   // To standard error, as it is. Never waits.
   virtual void print(std::string lines) = 0;
+  void warn(std::string_view message) { print("trainprof: " + base::printable(message) + '\n'); }
   // Replaces the job's hangs, and returns once they are on disk.
   virtual void store_hangs(std::vector<std::shared_ptr<const model::Hang>> hangs) = 0;
 };

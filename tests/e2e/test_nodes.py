@@ -246,9 +246,14 @@ def test_stop_names_a_node_that_is_cut_off_and_reaches_it_when_the_link_is_back(
 
 
 def test_a_killed_leader_harms_neither_the_job_nor_the_other_node(job):
+    job.trainprof.env["XDG_STATE_HOME"] = str(job.trainprof.folder / "state")
     job.start("steps:3:1 pause:first steps:4:1 pause:go")
     pids = job.meet("first")
     assert job.ask(0, "stop").returncode == 0
+    recording = job.folders[0] / "recording"
+    signpost = job.trainprof.folder / "state/trainprof/sessions/job"
+    leftovers = [recording / ".secret", recording / ".leader.json", signpost]
+    assert all(path.exists() for path in leftovers)
     leader = job.processes.pop(0)
     leader.kill()
     leader.wait()
@@ -263,6 +268,7 @@ def test_a_killed_leader_harms_neither_the_job_nor_the_other_node(job):
     assert [rank["state"] for rank in report["ranks"]] == ["unknown"] * 2 + ["exited"] * 2
     assert "node1" in " ".join(report["notes"])
     assert "4 of 4 ranks recorded" in printed
+    assert not any(path.exists() for path in leftovers)
 
 
 def test_the_leader_keeps_the_steps_of_a_node_that_is_lost(job):

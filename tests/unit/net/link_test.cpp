@@ -35,7 +35,7 @@ TEST_CASE("messages of any size arrive whole and in order, both ways") {
     REQUIRE(journal->gets("1: last"));
     CHECK((journal->lines() == expected));
   }
-  CHECK(follower.dialer.last_failure() == "");
+  CHECK(follower.dialer.last_failure().reason == "");
   CHECK(leader.listener.refused() == 0);
 }
 
@@ -92,7 +92,7 @@ TEST_CASE("a dialer tries nothing without a secret, and says why it has none") {
         return net::Destination{ours, {port.endpoint}};
       },
       journal.handlers());
-  CHECK(eventually([&] { return dialer.last_failure() == "the file is open to others"; }));
+  CHECK(eventually([&] { return dialer.last_failure().reason == "the file is open to others"; }));
   is_mended = true;
   CHECK(journal.gets("open 1"));
   CHECK(leader.listener.refused() == 0);
@@ -124,9 +124,22 @@ TEST_CASE("a wrong secret and a wrong job are told apart, even beside a closed p
   CHECK(neighbour.fails_with("another job answered at 127.0.0.1"));
   CHECK(guesser.fails_with("secret differs at 127.0.0.1"));
   CHECK(eventually([&] { return leader.listener.refused() >= 6; }));
-  CHECK(contains(guesser.dialer.last_failure(), "secret differs"));
+  CHECK(contains(guesser.dialer.last_failure().reason, "secret differs"));
+  CHECK(guesser.dialer.last_failure().cause == net::Failure::Cause::secret);
+  CHECK(neighbour.dialer.last_failure().cause == net::Failure::Cause::refusal);
   CHECK(leader.journal.lines().empty());
   CHECK(guesser.journal.lines().empty());
+}
+
+TEST_CASE("a long shot is tried, but its failure is not what the dialer reports") {
+  const Port closed;
+  const Port port;
+  const Leader leader(port);
+  const net::Endpoint long_shot{port.endpoint.host, port.endpoint.port, true};
+  const Follower guesser({closed.endpoint, long_shot}, {}, {"another secret", ours.job});
+  CHECK(eventually([&] { return leader.listener.refused() >= 2; }));
+  CHECK(guesser.fails_with(fmt::format("refused at 127.0.0.1:{}", closed.endpoint.port)));
+  CHECK(Follower({closed.endpoint, long_shot}).journal.gets("open 1"));
 }
 
 TEST_CASE("what was sent before a close or a drain arrives") {

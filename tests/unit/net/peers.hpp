@@ -86,7 +86,7 @@ struct Follower {
             journal.handlers(), timeouts) {}
 
   bool fails_with(std::string_view words) const {
-    return eventually([&] { return contains(dialer.last_failure(), words); });
+    return eventually([&] { return contains(dialer.last_failure().reason, words); });
   }
 
   Journal journal;
