@@ -20,6 +20,8 @@ constexpr double suspension_seconds = 2;
 // Long enough for ranks whose collective has failed to show it.
 constexpr double confirming_seconds = 1;
 constexpr double max_seconds_between_looks = 10;
+// `top` shows what is stored, and so does the report of a trainprof that is killed.
+constexpr double seconds_between_stores = 1;
 constexpr std::size_t max_earlier_hangs = 15;
 
 bool has_lost_leader(const control::Status& status) {
@@ -69,8 +71,10 @@ void HangWatch::watch() {
                        : clock_() + timeout_.seconds().value_or(0) / 2;
   }
   if (std::ranges::all_of(paces, &RankPace::has_ended)) return;
-  if (open_ && !open_->has_moved && !open_->is_settled)
+  if (open_ && !open_->has_moved && !open_->is_settled) {
     open_->hang.seconds = clock_() - open_->began;
+    if (clock_() - stored_ >= seconds_between_stores) store();
+  }
   if (clock_() < next_look_) return;
   if (open_) {
     follow(look(paces));
@@ -165,6 +169,7 @@ void HangWatch::store() {
   std::vector<std::shared_ptr<const model::Hang>> hangs = earlier_;
   if (open_) hangs.push_back(std::make_shared<model::Hang>(open_->hang));
   job_.store_hangs(std::move(hangs));
+  stored_ = clock_();
 }
 
 void HangWatch::finish() {

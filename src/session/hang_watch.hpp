@@ -51,6 +51,7 @@ class HangWatch {
   double ticked_;
   double awake_since_;
   double next_look_ = 0;
+  double stored_ = 0;
   std::uint64_t steps_ = 0;  // of all ranks together
 
   std::optional<Open> open_;

@@ -76,6 +76,7 @@ TEST_CASE_FIXTURE(Watched,
   const std::string told = printed;
   pass(100);
   CHECK(printed == told);
+  CHECK(now - active - hangs[0]->seconds <= 1);
   train(4, 1);
   CHECK(hangs.empty());
   CHECK(printed.substr(told.size()).starts_with("trainprof: The hang is withdrawn"));
