@@ -48,7 +48,6 @@ control::Status describe(const model::Job& job, const agent::Snapshot& snapshot,
                          .command = job.command.value_or(std::vector<std::string>{}),
                          .elapsed = base::to_seconds(base::monotonic_ns() - snapshot.launch_ns),
                          .exit_code = job.exit_code,
-
                          .notes = job.notes};
   const model::Roster roster = model::make_roster(snapshot.processes, job.expected_world_size);
   const model::Attempt& attempt = roster.attempts.back();
