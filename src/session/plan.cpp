@@ -78,10 +78,10 @@ agent::StartRequest start_request(const control::Request& request) {
   if (request.ranks == std::vector{std::pair{0, config::max_ranks - 1}})
     start.ranks = model::RankChoice{};
   if (!request.backend) return start;
-  const auto* const found = std::ranges::find(agent::backend_names, *request.backend);
-  if (found == agent::backend_names.end())
+  const auto* const found = std::ranges::find(model::backend_names, *request.backend);
+  if (found == model::backend_names.end())
     throw base::Error("the session knows no backend \"{}\"", *request.backend);
-  start.backend = static_cast<wire::Backend>(found - agent::backend_names.begin());
+  start.backend = static_cast<wire::Backend>(found - model::backend_names.begin());
   return start;
 }
 
