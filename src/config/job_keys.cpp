@@ -29,7 +29,11 @@ std::string read_text(const std::string& path) {
   return std::move(*text);
 }
 
-void check_passable(const JobFile& job, const Node& node, std::size_t bytes) {
+// Of an argument, or of a variable with its name.
+void check_word(JobFile& job, const Node& node, std::string_view word) {
+  if (word.find("\u00a0") != std::string_view::npos)
+    job.note(node, "holds a no-break space (U+00A0), which is passed on and parts no words");
+  const std::size_t bytes = word.size();
   if (bytes <= max_word_bytes) return;
   job.refuse(node,
              fmt::format("{} are more than the {} that Linux passes to a program in one word; "
@@ -40,7 +44,7 @@ void check_passable(const JobFile& job, const Node& node, std::size_t bytes) {
 void read_command(JobFile& job, const Node& node) {
   std::vector<std::string> words = job.texts(node);
   if (words.empty() || words[0].empty()) job.refuse(node, "expected a command, but it is empty");
-  for (const std::string& word : words) check_passable(job, node, word.size());
+  for (const std::string& word : words) check_word(job, node, word);
   if (node.kind == Kind::scalar) words.insert(words.begin(), {"/bin/sh", "-c"});
   job.settings.command = std::move(words);
 }
@@ -53,7 +57,7 @@ void read_env(JobFile& job, const Node& node) {
                  "expected NAME: value, without = in the name");
     }
     job.settings.env[variable.key] = job.text(variable);
-    check_passable(job, variable, variable.key.size() + 1 + variable.text.size());
+    check_word(job, variable, variable.key + '=' + variable.text);
     if (variable.text.find('$') != std::string::npos) {
       job.note(variable, "keeps its $ as it is; to expand variables, set it in a command string");
     }

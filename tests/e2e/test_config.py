@@ -121,6 +121,14 @@ def test_a_file_is_read_however_it_was_saved(trainprof):
     assert resolved(trainprof, job(trainprof, typed)) == expected
 
 
+def test_a_no_break_space_in_what_the_job_gets_is_kept_and_pointed_out(trainprof):
+    text = "command: train --lr\u00a01\nenv:\n  FLAGS: -a\u00a0-b\n"
+    result = trainprof("run", "--dry-run", job(trainprof, text))
+    assert "job.yaml:1: command holds a no-break space" in result.stderr
+    assert "job.yaml:3: FLAGS holds a no-break space" in result.stderr
+    assert trainprof.run(job(trainprof, "command: echo a\u00a0b")).stdout == "a\u00a0b\n"
+
+
 def test_flags_and_their_command_win_over_the_file(trainprof):
     config = job(trainprof, "command: a b\nsteps: 3\nranks: 1\nnsys_arg: [-a]\nbackend: nsys\n")
     check(trainprof, [config], {"command": ["/bin/sh", "-c", "a b"], "nsys_arg": ["-a"]})
