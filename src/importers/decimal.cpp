@@ -19,9 +19,26 @@ bool take(std::string_view& text, char character) {
   return is_there;
 }
 
+// Nearly every time is digits, perhaps with three decimals, and few enough for no overflow.
+std::optional<std::int64_t> plain_ns(std::string_view text) {
+  const bool has_decimals = text.size() > 4 && text[text.size() - 4] == '.';
+  const std::size_t point = text.size() - (has_decimals ? 4 : 0);
+  if (point == 0 || point > 16) return std::nullopt;
+  std::uint64_t ns = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (at == point) continue;
+    const auto digit = static_cast<unsigned char>(text[at] - '0');
+    if (digit > 9) return std::nullopt;
+    ns = ns * 10 + digit;
+  }
+  if (!has_decimals) ns *= 1000;
+  return ns < max_time_ns ? std::optional(static_cast<std::int64_t>(ns)) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::int64_t> microseconds_to_ns(std::string_view text) {
+  if (const auto ns = plain_ns(text)) return *ns;
   const bool is_negative = take(text, '-');
   const std::string_view whole = take_digits(text);
   const std::string_view fraction = take(text, '.') ? take_digits(text) : "";

@@ -114,7 +114,6 @@ class KinetoReader {
 
   void note_process(std::string_view pid) {
     has_several_processes_ = has_several_processes_ || !last_pid_.empty();
-
     last_pid_ = pid;
   }
 

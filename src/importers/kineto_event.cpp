@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include <cstring>
 #include <deque>
 
 #include "importers/decimal.hpp"
@@ -12,15 +13,30 @@ namespace trainprof::importers {
 namespace {
 
 namespace json = simdjson::ondemand;
-using namespace std::string_view_literals;
 
 static_assert(EventParser::padding >= simdjson::SIMDJSON_PADDING);
 
-// The keys of use have no escapes, so the others need only differ from them.
-std::string_view key_of(const json::field& field) {
-  const char* begin = field.key().raw();
-  return {begin, std::strchr(begin, '"')};
+// The keys of use have no escapes, so the others need only differ from them. One is compared where
+// it lies, in a few instructions, since the text is padded.
+struct RawKey {
+  template <std::size_t Size>
+  bool operator==(const char (&name)[Size]) const {
+    static_assert(Size <= EventParser::padding);
+    return std::memcmp(text, name, Size - 1) == 0 && text[Size - 1] == '"';
+  }
+  const char* text;
+};
+
+// A copy of a field, as a plain loop makes, stalls the CPU for a tenth of a report's time.
+void for_each_field(json::object object, auto visit) {
+  for (auto&& result : object) {
+    if (result.error() != simdjson::SUCCESS) throw simdjson::simdjson_error(result.error());
+    json::field& field = result.value_unsafe();
+    visit(RawKey{field.key().raw()}, field.value());
+  }
 }
+
+void pass_over_members(json::value& value, int depth);
 
 // simdjson would skip a value without looking into it, and so miss its faults and its depth.
 void pass_over(json::value& value, int depth) {
@@ -30,17 +46,22 @@ void pass_over(json::value& value, int depth) {
     std::ignore = value.get_raw_json_string().value();
     return;
   }
-  if (type != json::json_type::array && type != json::json_type::object) return;
+  if (type == json::json_type::array || type == json::json_type::object)
+    pass_over_members(value, depth);
+}
+
+[[gnu::flatten, gnu::noinline]] void pass_over_members(json::value& value, int depth) {
   if (depth >= max_nesting) throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
-  if (type == json::json_type::array) {
-    for (json::value item : value.get_array()) pass_over(item, depth + 1);
-  } else {
-    for (json::field field : value.get_object()) pass_over(field.value(), depth + 1);
+  if (value.type() == json::json_type::object) {
+    for_each_field(value.get_object(),
+                   [&](RawKey /*key*/, json::value& member) { pass_over(member, depth + 1); });
+    return;
   }
+  for (auto&& item : value.get_array()) pass_over(item.value(), depth + 1);
 }
 
 // A string's content or a number's digits; empty for anything else.
-std::string_view text_of(json::value& value, int depth) {
+[[gnu::flatten, gnu::noinline]] std::string_view text_of(json::value& value, int depth) {
   const json::json_type type = value.type();
   if (type == json::json_type::string) return value.get_string();
   if (type != json::json_type::number) {
@@ -52,7 +73,7 @@ std::string_view text_of(json::value& value, int depth) {
   return digits;
 }
 
-std::optional<std::uint64_t> number_of(json::value& value) {
+[[gnu::flatten, gnu::noinline]] std::optional<std::uint64_t> number_of(json::value& value) {
   return whole_number<std::uint64_t>(text_of(value, 2));
 }
 
@@ -68,7 +89,7 @@ struct EventParser::State {
     return collectives.back();
   }
 
-  bool read_collective_argument(std::string_view key, json::value& value, KinetoEvent& event) {
+  bool read_collective_argument(RawKey key, json::value& value, KinetoEvent& event) {
     const auto text = [&](std::string_view CollectiveArgs::*member) {
       collective_of(event).*member = text_of(value, 2);
       return true;
@@ -77,60 +98,60 @@ struct EventParser::State {
       if (const auto read = number_of(value)) collective_of(event).*member = read;
       return true;
     };
-    if (key == "Collective name"sv) return text(&CollectiveArgs::name);
-    if (key == "dtype"sv) return text(&CollectiveArgs::dtype);
-    if (key == "Process Group Name"sv) return text(&CollectiveArgs::group);
-    if (key == "Process Group Description"sv) return text(&CollectiveArgs::description);
-    if (key == "Process Group Ranks"sv) return text(&CollectiveArgs::ranks);
-    if (key == "In msg nelems"sv) return number(&CollectiveArgs::in_elements);
-    if (key == "Out msg nelems"sv) return number(&CollectiveArgs::out_elements);
-    if (key == "Group size"sv) return number(&CollectiveArgs::group_size);
-    if (key == "Src Rank"sv || key == "Dst Rank"sv) return number(&CollectiveArgs::peer);
-    if (key == "Seq"sv) return number(&CollectiveArgs::sequence);
+    if (key == "Collective name") return text(&CollectiveArgs::name);
+    if (key == "dtype") return text(&CollectiveArgs::dtype);
+    if (key == "Process Group Name") return text(&CollectiveArgs::group);
+    if (key == "Process Group Description") return text(&CollectiveArgs::description);
+    if (key == "Process Group Ranks") return text(&CollectiveArgs::ranks);
+    if (key == "In msg nelems") return number(&CollectiveArgs::in_elements);
+    if (key == "Out msg nelems") return number(&CollectiveArgs::out_elements);
+    if (key == "Group size") return number(&CollectiveArgs::group_size);
+    if (key == "Src Rank" || key == "Dst Rank") return number(&CollectiveArgs::peer);
+    if (key == "Seq") return number(&CollectiveArgs::sequence);
     return false;
   }
 
-  void read_argument(std::string_view key, json::value& value, KinetoEvent& event) {
-    if (key == "correlation"sv) {
+  void read_argument(RawKey key, json::value& value, KinetoEvent& event) {
+    if (key == "correlation") {
       event.correlation = number_of(value).value_or(0);
-    } else if (key == "device"sv) {
+    } else if (key == "device") {
       event.device = number_of(value);
-    } else if (key == "stream"sv) {
+    } else if (key == "stream") {
       event.stream = number_of(value);
-    } else if (key == "bytes"sv) {
+    } else if (key == "bytes") {
       event.bytes = number_of(value).value_or(0);
-    } else if (key == "graph id"sv) {
+    } else if (key == "graph id") {
       event.graph = number_of(value).value_or(0);
-    } else if (key == "Sequence number"sv) {
+    } else if (key == "Sequence number") {
       event.has_autograd_node = number_of(value).has_value();
-    } else if (key == "Fwd thread id"sv) {
+    } else if (key == "Fwd thread id") {
       event.is_backward = number_of(value).value_or(0) > 0;
-    } else if (key == "name"sv) {
+    } else if (key == "name") {
       event.label = text_of(value, 2);
     } else if (!read_collective_argument(key, value, event)) {
       pass_over(value, 2);
     }
   }
 
-  void read_field(std::string_view key, json::value& value, KinetoEvent& event) {
-    if (key == "ph"sv) {
+  void read_field(RawKey key, json::value& value, KinetoEvent& event) {
+    if (key == "ph") {
       const std::string_view phase = text_of(value, 1);
       event.phase = phase.empty() ? '\0' : phase[0];
-    } else if (key == "ts"sv) {
+    } else if (key == "ts") {
       event.time = text_of(value, 1);
-    } else if (key == "cat"sv) {
+    } else if (key == "cat") {
       event.category = text_of(value, 1);
-    } else if (key == "pid"sv) {
+    } else if (key == "pid") {
       event.pid = text_of(value, 1);
-    } else if (key == "tid"sv) {
+    } else if (key == "tid") {
       event.tid = text_of(value, 1);
-    } else if (key == "dur"sv) {
+    } else if (key == "dur") {
       event.duration = text_of(value, 1);
-    } else if (key == "name"sv) {
+    } else if (key == "name") {
       event.name = text_of(value, 1);
-    } else if (key == "args"sv && value.type() == json::json_type::object) {
-      for (json::field field : value.get_object())
-        read_argument(key_of(field), field.value(), event);
+    } else if (key == "args" && value.type() == json::json_type::object) {
+      for_each_field(value.get_object(),
+                     [&](RawKey name, json::value& each) { read_argument(name, each, event); });
     } else {
       pass_over(value, 1);
     }
@@ -140,7 +161,8 @@ struct EventParser::State {
 EventParser::EventParser() : state_(std::make_unique<State>()) {}
 EventParser::~EventParser() = default;
 
-std::optional<std::span<const KinetoEvent>> EventParser::parse(std::string_view array) {
+[[gnu::flatten]] std::optional<std::span<const KinetoEvent>> EventParser::parse(
+    std::string_view array) {
   state_->events.clear();
   state_->collectives.clear();
   try {
@@ -148,7 +170,8 @@ std::optional<std::span<const KinetoEvent>> EventParser::parse(std::string_view 
         state_->parser.iterate(array.data(), array.size(), array.size() + padding);
     for (json::object object : document.get_array()) {
       KinetoEvent& event = state_->events.emplace_back();
-      for (json::field field : object) state_->read_field(key_of(field), field.value(), event);
+      for_each_field(
+          object, [&](RawKey key, json::value& value) { state_->read_field(key, value, event); });
     }
     const bool has_more = document.current_location().error() == simdjson::SUCCESS;
     if (has_more) return std::nullopt;
