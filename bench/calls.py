@@ -33,7 +33,7 @@ def main() -> int:
             command = [PROGRAM, "run", "-o", run, "--", sys.executable, __file__]
             return subprocess.call(command, stderr=subprocess.DEVNULL)
     torch = importlib.import_module("torch")
-    hooks, dist = sys.modules["trainprof._collectives"], torch.distributed
+    hooks, dist = sys.modules["trainprof._hooks._collectives"], torch.distributed
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     group, tensor = dist.group.WORLD, torch.ones(1)
     call = hooks.native.counted(type, "call", "all_reduce", hooks.COLLECTIVE, None)

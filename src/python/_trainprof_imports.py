@@ -1,68 +1,9 @@
-"""Calls a function once a module has been imported, without importing it.
+"""Hooks PyTorch once a job imports it. Until then, the package itself is not loaded.
 
-Outside the package, and importing only `sys`, so that a Python without PyTorch loads nothing else.
+Importing this module is what starts the watch. sitecustomize.py also knows its own folders by it.
 """
 
 import sys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
-    from typing import Any
-
-_callbacks: "dict[str, list[Callable[[], None]]]" = {}
-_being_found: "set[str]" = set()
-_is_watching_pytorch = False
-
-
-class _Loader:
-    """Stands in for a module's loader until the module runs."""
-
-    def __init__(self, spec: "ModuleSpec") -> None:
-        self._spec = spec
-        self._loader: Any = spec.loader
-
-    def __getattr__(self, name: str) -> "Any":
-        return getattr(object.__getattribute__(self, "_loader"), name)
-
-    def exec_module(self, module: "ModuleType") -> None:
-        self._spec.loader = module.__loader__ = self._loader
-        self._loader.exec_module(module)
-        for callback in _callbacks.pop(self._spec.name, ()):
-            callback()
-
-
-class _Finder:
-    def find_spec(
-        self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
-    ) -> "ModuleSpec | None":
-        # Other tools' finders ask the rest of sys.meta_path in the same way, and so come back here.
-        if name not in _callbacks or name in _being_found:
-            return None
-        _being_found.add(name)
-        try:
-            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
-        finally:
-            _being_found.discard(name)
-        if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec)  # type: ignore[assignment]
-        return spec
-
-
-_finder = _Finder()
-
-
-def when_imported(name: str, callback: "Callable[[], None]") -> None:
-    """Calls `callback`, which must not raise, now or at the end of the import of `name`."""
-    if name in sys.modules:
-        callback()
-        return
-    _callbacks.setdefault(name, []).append(callback)
-    if _finder not in sys.meta_path:
-        sys.meta_path.insert(0, _finder)
 
 
 def _hook_pytorch() -> None:
@@ -71,16 +12,21 @@ def _hook_pytorch() -> None:
 
         if load_error is not None:
             raise ImportError(load_error)
-        from trainprof import _pytorch
+        from trainprof._hooks._install import install
 
-        _pytorch.install()
+        install()
     except Exception as error:
         if sys.stderr is not None:
             sys.stderr.write(f"trainprof: PyTorch is not profiled in {sys.executable}: {error}\n")
 
 
-def hook_pytorch_when_imported() -> None:
-    global _is_watching_pytorch
-    if not _is_watching_pytorch:
-        _is_watching_pytorch = True
-        when_imported("torch", _hook_pytorch)
+def _load_without_package(name: str) -> None:
+    # What importlib.util does, without the milliseconds that importing it takes.
+    finder = sys.modules["_frozen_importlib_external"].PathFinder
+    spec = finder.find_spec(name, [__file__.rpartition("/")[0] + "/trainprof"])
+    sys.modules["_frozen_importlib"]._load_unlocked(spec)
+
+
+if "trainprof._imports" not in sys.modules:
+    _load_without_package("trainprof._imports")
+sys.modules["trainprof._imports"].when_imported("torch", _hook_pytorch)

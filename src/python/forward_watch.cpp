@@ -15,13 +15,6 @@ struct InnerModules {
 };
 constinit thread_local InnerModules wanted{};
 
-bool is_wanted(PyObject* args) {
-  if (wanted.count == 0 || PyTuple_Size(args) == 0) return false;
-  if (wanted.addresses[0] == nullptr) return true;
-  const auto* const end = wanted.addresses.cbegin() + wanted.count;
-  return std::find(wanted.addresses.cbegin(), end, PyTuple_GetItem(args, 0)) != end;
-}
-
 bool set_wanted(PyObject* ids) {
   wanted.count = std::clamp<Py_ssize_t>(PyTuple_Size(ids), 0, std::ssize(wanted.addresses));
   for (Py_ssize_t index = 0; index < wanted.count; ++index)
@@ -50,8 +43,15 @@ PyMethodDef methods[] = {
 
 }  // namespace
 
+bool is_watched(const PyObject* inner_module) {
+  if (wanted.count == 0) return false;
+  if (wanted.addresses[0] == nullptr) return true;
+  const auto* const end = wanted.addresses.cbegin() + wanted.count;
+  return std::find(wanted.addresses.cbegin(), end, inner_module) != end;
+}
+
 bool before_forward(PyObject* args, PyObject* kwargs, bool is_inner) {
-  if (!callback || callback == Py_None || (is_inner && !is_wanted(args))) return true;
+  if (!callback || callback == Py_None) return true;
   PyObject* const ids =
       PyObject_CallFunctionObjArgs(callback, args, kwargs, is_inner ? Py_True : Py_False, nullptr);
   const bool is_fine = ids != nullptr && set_wanted(ids);

@@ -6,8 +6,10 @@
 
 namespace trainprof::python {
 
-// `args` begins with the module. False if the callback raised.
-bool before_forward(PyObject* args, PyObject* kwargs, bool is_inner = false);
+bool is_watched(const PyObject* inner_module);
+
+// For an outermost or a watched module, with which `args` begins. False if the callback raised.
+bool before_forward(PyObject* args, PyObject* kwargs, bool is_inner);
 
 bool add_forward_watch(PyObject* module);
 

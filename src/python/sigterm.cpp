@@ -97,7 +97,7 @@ PyObject* count_unsaved(PyObject* /*module*/, PyObject* arguments) {
       stand();
     }
   }
-  return Py_BuildValue("");
+  return none();
 }
 
 PyObject* wake_on_sigterm(PyObject* /*module*/, PyObject* arguments) {
@@ -107,7 +107,7 @@ PyObject* wake_on_sigterm(PyObject* /*module*/, PyObject* arguments) {
     guard.thread_to_wake = pthread_self();
     guard.wake_signal = number;
   }
-  return Py_BuildValue("");
+  return none();
 }
 
 PyObject* is_terminating(PyObject* /*module*/, PyObject* /*unused*/) {
@@ -122,7 +122,7 @@ PyObject* delay_sigterm(PyObject* /*module*/, PyObject* arguments) {
   int seconds = 0;
   if (!PyArg_ParseTuple(arguments, "i", &seconds)) return nullptr;
   if (is_sigterm_held()) set_timer(seconds);
-  return Py_BuildValue("");
+  return none();
 }
 
 // NOLINTNEXTLINE(modernize-avoid-c-arrays): CPython's table format.

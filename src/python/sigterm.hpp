@@ -3,7 +3,7 @@
 // bounds the delay, since a thread that is blocked in a collective never comes back to save.
 #pragma once
 
-#include <Python.h>
+#include "module.hpp"
 
 namespace trainprof::python {
 

@@ -7,9 +7,7 @@ import os
 import sys
 
 if sys.version_info >= (3, 7) and os.environ.get("TRAINPROF_PROBE"):
-    import _trainprof_imports
-
-    _trainprof_imports.hook_pytorch_when_imported()
+    import _trainprof_imports  # noqa: F401
 
 # Another tool's sitecustomize may pass on to the next one as this does, and so run this file again.
 _running = vars(sys).setdefault("_trainprof_running_sitecustomize", [])

@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "gc_watch.hpp"
 #include "gpu_watch.hpp"
 #include "sigterm.hpp"
 
@@ -52,17 +51,17 @@ PyObject* watch_steps(PyObject* /*module*/, PyObject* arguments) {
   if (!PyArg_ParseTuple(arguments, "Ok", &callback, &trainer)) return nullptr;
   Py_IncRef(callback);
   Py_DecRef(std::exchange(watch, {.callback = callback, .trainer = trainer}).callback);
-  return Py_BuildValue("");
+  return none();
 }
 
 PyObject* claim_training(PyObject* /*module*/, PyObject* /*unused*/) {
   if (watch.asked_step == 0) watch.trainer = PyThread_get_thread_ident();
-  return Py_BuildValue("");
+  return none();
 }
 
 PyObject* request_call(PyObject* /*module*/, PyObject* /*unused*/) {
   watch.is_call_wanted = true;
-  return Py_BuildValue("");
+  return none();
 }
 
 PyObject* is_in_phase(PyObject* /*module*/, PyObject* /*unused*/) { return PyBool_FromLong(depth); }
@@ -77,7 +76,7 @@ PyObject* capture_saved(PyObject* /*module*/, PyObject* arguments) {
   int is_complete = 0;
   if (!PyArg_ParseTuple(arguments, "iLp", &capture, &events, &is_complete)) return nullptr;
   if (trainprof_probe) trainprof_probe->capture_saved(capture, events, is_complete);
-  return Py_BuildValue("");
+  return none();
 }
 
 PyObject* identity(PyObject* /*module*/, PyObject* /*unused*/) {
@@ -91,7 +90,7 @@ PyObject* skip_destructors(PyObject* /*module*/, PyObject* /*unused*/) {
     _exit(status);
   };
   on_exit(leave, nullptr);
-  return Py_BuildValue("");
+  return none();
 }
 
 // NOLINTNEXTLINE(modernize-avoid-c-arrays): CPython's table format.
@@ -143,9 +142,6 @@ bool after_step(const trainprof_api& api) {
   return !is_between_phases() || (tell_if_step_ended(api) && ask(api));
 }
 
-bool add_step_watch(PyObject* module) {
-  watch_collections();
-  return PyModule_AddFunctions(module, methods) == 0;
-}
+bool add_step_watch(PyObject* module) { return PyModule_AddFunctions(module, methods) == 0; }
 
 }  // namespace trainprof::python

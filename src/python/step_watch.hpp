@@ -4,8 +4,7 @@
 // All of this runs with the GIL. A false result means that the callback raised.
 #pragma once
 
-#include <Python.h>
-#include <trainprof/trainprof.h>
+#include "module.hpp"
 
 namespace trainprof::python {
 
@@ -19,7 +18,7 @@ bool is_outside_phases();
 bool before_step(const trainprof_api& api);
 bool after_step(const trainprof_api& api);
 
-// Adds the functions that _native.pyi lists for the torch backend, and times garbage collection.
+// Adds the functions that _native.pyi lists for the torch backend.
 bool add_step_watch(PyObject* module);
 
 }  // namespace trainprof::python

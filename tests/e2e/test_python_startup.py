@@ -88,11 +88,11 @@ def test_sitecustomize_that_passes_on_like_ours_does_not_loop(trainprof, tmp_pat
     assert run_code(trainprof, "pass", first, second).stdout == "first\nsecond\n"
 
 
-def test_python_without_pytorch_loads_one_more_module_and_not_the_probe(trainprof):
+def test_python_without_pytorch_loads_two_more_modules_and_not_the_probe(trainprof):
     code = "import sys; print(*sys.modules); assert 'probe' not in open('/proc/self/maps').read()"
     plain = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=TIMEOUT)
     added = set(run_code(trainprof, code).stdout.split()) - set(plain.split())
-    assert added - {"sitecustomize"} == {"_trainprof_imports"}
+    assert added - {"sitecustomize"} == {"_trainprof_imports", "trainprof._imports"}
 
 
 def test_another_package_named_torch_costs_one_line(trainprof, tmp_path):
@@ -102,3 +102,17 @@ def test_another_package_named_torch_costs_one_line(trainprof, tmp_path):
     result = run_code(trainprof, code, fake)
     assert result.stdout == "42\n"
     assert result.stderr.count("trainprof: PyTorch is not profiled") == 1
+
+
+def test_a_copy_of_the_package_alone_works_and_hides_no_sitecustomize_beside_it(
+    trainprof, tmp_path
+):
+    site = folder_with(tmp_path / "site-packages", "sitecustomize.py", "print('ran')")
+    shutil.copytree(PYTHON_FOLDER / "trainprof", site / "trainprof")
+    code = "import trainprof.telemetry; trainprof.step(); print(trainprof.__path__[0])"
+    environment = {**os.environ, "PYTHONPATH": str(site)}
+    alone = subprocess.check_output(
+        [sys.executable, "-c", code], env=environment, text=True, timeout=TIMEOUT
+    )
+    assert alone == f"ran\n{site / 'trainprof'}\n"
+    assert run_code(trainprof, code, site).stdout == f"ran\n{PYTHON_FOLDER / 'trainprof'}\n"

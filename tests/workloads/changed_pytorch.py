@@ -5,8 +5,6 @@ usage: changed_pytorch.py HOOK
 
 import sys
 
-import _trainprof_imports
-
 
 def before_hooks_are_installed():
     if sys.argv[1] == "GradScaler":
@@ -14,7 +12,7 @@ def before_hooks_are_installed():
 
 
 def main():
-    _trainprof_imports._callbacks["torch"].insert(0, before_hooks_are_installed)
+    sys.modules["trainprof._imports"]._callbacks["torch"].insert(0, before_hooks_are_installed)
     import torch
     import torch.distributed as dist
 

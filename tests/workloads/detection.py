@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from trainprof import _model_facts, _native
+from trainprof import _native
+from trainprof._model import _model_facts
 
 VOCABULARY, WIDTH, LAYERS, HEADS = 11, 8, 2, 2
 

@@ -9,7 +9,7 @@ import ctypes
 import sys
 
 import torch
-from trainprof import _gpu_hooks
+from trainprof._hooks import _gpu_hooks
 
 cuda = ctypes.CDLL("libcuda.so.1")
 cupti = ctypes.CDLL("libcupti.so.13")  # as PyTorch with CUDA has it loaded

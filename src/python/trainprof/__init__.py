@@ -9,11 +9,11 @@ if sys.version_info < (3, 7):  # noqa: UP036
 from typing import TYPE_CHECKING
 
 from trainprof._api import counter, cuda_timer, start_capture, step, stop_capture, timer
-from trainprof._layout import layout
-from trainprof._megatron import get_pg_collection
 from trainprof._mfu import calculate_mfu, calculate_mfu_from_model_flops_per_second
+from trainprof._parallel._layout import layout
+from trainprof._parallel._megatron import get_pg_collection
+from trainprof._profiler._torch_profile import torch_profile
 from trainprof._rank_layout import RankLayout
-from trainprof._torch_profile import torch_profile
 
 if TYPE_CHECKING:
     from trainprof.telemetry import TelemetryTracker, gpu_memory_logger

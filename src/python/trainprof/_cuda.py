@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainprof import _process
+from trainprof import _notes
 
 _CAPTURE_MODE_RELAXED = 2
 
@@ -18,7 +18,7 @@ def find() -> Any:
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     if cuda is not None and (cuda.is_initialized() or cuda.is_available()):
         return cuda
-    _process.tell(
+    _notes.tell(
         "CUDA timers and GPU readings record nothing: "
         + ("PyTorch is not imported." if cuda is None else "PyTorch finds no GPU.")
     )

@@ -14,7 +14,7 @@ import threading
 import time
 from typing import Any, NamedTuple
 
-from trainprof import _cuda, _process
+from trainprof import _cuda, _notes, _process
 from trainprof._dynamo import never_compiled
 from trainprof._probe import native
 from trainprof._timers import PythonTimer
@@ -39,13 +39,13 @@ _inherited: list[object] = []
 
 
 def _failed(error: Exception) -> None:
-    _process.tell(f"Values of CUDA timers are lost: {_cuda.describe(error)}.")
+    _notes.tell(f"Values of CUDA timers are lost: {_cuda.describe(error)}.")
 
 
 def _is_capturing_graph(cuda: Any) -> bool:
     if not cuda.is_current_stream_capturing():
         return False
-    _process.tell("CUDA timers record nothing inside a CUDA graph. Put one around its replay.")
+    _notes.tell("CUDA timers record nothing inside a CUDA graph. Put one around its replay.")
     return True
 
 
@@ -106,7 +106,7 @@ def _finish_at_exit() -> None:
             if len(lost) == 1
             else f"{len(lost)} values of CUDA timers are"
         )
-        _process.tell(
+        _notes.tell(
             f"{values} lost, from {lost[0].name!a} on: "
             f"the GPU was still at work {_EXIT_WAIT_SECONDS:g} s after the program's end."
         )
@@ -122,9 +122,7 @@ def _forget_in_child() -> None:
 def _watch_process() -> None:
     os.register_at_fork(after_in_child=_forget_in_child)
     atexit.register(_finish_at_exit)
-    # Children of multiprocessing skip atexit.
-    with contextlib.suppress(AttributeError, RuntimeError):
-        threading._register_atexit(_finish_at_exit)  # type: ignore[attr-defined]
+    _process.at_exit(_finish_at_exit)
 
 
 class CudaTimer(PythonTimer):

@@ -13,9 +13,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, TypeVar
 
-from _trainprof_imports import when_imported
-
-from trainprof import _process
+from trainprof import _notes, _process
+from trainprof._imports import when_imported
 
 Function = TypeVar("Function", bound="Callable[..., Any]")
 Result = TypeVar("Result")
@@ -93,7 +92,7 @@ def _on_dynamo_imported() -> None:
             skip_code(code)
         _skip_code = skip_code
     except Exception as error:
-        _process.hook_failed("torch.compile", error)
+        _notes.hook_failed("torch.compile", error)
 
 
 never_compiled(_process.become_rank)

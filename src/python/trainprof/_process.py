@@ -12,15 +12,12 @@ import contextlib
 import os
 import sys
 import threading
+from collections.abc import Callable
 
-from trainprof import _last_words
+from trainprof import _last_words, _notes
 from trainprof._probe import native
 
 _is_rank = False
-_failed_hooks: set[str] = set()
-# Held back until this is known to be a rank: a launcher imports PyTorch too.
-_untold_failures: list[str] = []
-_told: set[str] = set()
 
 
 def _is_importing_parent_script() -> bool:
@@ -42,6 +39,7 @@ def _pause() -> None:
     global _is_rank
     _is_rank = False
     native.pause()
+    _notes.hold_failures(True)
 
 
 def become_rank() -> None:
@@ -51,38 +49,7 @@ def become_rank() -> None:
         return
     _is_rank = True
     native.resume()
-    _tell_failures()
-
-
-def hook_failed(what: str, error: Exception) -> None:
-    """Says, once, that `what` is no longer measured."""
-    if what in _failed_hooks:
-        return
-    _failed_hooks.add(what)
-    reason = ascii(error)  # one line, and valid UTF-8
-    _untold_failures.append(f"The PyTorch hook for {what} failed and is off ({reason}).")
-    if _is_rank:
-        _tell_failures()
-
-
-def has_failed(what: str) -> bool:
-    return what in _failed_hooks
-
-
-def _tell_failures() -> None:
-    while _untold_failures:
-        tell(_untold_failures.pop(0))
-
-
-def tell(text: str) -> None:
-    """Puts a sentence on standard error and in the report's notes, once."""
-    if text in _told:
-        return
-    _told.add(text)
-    # The job's stderr may be None, closed or full, or in use by the code that a signal interrupted.
-    with contextlib.suppress(AttributeError, OSError, RuntimeError, ValueError):
-        sys.stderr.write(f"trainprof: {text}\n")
-    native.note(text)
+    _notes.hold_failures(False)
 
 
 def _leave() -> None:
@@ -100,14 +67,20 @@ def tell_exception(error: BaseException) -> None:
         native.leaving()
 
 
+def at_exit(callback: Callable[[], None]) -> None:
+    """Runs before threads are joined and before atexit's list.
+
+    Unlike that list, it also runs in children of multiprocessing.
+    """
+    with contextlib.suppress(RuntimeError):  # already shutting down
+        getattr(threading, "_register_atexit", atexit.register)(callback)
+
+
 def _watch_process() -> None:
     if _is_importing_parent_script() or _is_multiprocessing_child():
         _pause()
     os.register_at_fork(after_in_child=_pause)
-    # Threading's list runs before threads are joined and before atexit's, and also in children
-    # of multiprocessing, which skip atexit.
-    with contextlib.suppress(RuntimeError):  # already shutting down
-        getattr(threading, "_register_atexit", atexit.register)(_leave)
+    at_exit(_leave)
 
 
 _watch_process()

@@ -9,11 +9,10 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from _trainprof_imports import when_imported
-
 from trainprof import _cuda, _dynamo
 from trainprof._decorate import timed_by
 from trainprof._dynamo import Function, never_compiled
+from trainprof._imports import when_imported
 from trainprof._probe import load_error, native
 
 __all__ = ["PythonTimer", "Timer", "refuse_name"]

@@ -28,3 +28,8 @@ def wrapped_attribute(model: Any, name: str) -> Any:
 def is_a(value: object, *class_names: str) -> bool:
     """isinstance() for classes that trainprof must not be the one to import."""
     return any(base.__name__ in class_names for base in type(value).__mro__)
+
+
+def is_product(module: object) -> bool:
+    """Whether it is one of the usual layers that multiply by a matrix of weights."""
+    return is_a(module, "Linear", "Conv1D", "_ConvNd")

@@ -10,13 +10,15 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from trainprof import _cuda_timers, _dynamo, _gpu_readings, _other_ranks, _summaries
+from trainprof import _cuda_timers, _dynamo
 from trainprof._cuda_timers import CudaTimer as CudaTimerContext
 from trainprof._dynamo import never_compiled
-from trainprof._gpu_readings import gpu_memory_logger
 from trainprof._probe import native
 from trainprof._timers import Timer as TimerContext
 from trainprof._timers import refuse_name
+from trainprof._tracker import _gpu_readings, _other_ranks, _summaries
+from trainprof._tracker._gpu_readings import gpu_memory_logger
+from trainprof._tracker._summary_text import as_text
 from trainprof._tracker_state import TelemetryState
 
 __all__ = [
@@ -100,7 +102,7 @@ class TelemetryTracker:
 
     def print_summary(self) -> None:
         """Writes the summary to standard output in one piece, as other ranks write there too."""
-        print(_summaries.as_text(self.get_summary()), end="", flush=True)
+        print(as_text(self.get_summary()), end="", flush=True)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of every value, fit for JSON."""

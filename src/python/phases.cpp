@@ -1,0 +1,108 @@
+#include "phases.hpp"
+
+#include <utility>
+
+#include "call_watch.hpp"
+#include "forward_watch.hpp"
+#include "step_watch.hpp"
+
+namespace trainprof::python {
+namespace {
+
+struct ThreadState {
+  bool in_forward;  // the innermost open phase is forward
+  bool is_waiting;  // the innermost open phase is one from begin_wait()
+};
+constinit thread_local ThreadState thread{};
+
+// The innermost phase that the latest exception left, for as long as no other phase has begun.
+struct Failure {
+  const PyObject* type;  // only ever compared
+  int phase;
+};
+Failure failure;
+
+void note_failure(int phase) {
+  if (failure.type == nullptr)
+    failure = {PyErr_Occurred(), thread.is_waiting ? TRAINPROF_COMM_WAIT : phase};
+  if (thread.is_waiting) end_gradients(TRAINPROF_CALL_FAILED);
+}
+
+// Returns whether the thread was waiting.
+bool set_waiting(bool is_waiting) {
+  const bool was_waiting = std::exchange(thread.is_waiting, is_waiting);
+  if (probe && was_waiting) probe->phase_end();
+  if (probe && is_waiting) probe->phase_begin(TRAINPROF_COMM_WAIT);
+  return was_waiting;
+}
+
+PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
+  int phase = 0;
+  PyObject* function = nullptr;
+  PyObject* args = nullptr;
+  PyObject* kwargs = nullptr;
+  unsigned long long optimizer_id = 0;
+  if (!PyArg_ParseTuple(arguments, "iOO!O!|K", &phase, &function, &PyTuple_Type, &args,
+                        &PyDict_Type, &kwargs, &optimizer_id)) {
+    return nullptr;
+  }
+  const trainprof_api* const api = probe;
+  const bool is_forward = phase == TRAINPROF_FORWARD;
+  if (api && is_forward && !before_forward(args, kwargs, thread.in_forward)) return nullptr;
+  if (!api || (is_forward && thread.in_forward)) return PyObject_Call(function, args, kwargs);
+
+  if (!enter_phase(*api, phase)) return nullptr;
+  const bool was_waiting = set_waiting(false);
+  const bool was_in_forward = std::exchange(thread.in_forward, is_forward);
+  api->phase_begin(phase);
+  failure.type = nullptr;
+  PyObject* const result = PyObject_Call(function, args, kwargs);
+  if (!result) note_failure(phase);
+  set_waiting(false);
+  if (result && optimizer_id != 0) {
+    api->update_end(optimizer_id);
+  } else {
+    api->phase_end();
+  }
+  thread.in_forward = was_in_forward;
+  set_waiting(was_waiting);
+  if (leave_phase(*api, phase, result != nullptr)) return result;
+  Py_DecRef(result);
+  return nullptr;
+}
+
+PyObject* passes_over(PyObject* /*module*/, PyObject* called) {
+  return PyBool_FromLong(!probe || (thread.in_forward && !is_watched(called)) ? 1 : 0);
+}
+
+PyObject* begin_wait(PyObject* /*module*/, PyObject* /*unused*/) {
+  set_waiting(true);
+  await_gradients();
+  return none();
+}
+
+PyObject* end_wait(PyObject* /*module*/, PyObject* /*unused*/) {
+  set_waiting(false);
+  end_gradients(TRAINPROF_CALL_DONE);
+  return none();
+}
+
+PyObject* phase_failed_with(PyObject* /*module*/, PyObject* type) {
+  return type == failure.type ? PyLong_FromLong(failure.phase) : none();
+}
+
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): CPython's table format.
+PyMethodDef methods[] = {
+    {"call_in_phase", call_in_phase, METH_VARARGS, nullptr},
+    {"passes_over", passes_over, METH_O, nullptr},
+    {"begin_wait", begin_wait, METH_NOARGS, nullptr},
+    {"end_wait", end_wait, METH_NOARGS, nullptr},
+    {"phase_failed_with", phase_failed_with, METH_O, nullptr},
+    {},
+};
+
+}  // namespace
+
+bool add_phases(PyObject* module) { return PyModule_AddFunctions(module, methods) == 0; }
+
+}  // namespace trainprof::python

@@ -1,0 +1,1 @@
+"""What is put into PyTorch. _install.py lists it all."""

@@ -1,0 +1,44 @@
+"""The backward phase."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from trainprof import _dynamo
+from trainprof._hooks._wrap import AnyFunction, disguised
+from trainprof._probe import BACKWARD, native
+
+_before_backward: Callable[[], None] | None = None
+
+
+def replace_run_backward(torch: Any, hook: AnyFunction) -> None:
+    # Tensor.backward, autograd.backward and autograd.grad all end here, however they were imported.
+    # PyTorch restores the first name from the second after patches of its own.
+    torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = hook
+
+
+def call_before_backward(callback: Callable[[], None] | None) -> None:
+    """Has `callback`, which must not raise, called before each backward pass."""
+    global _before_backward
+    _before_backward = callback
+
+
+def _as_backward(original: AnyFunction) -> AnyFunction:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing():
+            return original(*args, **kwargs)
+        if _before_backward is not None:
+            _before_backward()
+        return native.call_in_phase(BACKWARD, original, args, kwargs)
+
+    return disguised(hook, original)
+
+
+def hook_megatron_backward(schedules: Any) -> None:
+    # A pipeline stage that has freed its output calls the autograd engine itself.
+    schedules.custom_backward = _as_backward(schedules.custom_backward)
+
+
+def hook_backward(torch: Any) -> None:
+    replace_run_backward(torch, _as_backward(torch.autograd._engine_run_backward))

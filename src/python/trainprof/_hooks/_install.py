@@ -1,0 +1,81 @@
+"""Installs the PyTorch hooks. Each stands alone: one that does not fit this PyTorch is left out."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from trainprof import _notes
+from trainprof._hooks import (
+    _backward,
+    _captures,
+    _collectives,
+    _gpu_hooks,
+    _job_facts,
+    _layout_hooks,
+    _optimizer,
+    _phases,
+    _reducer_wait,
+    _start_up,
+)
+from trainprof._imports import when_imported
+
+Hook = Callable[[Any], None]
+
+
+_HOOKS: dict[str, Hook] = {
+    "finding ranks": _start_up.hook_trainer,
+    "data loading": _phases.hook_data,
+    "forward": _phases.hook_forward,
+    "backward": _backward.hook_backward,
+    "optimizers and automatic steps": _optimizer.hook_optimizers,
+    "GradScaler": _optimizer.hook_grad_scaler,
+    "the torch backend": _captures.hook_captures,
+    "timing on the GPU": _gpu_hooks.hook_streams_and_memory,
+    "cudaProfilerStart": _gpu_hooks.hook_profiler_calls,
+    "the layout and the model's size": _job_facts.hook_job_facts,
+    "spawned ranks' exceptions": _start_up.hook_spawned_ranks,
+}
+_DISTRIBUTED_HOOKS: dict[str, Hook] = {
+    "counting collectives": _collectives.hook_calls,
+    "new process groups": _start_up.hook_new_groups,
+    "the rank's number": _start_up.hook_rank,
+    "collectives": _phases.hook_collectives,
+    "DDP's broadcasts": _phases.hook_ddp_broadcasts,
+    "DDP's waiting": _reducer_wait.hook_reducer_wait,
+    "waiting on the GPU": _gpu_hooks.hook_waiting_on_streams,
+}
+# Each is given the module that is named, if the job comes to import it.
+_MODULE_HOOKS: dict[str, tuple[str, Hook]] = {
+    "DTensor": ("torch.distributed._functional_collectives", _phases.hook_functional_collectives),
+    _layout_hooks.MESHES: ("torch.distributed.device_mesh", _layout_hooks.hook_meshes),
+    _layout_hooks.STAGES: ("torch.distributed.pipelining.stage", _layout_hooks.hook_stages),
+    "Megatron's backward": (
+        "megatron.core.pipeline_parallel.schedules",
+        _backward.hook_megatron_backward,
+    ),
+}
+
+
+def _apply(what: str, hook: Hook, module_name: str) -> None:
+    try:
+        hook(sys.modules[module_name])
+    except Exception as error:
+        _notes.hook_failed(what, error)
+
+
+def install() -> None:
+    """Hooks the `torch` that has just been imported, or raises if no hook can work."""
+    torch = sys.modules["torch"]
+    # Without it the hooks could not hide from torch.compile.
+    if not hasattr(getattr(torch, "compiler", None), "is_dynamo_compiling"):
+        raise ImportError("trainprof needs PyTorch 2.3 or later")
+    for what, hook in _HOOKS.items():
+        _apply(what, hook, "torch")
+    if torch.distributed.is_available():
+        for what, hook in _DISTRIBUTED_HOOKS.items():
+            _apply(what, hook, "torch")
+        for what, (name, hook) in _MODULE_HOOKS.items():
+            when_imported(name, functools.partial(_apply, what, hook, name))

@@ -1,0 +1,44 @@
+"""The phases that are one call each: data, forward and comm_wait."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from trainprof import _dynamo
+from trainprof._hooks._wrap import count_as, count_method_as_wait, disguised
+from trainprof._probe import COMM_WAIT, DATA, FORWARD, native
+
+
+def hook_data(torch: Any) -> None:
+    count_as(DATA, torch.utils.data.dataloader._BaseDataLoaderIter, "__next__")
+    count_as(DATA, torch.utils.data.DataLoader, "__iter__")  # starts the workers
+
+
+def hook_forward(torch: Any) -> None:
+    # PyTorch's global module hooks cost five times as much, and torch.compile warns about them.
+    original = torch.nn.Module.__call__
+    call_in_phase, passes_over = native.call_in_phase, native.passes_over
+
+    # torch.profiler's stack tracer crashes unless the frame of Module.__call__ has a `self`.
+    def hook(self: object, *args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing() or passes_over(self):
+            return original(self, *args, **kwargs)
+        return call_in_phase(FORWARD, original, (self, *args), kwargs)
+
+    torch.nn.Module.__call__ = disguised(hook, original)
+
+
+def hook_collectives(torch: Any) -> None:
+    count_method_as_wait(torch.distributed.Work, "wait")
+    count_as(COMM_WAIT, torch.distributed.ProcessGroup, "monitored_barrier")
+
+
+def hook_ddp_broadcasts(torch: Any) -> None:
+    # Both wait in C++ during DDP's forward: for buffers such as BatchNorm's, and for rank 0's
+    # order of the buckets.
+    count_as(COMM_WAIT, torch.distributed, "_broadcast_coalesced")
+    count_as(COMM_WAIT, torch.distributed.Reducer, "_rebuild_buckets")
+
+
+def hook_functional_collectives(module: Any) -> None:
+    count_as(COMM_WAIT, module, "wait_tensor")

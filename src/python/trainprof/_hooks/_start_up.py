@@ -1,0 +1,121 @@
+"""Follows a rank's start: that it is one, its number, and its wait for a new group's members."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from trainprof import _dynamo, _notes, _process
+from trainprof._hooks._collectives import COLLECTIVE, members_text
+from trainprof._hooks._wrap import call_after, disguised
+from trainprof._probe import native
+
+_AWAITED, _DONE, _FAILED = 1, 2, 3  # trainprof_call_state
+
+
+class _Meeting:
+    """The waiting for all members with which a group begins."""
+
+    def __init__(self) -> None:
+        self.ticket = 0
+        self._world = -1
+
+    def enter(self, call: str, rank: int, ranks: Sequence[int]) -> None:
+        if self.ticket or rank not in ranks:
+            return
+        _process.become_rank()
+        channel = native.channel("start-up", members_text(ranks), COLLECTIVE, -1, False)
+        if call == "init_process_group":
+            native.set_rank(rank, len(ranks))
+            self._world = channel
+        self.ticket = native.enter_call(channel, call)
+        native.call_state(self.ticket, _AWAITED)
+
+    def leave(self, state: int) -> None:
+        native.call_state(self.ticket, state)
+        self.ticket = 0
+
+    @_dynamo.never_compiled
+    def note_world(self) -> None:
+        """What a rank does after destroy_process_group() is part of its shutdown."""
+        if not sys.modules["torch.distributed"].is_initialized():
+            native.call_state(native.enter_call(self._world, "destroy_process_group"), _DONE)
+
+
+def _number(given: object, variable: str) -> int:
+    if isinstance(given, int) and given >= 0:
+        return given
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else -1
+
+
+def hook_trainer(torch: Any) -> None:
+    # The constructor calls it, and is itself left alone for the tools that inspect constructors.
+    call_after(_process.become_rank, torch.optim.Optimizer, "_patch_step_function")
+
+
+def hook_rank(torch: Any) -> None:
+    c10d = torch.distributed.distributed_c10d
+
+    def on_default_group_changed() -> None:
+        try:
+            if c10d.is_initialized():
+                _process.become_rank()
+                native.set_rank(c10d.get_rank(), c10d.get_world_size())
+        except Exception as error:
+            _notes.hook_failed("the rank's number", error)
+
+    # Not init_process_group itself, which other modules have already imported by name.
+    call_after(on_default_group_changed, c10d, "_update_default_pg")
+
+
+def hook_new_groups(torch: Any) -> None:
+    c10d = torch.distributed.distributed_c10d
+    meeting = _Meeting()
+    rendezvous, make_group = c10d.rendezvous, c10d._new_process_group_helper
+
+    # Not init_process_group itself, which other modules have already imported by name.
+    def before_rendezvous(*args: Any, **kwargs: Any) -> Any:
+        stores = rendezvous(*args, **kwargs)  # a generator, which has not begun to wait
+        if len(args) >= 3 and (args[0] == "env://" or args[1] != -1):
+            meeting.leave(_FAILED)  # of an earlier try
+            size = _number(args[2], "WORLD_SIZE")
+            meeting.enter("init_process_group", _number(args[1], "RANK"), range(size))
+        return stores
+
+    def around_group(*args: Any, **kwargs: Any) -> Any:
+        if len(args) >= 3 and isinstance(args[0], int) and isinstance(args[1], int):
+            size, position, ranks = args[:3]
+            if not ranks:
+                meeting.enter("init_process_group", position, range(size))
+            elif 0 <= position < len(ranks):
+                meeting.enter("new_group", ranks[position], ranks)
+        state = _FAILED
+        try:
+            result = make_group(*args, **kwargs)
+            state = _DONE
+            return result
+        finally:
+            meeting.leave(state)
+
+    call_after(meeting.note_world, c10d, "_update_default_pg")
+    c10d.rendezvous = disguised(before_rendezvous, rendezvous)
+    c10d._new_process_group_helper = disguised(around_group, make_group)
+
+
+def hook_spawned_ranks(_torch: Any) -> None:
+    """A rank of torch.multiprocessing.spawn hands its exception to the parent, and exits."""
+    spawn: Any = sys.modules["torch.multiprocessing.spawn"]
+    original = spawn._wrap
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        except SystemExit as leaving:
+            if leaving.code and leaving.__context__ is not None:
+                _process.tell_exception(leaving.__context__)
+            raise
+
+    spawn._wrap = disguised(hook, original)

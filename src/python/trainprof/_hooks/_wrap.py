@@ -1,0 +1,98 @@
+"""Puts wrappers around PyTorch's functions that the job should not be able to notice.
+
+They go on classes and modules, never on instances, where they would end up in pickles.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from trainprof import _dynamo, _notes
+from trainprof._probe import COMM_WAIT, native
+
+AnyFunction = Callable[..., Any]
+
+# A warning's `stacklevel` passes over frames whose file name holds "importlib" and "_bootstrap".
+# Any other frame would shift the line that a warning names, and so the filters that apply to it.
+_FILE_NAME = "<trainprof hook, invisible to warnings like importlib._bootstrap>"
+
+
+def disguised(wrapper: AnyFunction, original: AnyFunction) -> AnyFunction:
+    """Gives `wrapper` the name and signature of `original`, and hides its frame."""
+    wrapper.__code__ = wrapper.__code__.replace(co_filename=_FILE_NAME)
+    return functools.wraps(original)(_dynamo.never_compiled(wrapper))
+
+
+def count_as(phase: int, owner: object, name: str) -> None:
+    """Makes calls of `owner.name` count as `phase`."""
+    original, call_in_phase = getattr(owner, name), native.call_in_phase
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing():
+            return original(*args, **kwargs)
+        return call_in_phase(phase, original, args, kwargs)
+
+    setattr(owner, name, disguised(hook, original))
+
+
+def count_method_as_wait(
+    owner: type, name: str, is_waiting: Callable[[Any], bool] | None = None
+) -> None:
+    """Makes a method that Python classes may override in C++'s stead count as waiting.
+
+    pybind11 takes our wrapper for such an override, and would call it without end, unless the
+    calling frame has the method's name and `self` as its first argument.
+    """
+    original = getattr(owner, name)
+
+    def hook(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing() or (is_waiting is not None and not is_waiting(self)):
+            return original(self, *args, **kwargs)
+        return native.call_in_phase(COMM_WAIT, original, (self, *args), kwargs)
+
+    hook.__code__ = hook.__code__.replace(co_name=name)
+    setattr(owner, name, disguised(hook, original))
+
+
+def call_after(callback: Callable[[], None], owner: object, name: str) -> None:
+    """Calls `callback`, which must not raise, after each successful call of `owner.name`."""
+    original = getattr(owner, name)
+    _dynamo.never_compiled(callback)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        if not _dynamo.is_tracing():
+            callback()
+        return result
+
+    setattr(owner, name, disguised(hook, original))
+
+
+def call_before(callback: Callable[..., object], owner: object, name: str) -> None:
+    """Calls `callback`, which must not raise, with the first argument, if any, of `owner.name`."""
+    original = getattr(owner, name)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if not _dynamo.is_tracing():
+            _dynamo.call_uncompiled(callback, *args[:1])
+        return original(*args, **kwargs)
+
+    setattr(owner, name, disguised(hook, original))
+
+
+def observe(what: str, observer: Callable[[Any, Any], None], owner: type, name: str) -> None:
+    """Calls `observer(self, result)` after each call of a method. If it raises, `what` failed."""
+    original = getattr(owner, name)
+
+    def hook(self: object, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, *args, **kwargs)
+        if not _dynamo.is_tracing():
+            try:
+                _dynamo.call_uncompiled(observer, self, result)
+            except Exception as error:
+                _notes.hook_failed(what, error)
+        return result
+
+    setattr(owner, name, disguised(hook, original))

@@ -1,0 +1,1 @@
+"""Finds a rank's place in the job's parallel layout."""

@@ -1,0 +1,1 @@
+"""Runs torch.profiler: for `--backend torch`, and for `trainprof.torch_profile`."""
