@@ -1,7 +1,7 @@
 """The rows of peers.py on planted faults: trainprof and TraceML watch the very same runs.
 
 The jobs are those of accuracy.py without pipelines, which TraceML does not support. Each runs
-clean, with the two faults that its seed draws, and with one of a kind that TraceML claims to name.
+clean, with the two faults that its seed draws, and under DDP with two that TraceML claims to name.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from accuracy import FIRST_SEEDS, run_case, start_parent
 from accuracy_cases import Fault, Job, draw_fault, draw_job
 from accuracy_score import LEAST_COST, Run, judge, read_run
 
-CLAIMED_RIGHT = "right rank and cause, faults that TraceML claims"
+CLAIMED_RIGHT = "right rank and cause, faults that TraceML claims to name"
 ANY_RIGHT = "right rank and cause, faults of any kind"
 RANK_RIGHT = "right rank, whatever the cause"
 ALARMS = "false alarms in clean runs"
@@ -25,13 +25,18 @@ ALARMS = "false alarms in clean runs"
 Verdicts = dict[str, list[tuple[bool, bool]]]  # for each row: trainprof's and TraceML's in each run
 
 
-def claimed_fault(job: Job) -> Fault:
-    """One rank is slow throughout: in its input, or under DDP in forward."""
+def claimed_faults(job: Job) -> list[Fault]:
+    """One rank of DDP is slow throughout, in its input or in forward."""
+    if job.wrapper != "ddp":  # TraceML 0.5.0 does not know FSDP2, and applies DDP's rule to it
+        return []
     draw = random.Random(f"claimed {job.seed}")
-    phase = draw.choice(("data", "forward")) if job.wrapper == "ddp" else "data"
-    lasting = {"first_step": 1, "last_step": job.steps}
-    ranks = [draw.randrange(job.ranks)]
-    return dataclasses.replace(draw_fault(job, 3), kind="rank", ranks=ranks, phase=phase, **lasting)
+    lasting = {"kind": "rank", "first_step": 1, "last_step": job.steps}
+    return [
+        dataclasses.replace(
+            draw_fault(job, number), ranks=[draw.randrange(job.ranks)], phase=phase, **lasting
+        )
+        for number, phase in ((3, "data"), (4, "forward"))
+    ]
 
 
 def jobs() -> Iterator[Job]:
@@ -54,8 +59,9 @@ def compare(job_count: int, folder: Path) -> Verdicts:
             clean, theirs = watch(job, "clean", None)
             verdicts[ALARMS].append((bool(clean.findings), any(map(traceml_peer.is_alarm, theirs))))
             faults = [(ANY_RIGHT, draw_fault(job, number)) for number in (1, 2)]
-            for number, (row, fault) in enumerate([*faults, (CLAIMED_RIGHT, claimed_fault(job))]):
-                run, theirs = watch(job, f"fault{number + 1}", fault)
+            faults += [(CLAIMED_RIGHT, fault) for fault in claimed_faults(job)]
+            for number, (row, fault) in enumerate(faults, start=1):
+                run, theirs = watch(job, f"fault{number}", fault)
                 outcome = judge(run, clean, clean)
                 if outcome.cost < LEAST_COST:
                     continue
