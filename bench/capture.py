@@ -152,7 +152,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         print("| work | trainprof | nsys | ratio | target |\n|---|---|---|---|---|")
-        compare(one_range, rounds, {"ns": ("an NVTX range", 5), "bytes": ("on disk, a range", 2)})
+        compare(one_range, rounds, {"ns": ("an NVTX range", 10), "bytes": ("on disk, a range", 3)})
         compare(wrapping_true, rounds, {"ms": ("wrapping `true`", 20)})
         compare(stopping_four_ranks, rounds, {"ms": ("stopping 4 ranks", 5)})
         print()

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <trainprof/trainprof.h>
 
+#include "probe/clock.hpp"
 #include "probe/connection.hpp"
 #include "probe/cuda_driver.hpp"
 #include "probe/cuda_timers.hpp"
@@ -11,8 +12,8 @@
 #include "probe/gpu_identity.hpp"
 #include "probe/gpu_port.hpp"
 #include "probe/interpreter.hpp"
-#include "probe/names.hpp"
 #include "probe/phases.hpp"
+#include "probe/ranges.hpp"
 #include "probe/steps.hpp"
 #include "probe/thread_ring.hpp"
 #include "probe/whereabouts.hpp"
@@ -107,7 +108,6 @@ constexpr trainprof_api api{
 void start_afresh_in_child() {
   disconnect_after_fork();
   thread_ring = {};
-  reset_name_cache();
   forget_started_ranges();
   forget_steps();
   reset_gate();
@@ -121,7 +121,8 @@ void start_afresh_in_child() {
 }
 
 [[gnu::constructor]] void on_load() {
-  connection.start_ns = now_ns();
+  // Not the thread's clock: in a static program, a loaded library has no thread storage.
+  connection.start_ns = wire::now_ns();
   look_for_python();
   pthread_atfork(nullptr, nullptr, start_afresh_in_child);
 }

@@ -6,15 +6,16 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/clock.hpp"
 #include "probe/gpu_identity.hpp"
 #include "probe/interpreter.hpp"
+#include "probe/keep_errno.hpp"
 #include "probe/names.hpp"
 #include "wire/hello.hpp"
 
@@ -23,6 +24,8 @@ namespace trainprof::probe {
 constinit Connection connection{};
 
 namespace {
+
+constexpr long pidfd_open_call = 434;  // headers before Linux 5.3 lack it
 
 pthread_mutex_t connecting = PTHREAD_MUTEX_INITIALIZER;
 wire::LauncherValues announced;  // by this process, or the ancestor that it was forked from
@@ -144,7 +147,7 @@ bool announce() {
   hello.error = memory < 0 ? errno : 0;
   hello.shrink = region.layout.shrink;
   if (memory >= 0) region.header().interpreter = describe_python();
-  const int self = static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0));
+  const int self = static_cast<int>(syscall(pidfd_open_call, getpid(), 0));
 
   const bool sent = send_hello(agent, hello, {memory, self});
   for (const int descriptor : {agent, memory, self}) {
@@ -156,6 +159,7 @@ bool announce() {
     return false;
   }
   start_names();
+  Tsc::ask_kernel();
   on_exit(record_exit, nullptr);
   return true;
 }
@@ -190,13 +194,13 @@ bool find_board() {
 void mark_leaving() {
   if (!is_connected()) return;
   std::int64_t never = 0;
-  connection.region.header().leaving_ns.compare_exchange_strong(never, now_ns());
+  connection.region.header().leaving_ns.compare_exchange_strong(never, wire::now_ns());
 }
 
 void disconnect_after_fork() {
   const KeepErrno keep;
   pthread_mutex_init(&connecting, nullptr);
-  connection.start_ns = now_ns();
+  connection.start_ns = wire::now_ns();
   if (is_connected()) {
     munmap(connection.region.base, connection.region.layout.size());
     is_fork_of_rank = true;

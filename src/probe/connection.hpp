@@ -3,7 +3,6 @@
 #pragma once
 
 #include <atomic>
-#include <cerrno>
 #include <cstdint>
 
 #include "wire/board.hpp"
@@ -25,8 +24,6 @@ struct Connection {
 };
 
 extern constinit Connection connection;
-
-using wire::now_ns;
 
 // `is_rank` connects even a forked child that has its parent's variables.
 bool connect_once(bool is_rank);
@@ -53,17 +50,5 @@ void mark_leaving();
 
 // Drops the parent's region in a forked child.
 void disconnect_after_fork();
-
-// Restores errno at the end of a slow path that makes system calls.
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  ~KeepErrno() { errno = saved_; }
-  KeepErrno(const KeepErrno&) = delete;
-  KeepErrno& operator=(const KeepErrno&) = delete;
-
- private:
-  int saved_ = errno;
-};
 
 }  // namespace trainprof::probe

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "probe/connection.hpp"
+#include "probe/keep_errno.hpp"
 
 namespace trainprof::probe {
 namespace {

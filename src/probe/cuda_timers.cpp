@@ -5,10 +5,12 @@
 #include <cstdlib>
 #include <utility>
 
+#include "probe/clock.hpp"
 #include "probe/connection.hpp"
 #include "probe/cuda_driver.hpp"
 #include "probe/events.hpp"
 #include "probe/handles.hpp"
+#include "probe/keep_errno.hpp"
 #include "probe/spin_lock.hpp"
 
 namespace trainprof::probe {

@@ -5,8 +5,10 @@
 #include <cstdlib>
 #include <utility>
 
+#include "probe/clock.hpp"
 #include "probe/cuda_driver.hpp"
 #include "probe/events.hpp"
+#include "probe/keep_errno.hpp"
 #include "probe/step_ring.hpp"
 
 namespace trainprof::probe {
@@ -176,7 +178,7 @@ void mark_step_on_device(const wire::Step& step, Phase phase) {
 
 bool read_device_clock() {
   const CudaDriver* const cuda = driver.load();
-  if (cuda == nullptr || connection.link.load() != Link::connected) return true;
+  if (cuda == nullptr || !is_connected()) return true;
   const KeepErrno keep;
   bool has_read_all = true;
   lock.with([&] {

@@ -1,5 +1,5 @@
-// Records ranges, marks, timers and counters. Each function connects if need be, and does nothing
-// if it cannot. A `domain` is its name at an address that never changes, or null for the default.
+// Records the events that take one call: marks, timers, counters and the like. Each function
+// connects if need be, and does nothing if it cannot. A `domain` is as in ranges.hpp.
 #pragma once
 
 #include <cstdint>
@@ -7,14 +7,6 @@
 #include "wire/records.hpp"
 
 namespace trainprof::probe {
-
-// Both return the range's depth on its thread, from 0, or a negative number if it is not tracked.
-int push_range(const char* text, const char* domain);
-int pop_range(const char* domain);
-
-// These ranges may overlap, and end on another thread. The id is never 0.
-std::uint64_t start_range(const char* text, const char* domain);
-void end_range(std::uint64_t id);
 
 void record_mark(const char* text, const char* domain);
 std::int64_t record_timer(const char* text, std::int64_t begin_ns);
@@ -31,7 +23,5 @@ void record_phase(const char* text, std::int64_t begin_ns, std::int64_t end_ns);
 void record_saved_capture(int capture, std::int64_t events, int is_complete);
 void record_note(const char* text);
 void name_thread(std::uint32_t thread_id, const char* text);
-
-void forget_started_ranges();
 
 }  // namespace trainprof::probe

@@ -21,7 +21,7 @@ void record_collection(double seconds) {
   const std::int64_t end_ns = now_ns();
   const auto ns = static_cast<std::int64_t>(std::min(seconds * 1e9, static_cast<double>(end_ns)));
   total_ns.fetch_add(ns, std::memory_order_relaxed);
-  if (ns < shortest_span_ns || connection.link.load() != Link::connected) return;
+  if (ns < shortest_span_ns || !is_connected()) return;
   // Touching the step would let a collection that falls between two steps move a window's edge.
   const wire::WindowId capture = peek_capture();
   if (capture == 0) return;

@@ -1,6 +1,7 @@
 #include "probe/gate.hpp"
 
 #include "probe/gpu_port.hpp"
+#include "probe/keep_errno.hpp"
 #include "wire/follower.hpp"
 
 namespace trainprof::probe {
@@ -20,9 +21,8 @@ constinit std::atomic<StepNumber> touched_step = 0;
 
 WindowId if_chosen(WindowId id, Backend backend) {
   const wire::Window& window = connection.board->windows[id];
-  const Word excluded = connection.link.load() == Link::connected
-                            ? connection.region.header().excluded.load(std::memory_order_relaxed)
-                            : 0;
+  const Word excluded =
+      is_connected() ? connection.region.header().excluded.load(std::memory_order_relaxed) : 0;
   const bool is_chosen = (excluded >> window.selection % wire::max_selections & 1) == 0;
   return is_chosen && window.backend == backend ? id : 0;
 }

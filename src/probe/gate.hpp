@@ -3,7 +3,9 @@
 
 #include <unistd.h>
 
+#include "probe/clock.hpp"
 #include "probe/connection.hpp"
+#include "probe/keep_errno.hpp"
 
 namespace trainprof::probe {
 

@@ -7,6 +7,7 @@
 #include "probe/connection.hpp"
 #include "probe/cuda_driver.hpp"
 #include "probe/events.hpp"
+#include "probe/keep_errno.hpp"
 #include "wire/hello.hpp"
 
 namespace trainprof::probe {

@@ -4,6 +4,7 @@
 #include "probe/gate.hpp"
 #include "probe/gpu_identity.hpp"
 #include "probe/handles.hpp"
+#include "probe/keep_errno.hpp"
 #include "probe/names.hpp"
 #include "probe/thread_ring.hpp"
 #include "wire/gpu_port.hpp"
@@ -39,7 +40,7 @@ constexpr wire::GpuPort port{
     .board = []() -> const wire::Board* { return find_board() ? connection.board : nullptr; },
     .attach = [](const wire::GpuTracer* plug_in) { tracer = plug_in; },
     .wanted_capture = peek_capture,
-    .is_connected = [] { return connection.link.load() == Link::connected; },
+    .is_connected = is_connected,
     .cupti_holder = [] { return cupti_holder.load(); },
     .note = record_note,
     .start_capture =

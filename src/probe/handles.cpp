@@ -4,7 +4,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "probe/connection.hpp"
+#include "probe/hashes.hpp"
+#include "probe/keep_errno.hpp"
 #include "probe/names.hpp"
 
 namespace trainprof::probe {

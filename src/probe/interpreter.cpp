@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "probe/connection.hpp"
+#include "probe/keep_errno.hpp"
 
 namespace trainprof::probe {
 namespace {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "probe/connection.hpp"
+#include "probe/thread_ring.hpp"
 
 namespace trainprof::probe {
 
@@ -15,14 +16,6 @@ namespace {
 // Open addressing, at most half full; 0 is an empty bucket.
 std::array<std::atomic<wire::NameId>, std::size_t{2} * wire::Layout::max_names> buckets;
 bool buckets_used = false;
-
-// Callers pass the same pointers again and again, but may have rewritten the text behind them.
-struct CachedName {
-  const char* stored_text;
-  const char* domain;
-  Name name;
-};
-constinit thread_local std::array<CachedName, 64> cache{};
 
 bool matches(std::string_view pattern, std::string_view text) {
   if (!pattern.ends_with('*')) return pattern == text;
@@ -85,18 +78,6 @@ wire::NameId find_or_append(std::string_view text, wire::NameId domain) {
   }
 }
 
-[[gnu::noinline]] Name look_up(const char* text, const char* domain, CachedName& cached) {
-  const wire::NameId domain_id =
-      domain == nullptr ? wire::no_name : find_or_append(bounded(domain), wire::no_name);
-  const Name name{find_or_append(bounded(text), domain_id),
-                  is_watched(connection.board->step_range, bounded(text), domain),
-                  is_watched(connection.board->trigger_range, bounded(text), domain)};
-  if (name.id != wire::no_name) {
-    cached = {connection.region.text() + connection.region.name(name.id).offset, domain, name};
-  }
-  return name;
-}
-
 }  // namespace
 
 void start_names() {
@@ -111,24 +92,24 @@ void start_names() {
   }
 }
 
-Name intern(const char* text, const char* domain) {
-  if (text == nullptr) text = "";
-  CachedName* entry = &cache[reinterpret_cast<std::uintptr_t>(text) * 0x9E3779B97F4A7C15U >> 58];
-  asm("" : "+r"(entry));  // as in own_ring
-  CachedName& cached = *entry;
-  if (cached.stored_text != nullptr && cached.domain == domain &&
-      std::strcmp(cached.stored_text, text) == 0) {
-    return cached.name;
+[[gnu::noinline]] Name NameCache::look_up(const char* text, const char* domain, Entry& cached) {
+  const wire::NameId domain_id =
+      domain == nullptr ? wire::no_name : find_or_append(bounded(domain), wire::no_name);
+  const Name name{find_or_append(bounded(text), domain_id),
+                  is_watched(connection.board->step_range, bounded(text), domain),
+                  is_watched(connection.board->trigger_range, bounded(text), domain)};
+  if (name.id != wire::no_name) {
+    cached = {connection.region.text() + connection.region.name(name.id).offset, domain, name};
   }
-  return look_up(text, domain, cached);
+  return name;
 }
+
+Name intern(const char* text, const char* domain) { return own_ring().names.intern(text, domain); }
 
 wire::NameId intern_kernel(const char* text) {
   const std::size_t size = strnlen(text, wire::max_kernel_name_bytes);
   return size <= wire::max_name_bytes ? intern(text).id
                                       : find_or_append({text, size}, wire::no_name);
 }
-
-void reset_name_cache() { cache = {}; }
 
 }  // namespace trainprof::probe

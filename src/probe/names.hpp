@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "probe/hashes.hpp"
 #include "wire/region.hpp"
 
 namespace trainprof::probe {
@@ -22,23 +23,39 @@ inline std::string_view bounded(const char* text) {
   return {text, strnlen(text, wire::max_name_bytes)};
 }
 
-// FNV-1a; std::hash would need libstdc++.
-inline std::uint32_t hash_of(std::string_view text) {
-  std::uint32_t hash = 2166136261U;
-  for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 16777619U;
-  return hash;
-}
-
 // Empties the tables for a new region.
 void start_names();
 
-// A null `text` is the empty name; a null `domain` is the default one.
+// One thread's. Callers pass the same pointers again and again, but may have rewritten the text
+// behind them.
+class NameCache {
+ public:
+  // A null `text` is the empty name; a null `domain` is the default one.
+  [[gnu::always_inline]] Name intern(const char* text, const char* domain) {
+    if (text == nullptr) text = "";
+    Entry& cached = entries_[bucket_of(text, bits)];
+    const bool is_known = cached.stored_text != nullptr && cached.domain == domain &&
+                          std::strcmp(cached.stored_text, text) == 0;
+    return is_known ? cached.name : look_up(text, domain, cached);
+  }
+
+ private:
+  struct Entry {
+    const char* stored_text;
+    const char* domain;
+    Name name;
+  };
+  static constexpr int bits = 6;
+
+  static Name look_up(const char* text, const char* domain, Entry& cached);
+
+  std::array<Entry, 1 << bits> entries_{};
+};
+
+// Through the calling thread's cache.
 Name intern(const char* text, const char* domain = nullptr);
 
 // Keeps far more of the text.
 wire::NameId intern_kernel(const char* text);
-
-// Forgets the calling thread's cache, which after a fork refers to the parent's region.
-void reset_name_cache();
 
 }  // namespace trainprof::probe

@@ -3,8 +3,10 @@
 #include <array>
 #include <atomic>
 
+#include "probe/clock.hpp"
 #include "probe/events.hpp"
 #include "probe/gate.hpp"
+#include "probe/hashes.hpp"
 #include "probe/nccl_payloads.hpp"
 #include "probe/whereabouts.hpp"
 
@@ -47,12 +49,10 @@ constexpr int table_bits = 16;
 constexpr std::size_t max_tries = 64;
 std::array<Lane, 1 << table_bits> lanes;
 
-constexpr std::uint64_t scrambled(std::uint64_t number) { return number * 0x9E3779B97F4A7C15U; }
-
 // Null for the key 0, and when the table is full.
 Lane* find_lane(std::uint64_t key) {
   for (std::size_t tries = 0; key != 0 && tries < max_tries; ++tries) {
-    Lane& lane = lanes[((scrambled(key) >> (64 - table_bits)) + tries) % lanes.size()];
+    Lane& lane = lanes[(bucket_of(key, table_bits) + tries) % lanes.size()];
     std::uint64_t found = lane.key.load(std::memory_order_relaxed);
     if ((found == 0 && lane.key.compare_exchange_strong(found, key)) || found == key) return &lane;
   }

@@ -8,6 +8,7 @@
 #include "probe/nvtx_chain.hpp"
 #include "probe/nvtx_extension.hpp"
 #include "probe/nvtx_forms.hpp"
+#include "probe/ranges.hpp"
 
 namespace trainprof::probe {
 namespace {

@@ -4,8 +4,9 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "probe/connection.hpp"
 #include "probe/handles.hpp"
+#include "probe/hashes.hpp"
+#include "probe/keep_errno.hpp"
 
 namespace trainprof::probe {
 namespace {
@@ -45,9 +46,7 @@ class Aliases {
   };
   static constexpr int bits = 12;
 
-  std::atomic<Node*>& chain_of(const void* handle) {
-    return chains_[reinterpret_cast<std::uintptr_t>(handle) * 0x9E3779B97F4A7C15U >> (64 - bits)];
-  }
+  std::atomic<Node*>& chain_of(const void* handle) { return chains_[bucket_of(handle, bits)]; }
 
   std::array<std::atomic<Node*>, 1 << bits> chains_;
 };

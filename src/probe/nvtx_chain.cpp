@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "probe/connection.hpp"
+#include "probe/keep_errno.hpp"
 #include "probe/nvtx_extension.hpp"
 #include "probe/nvtx_relay.hpp"
 #include "wire/hello.hpp"

@@ -1,9 +1,9 @@
 // Serves NVTX's payload extension as far as NCCL needs it, and leaves the rest to the next tool.
 #pragma once
 
-#include "probe/events.hpp"
 #include "probe/nccl.hpp"
 #include "probe/nvtx_forms.hpp"
+#include "probe/ranges.hpp"
 
 namespace trainprof::probe {
 

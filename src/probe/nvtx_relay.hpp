@@ -6,6 +6,7 @@
 #include "probe/handles.hpp"
 #include "probe/nvtx_aliases.hpp"
 #include "probe/nvtx_forms.hpp"
+#include "probe/ranges.hpp"
 
 namespace trainprof::probe::relay {
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "probe/clock.hpp"
 #include "probe/device_clock.hpp"
 #include "probe/events.hpp"
 #include "probe/gate.hpp"

@@ -1,5 +1,5 @@
-// The ranges of events.hpp.
-#include "probe/events.hpp"
+#include "probe/ranges.hpp"
+
 #include "probe/gate.hpp"
 #include "probe/names.hpp"
 #include "probe/steps.hpp"
@@ -51,21 +51,17 @@ bool is_worth_naming(ThreadRing& ring, const char* text) {
   return true;
 }
 
-[[gnu::noinline]] void begin_captured(wire::OpenRange& range, const char* text,
-                                      const char* domain) {
-  range.name = intern(text, domain).id;
-  range.begin_ns = now_ns();
-}
-
 [[gnu::always_inline]] inline void open_range(ThreadRing& ring, wire::OpenRange& range,
                                               const char* text, const char* domain) {
   range = {.domain = key_of(domain)};
   if (is_worth_naming(ring, text) && begin_watched(range, text, domain)) return;
-  if (recording_capture() != 0) begin_captured(range, text, domain);
+  if (recording_capture() == 0) return;
+  range.name = ring.names.intern(text, domain).id;
+  range.begin_ns = ring.clock.now_ns();
 }
 
-void write_range(ThreadRing& ring, wire::WindowId capture, const wire::OpenRange& range,
-                 std::int64_t end_ns) {
+[[gnu::always_inline]] inline void write_range(ThreadRing& ring, wire::WindowId capture,
+                                               const wire::OpenRange& range, std::int64_t end_ns) {
   const auto gap = static_cast<Word>(end_ns - ring.last_range_end_ns);
   const auto duration = static_cast<Word>(end_ns - range.begin_ns);
   const bool is_written =
@@ -80,9 +76,9 @@ void write_range(ThreadRing& ring, wire::WindowId capture, const wire::OpenRange
 }
 
 // A range belongs to the step that it ends, and to the window that it closes.
-[[gnu::noinline]] void close_timed_range(ThreadRing& ring, const wire::OpenRange& range) {
-  const std::int64_t end_ns = now_ns();
-  wire::WindowId capture = range.is_trigger && !range.ends_step ? 0 : recording_capture();
+[[gnu::noinline]] void close_watched(ThreadRing& ring, const wire::OpenRange& range,
+                                     std::int64_t end_ns) {
+  wire::WindowId capture = range.ends_step ? recording_capture() : 0;
   if (range.is_trigger) {
     const wire::WindowId closed = end_trigger(Trigger::range);
     if (capture == 0) capture = closed;
@@ -91,8 +87,12 @@ void write_range(ThreadRing& ring, wire::WindowId capture, const wire::OpenRange
   if (range.ends_step) end_step(wire::StepSource::range, end_ns, 0);
 }
 
-void close_range(ThreadRing& ring, const wire::OpenRange& range) {
-  if (range.begin_ns != 0) close_timed_range(ring, range);
+[[gnu::always_inline]] inline void close_range(ThreadRing& ring, const wire::OpenRange& range) {
+  if (range.begin_ns == 0) return;
+  // It may have begun on another thread, whose clock is a little ahead.
+  const std::int64_t end_ns = std::max(ring.clock.now_ns(), range.begin_ns);
+  if (range.ends_step || range.is_trigger) return close_watched(ring, range, end_ns);
+  if (const wire::WindowId capture = recording_capture()) write_range(ring, capture, range, end_ns);
 }
 
 }  // namespace
@@ -146,7 +146,7 @@ std::uint64_t start_range(const char* text, const char* domain) {
     StartedRange& entry = started[id % started.size()];
     std::uint64_t vacant = 0;
     if (!entry.id.compare_exchange_strong(vacant, id)) continue;
-    open_range(thread_ring, entry.range, text, domain);
+    open_range(own_ring(), entry.range, text, domain);
     return id;
   }
 }
@@ -159,7 +159,7 @@ void end_range(std::uint64_t id) {
   const wire::OpenRange range = entry.range;
   if (!entry.id.compare_exchange_strong(id, 0)) return;
   started_count.fetch_sub(1);
-  close_range(thread_ring, range);
+  close_range(own_ring(), range);
 }
 
 void forget_started_ranges() {

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "probe/gate.hpp"
+#include "probe/keep_errno.hpp"
 
 namespace trainprof::probe {
 

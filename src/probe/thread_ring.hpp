@@ -2,12 +2,15 @@
 // Needs a connected process.
 #pragma once
 
+#include "probe/clock.hpp"
 #include "probe/connection.hpp"
+#include "probe/names.hpp"
 #include "probe/ring_writer.hpp"
 #include "wire/records.hpp"
 
 namespace trainprof::probe {
 
+// With all else that a range needs of its thread, which then takes one look-up.
 struct ThreadRing {
   wire::ThreadSlot* slot;
   RingWriter writer;
@@ -15,6 +18,8 @@ struct ThreadRing {
   wire::WindowId capture;  // as the ring last said
   std::uint32_t unnamed_ranges;
   std::uint32_t untracked_depth;  // open ranges that found no room in the slot
+  ThreadClock<Tsc> clock;
+  NameCache names;
 };
 
 extern constinit thread_local ThreadRing thread_ring;

@@ -10,8 +10,10 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 #include <thread>
 #include <trainprof/trainprof.hpp>
+#include <utility>
 #include <vector>
 
 #include "script.hpp"
@@ -49,6 +51,36 @@ void updates(long count, long optimizers) {
       trainprof_probe->update_end(optimizer);
     }
   });
+}
+
+// Steps of the API, each with an event of every kind.
+void train(long count) {
+  for (long step = 1; step <= count; ++step) {
+    {
+      const trainprof::ScopedTimer timer{"timer"};
+      const trainprof::ScopedPhase phase{TRAINPROF_FORWARD};
+      emit("work", 1);
+    }
+    trainprof::counter("loss", static_cast<double>(step));
+    trainprof::step();
+  }
+}
+
+// Prints the most by which the probe's time lay outside two real readings around it, in
+// nanoseconds, and how often it failed to advance.
+void compare_clocks(long readings) {
+  const auto real_ns = [] { return std::chrono::steady_clock::now().time_since_epoch().count(); };
+  std::int64_t worst_ns = 0;
+  std::int64_t last_ns = 0;
+  long standstills = 0;
+  for (long i = 0; i < readings; ++i) {
+    if (i % 100'000 == 0) usleep(2000);
+    const std::int64_t before_ns = real_ns();
+    const std::int64_t ns = trainprof_probe->now_ns();
+    worst_ns = std::max({worst_ns, before_ns - ns, ns - real_ns()});
+    if (ns <= std::exchange(last_ns, ns)) ++standstills;
+  }
+  std::cout << worst_ns << ' ' << standstills << '\n';
 }
 
 // All are alive at once, so none can take over another's ring.
@@ -150,6 +182,8 @@ int main(int argc, char** argv) {
   const script::Actions actions{
       {"steps", [&] { steps(number(1), number(2), number(3)); }},
       {"ranges", [&] { emit(words[1].c_str(), number(2)); }},
+      {"train", [&] { train(number(1)); }},
+      {"clocks", [&] { compare_clocks(number(1)); }},
       {"push", [&] { nvtxRangePushA(words[1].c_str()); }},
       {"pop", [&] { nvtxRangePop(); }},
       {"nest",
