@@ -145,8 +145,9 @@ def test_kernels_inside_a_graph_are_recorded(trainprof, steps, kernels):
     assert (rank["cuda_timers"], rank["dropped"]) == ({}, 0)
 
 
-def test_a_forked_child_leaves_cupti_alone(trainprof):
-    report = record(trainprof, "--", "launch:10:10", "fork", "launch:10:10", "sync")
+@pytest.mark.parametrize("fork", ["fork", "fork-exec"])
+def test_a_forked_child_leaves_cupti_alone(trainprof, fork):
+    report = record(trainprof, "--", "launch:10:10", fork, "launch:10:10", "sync")
     assert [spins(rank) for rank in report["ranks"]] == [20]
 
 

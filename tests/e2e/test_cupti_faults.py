@@ -23,13 +23,19 @@ def test_every_kind_is_off_outside_a_window(trainprof):
     assert spins(report["ranks"][0]) == 5
 
 
-def test_every_kind_is_off_after_stop(trainprof):
+def test_every_kind_is_off_after_stop_and_kernels_add_nothing_to_the_file(trainprof):
     use_stand_ins(trainprof, "cupti")
-    job = trainprof.start("--", CUDA_RANK, "launch:5:10", "pause:go", "stand-in:expect_off")
+    trainprof.env["STAND_IN_NVML"] = "nvmlInit_v2=9"  # or its samples would add to it
+    later = ["launch:5000:0", "sync", "stand-in:expect_off"]
+    job = trainprof.start("--", CUDA_RANK, "launch:5:10", "sync", "pause:go", *later)
     trainprof.paused("go")
     assert trainprof("stop").returncode == 0
+    file = trainprof.out / "recording" / "process-0.tpr"
+    size = file.stat().st_size
     errors = trainprof.finish(job)
     assert job.returncode == 0, errors
+    assert spins(trainprof.summary()["ranks"][0]) == 5
+    assert file.stat().st_size - size < 2000  # the blocks that say how the process ended
 
 
 def test_the_next_client_finds_cupti_untouched(trainprof):

@@ -2,8 +2,11 @@
 
 import json
 import os
+import random
+import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 from harness import (
@@ -29,6 +32,41 @@ STEPS = ["--step-range", "step"]
 def stored(rank):
     kinds = [*rank["ranges"].values(), *rank["timers"].values(), rank["steps"] or {"count": 0}]
     return sum(stats["count"] for stats in kinds)
+
+
+def steps_on_disk(trainprof):
+    """Of a copy, since a report on the live run would ask it to write."""
+    copy = trainprof.folder / "copy"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(trainprof.out, copy, ignore=shutil.ignore_patterns(".*", "*.partial"))
+    return [rank["steps"] and rank["steps"]["count"] for rank in trainprof.report(copy)["ranks"]]
+
+
+def test_workers_that_are_killed_with_their_launcher_keep_their_finished_steps(trainprof):
+    worker = f"RANK=$rank WORLD_SIZE=4 {SH_RANK} steps:20:5 push:step pause:never"
+    job = trainprof.start(*STEPS, "sh", "-c", f"for rank in 0 1 2 3; do {worker} & done; wait")
+    workers = trainprof.paused("never", 4)
+    [launcher] = [pid for pid in children(job.pid) if children(pid)]
+    for pid in [*workers[1:], launcher, workers[0]]:
+        with suppress(ProcessLookupError):  # trainprof ends what a dead launcher leaves
+            os.kill(pid, signal.SIGKILL)
+    assert job.wait(TIMEOUT) == 137
+    ranks = trainprof.report()["ranks"]
+    assert [(r["steps"]["count"], count(r, "work")) for r in ranks] == [(20, 100)] * 4
+
+
+def test_32_ranks_that_are_told_to_end_and_then_killed_with_trainprof_keep_their_data(trainprof):
+    script = f"trap '' TERM; exec {SH_RANK} pause:warned steps:10:5 pause:never"
+    job = trainprof.start(*STEPS, "--nproc-per-node=32", "sh", "-c", script, start_new_session=True)
+    trainprof.paused("warned", 32)
+    os.killpg(job.pid, signal.SIGTERM)
+    trainprof.resume("warned")
+    ranks = trainprof.paused("never", 32)
+    wait_until(lambda: steps_on_disk(trainprof) == [10] * 32, "the steps are written unasked")
+    os.killpg(job.pid, signal.SIGKILL)
+    assert job.wait(TIMEOUT) == -signal.SIGKILL
+    wait_until(lambda: not any(map(is_alive, ranks)), "the ranks are dead")
+    assert [count(rank, "work") for rank in trainprof.report()["ranks"]] == [50] * 32
 
 
 def test_a_killed_rank_keeps_every_range_that_it_closed_and_is_named(trainprof):
@@ -86,11 +124,7 @@ def test_the_job_outlives_a_killed_trainprof_and_the_recording_opens(trainprof):
     job = trainprof.start(*STEPS, "--session=s", "--nproc-per-node=2", "sh", "-c", script)
     trainprof.paused("go", 2)
     ours = children(job.pid)
-
-    def steps_on_disk():
-        return [rank["steps"] and rank["steps"]["count"] for rank in trainprof.report()["ranks"]]
-
-    wait_until(lambda: steps_on_disk() == [5, 5], "the steps are written without being asked for")
+    wait_until(lambda: steps_on_disk(trainprof) == [5, 5], "the steps are written unasked")
     job.kill()
     job.wait()
     assert trainprof("run", "--session=s", "-o", "again", "true").returncode == 0
@@ -207,6 +241,17 @@ def test_a_cut_or_lost_file_is_missed_by_an_exact_count(trainprof):
     assert min(stored(rank) for rank in report["ranks"]) == 0 < max(map(stored, report["ranks"]))
     assert "process-0.tpr is cut short" in trainprof("report", trainprof.out).stdout
     assert "recording/process-1.tpr is missing." in report["notes"]
+
+
+def test_rank_files_may_have_any_names(trainprof):
+    uneven = [f"{rank}@ranges:work:{rank}" for rank in range(4)]
+    trainprof.run(*STEPS, "--nproc-per-node=4", RANK, "steps:3:10", *uneven)
+    before = trainprof.report()
+    assert [count(rank, "work") for rank in before["ranks"]] == [30, 31, 32, 33]
+    seeded = random.Random(1)
+    for file in sorted((trainprof.out / "recording").glob("process-*")):
+        file.rename(file.with_name(f"node-{seeded.getrandbits(32):x}_rank{seeded.randrange(4)}"))
+    assert trainprof.report() == before
 
 
 def test_without_a_folder_for_its_sockets_the_job_runs_unrecorded(trainprof):

@@ -51,6 +51,12 @@ def test_each_rank_gets_the_samples_of_the_gpu_with_its_uuid(trainprof, driver):
     assert nvml_notes(trainprof) == []
 
 
+def test_visible_devices_in_another_order_give_each_rank_its_own_temperature(trainprof):
+    trainprof.env["CUDA_VISIBLE_DEVICES"] = "3,1"
+    health(trainprof, "GPU-3", "GPU-1")
+    assert [rank["gpu_temperature"]["max"] for rank in trainprof.summary()["ranks"]] == [63, 61]
+
+
 def test_a_mig_device_has_its_own_memory_and_the_sensors_of_its_board(trainprof):
     (gpu,) = health(trainprof, "GPU-2")
     assert means(gpu) == [63, 303.5, 1903, 2603, None, 12 * GIB]

@@ -173,6 +173,17 @@ def pythons():
     ]
 
 
+def test_a_stopped_rank_is_named_from_what_was_written_before_all_were_killed(trainprof):
+    options = ["--hang-timeout=1", "--nproc-per-node=3"]
+    process = trainprof.start(*options, "--", *nccl_job("one_stopped"), start_new_session=True)
+    hang_where(trainprof, process, lambda h: h["waiting"] == [0, 1] and "#7" in h["verdict"])
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate(timeout=TIMEOUT)
+    report = trainprof.report()
+    assert [(f["ranks"], f["cause"]) for f in findings(report, "hang")] == [([2], "stopped")]
+    assert "all_reduce #7" in report["hangs"][-1]["verdict"]
+
+
 @pytest.mark.parametrize("python", pythons())
 @pytest.mark.parametrize("depth", [3, 200])
 def test_stacks_are_those_that_python_itself_sees(trainprof, python, depth):

@@ -265,6 +265,9 @@ def test_the_invalid_json_of_pytorch_is_read_with_a_count_of_repairs(trainprof):
         "ge\x01mm\ufffd",
     }
     assert "\x01" not in trainprof("report", "traces").stdout
+    assert trainprof("export", "traces", "-o", "out.json").returncode == 0
+    exported = json.loads((trainprof.folder / "out.json").read_bytes().decode(), strict=True)
+    assert "ge\x01mm\ufffd" in {each.get("name") for each in exported["traceEvents"]}
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,22 @@ def test_a_report_and_its_export_give_the_rank_its_steps_and_ranges(trainprof, p
     assert SECRET not in json.dumps(exported)
 
 
+def test_the_environment_in_an_export_is_in_nothing_that_is_made_of_it(trainprof, profiled):
+    source = profiled / "export"
+    commands = [
+        ["report", source, "--full", "--html=report.html", "--csv=ranks.csv"],
+        ["diff", source, source, "--json", "--html=diff.html"],
+        *(["export", source, "-o", f"all.{kind}"] for kind in ("json", "sqlite")),
+    ]
+    for command in commands:
+        result = trainprof(*command)
+        assert result.returncode == 0, result.stderr
+        assert SECRET not in result.stdout + result.stderr
+    made = list(trainprof.folder.iterdir())
+    assert len(made) == 5
+    assert not any(SECRET.encode() in file.read_bytes() for file in made)
+
+
 def test_a_range_left_open_does_not_stretch_the_timeline(trainprof, profiled):
     result = trainprof.report(profiled / "export")
     with closing(sqlite3.connect(profiled / "export")) as database:
@@ -117,7 +133,10 @@ def test_exports_of_two_jobs_are_not_merged(trainprof):
 def test_an_nsys_capture_is_in_its_runs_report_once(trainprof):
     tool("nsys")
     options = ["--backend=nsys", "--step-range=step", "--nproc-per-node=2"]
-    assert trainprof.run(*options, RANK, "steps:5:3", "1@ranges:work:2").returncode == 0
+    script = ["steps:5:3", "1@ranges:work:2"]
+    assert trainprof.run(*options, RANK, *script, env={"FAKE_TOKEN": SECRET}).returncode == 0
+    ours = [f for f in trainprof.out.rglob("*") if f.is_file() and f.suffix != ".nsys-rep"]
+    assert not any(SECRET.encode() in file.read_bytes() for file in ours)
     summary = trainprof.summary()
     assert [(r["steps"]["count"], count(r, "work")) for r in summary["ranks"]] == [(5, 15), (5, 17)]
     assert trainprof.report() == summary

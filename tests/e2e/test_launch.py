@@ -119,6 +119,15 @@ def test_workers_in_their_own_sessions_do_not_outlive_a_killed_launcher(trainpro
     assert "command failed with status 137 (SIGKILL)" in job.stderr.read()
 
 
+def test_a_failed_jobs_status_is_not_held_up_by_a_workers_detached_child(trainprof):
+    worker = f"setsid {SH_RANK} pause:never & {SH_RANK} pause:go exit:7"
+    job = trainprof.start("--nproc-per-node=1", "--", "sh", "-c", worker)
+    trainprof.paused("never")
+    trainprof.resume("go")
+    assert job.wait(TIMEOUT) == 7
+    trainprof.finish(job, "never")
+
+
 def test_a_detached_child_holding_stdout_is_not_waited_for(trainprof):
     job = trainprof.start("--", "sh", "-c", f"setsid {SH_RANK} pause:go &")
     [daemon] = trainprof.paused("go")

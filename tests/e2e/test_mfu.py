@@ -166,6 +166,17 @@ def test_a_report_has_the_mfu_of_the_command_and_takes_other_options_later(train
     assert trainprof("report", trainprof.out, "--seq-len", 8).returncode == 2
 
 
+def test_a_job_on_an_unlisted_gpu_ends_well_with_a_hint_and_no_mfu(trainprof):
+    def run_on(gpu):
+        facts = [{"model.params": "1000", "gpu.name": gpu}]
+        return described.run(trainprof, 1, tokens=[64], facts=facts)
+
+    assert run_on("NVIDIA A100 80GB PCIe")[0]["throughput"]["peak_flops"] == 312e12
+    report, text = run_on("Acme X1")
+    assert report["throughput"]["mfu"] is None
+    assert "Acme X1" in prose(text) and "--peak-tflops" in text
+
+
 def test_the_measured_length_wins_over_the_configured_one(trainprof):
     flags = f"{MEGATRON} --seq-length 8192 --global-batch-size 8 --vocab-size 128"
     report, _ = described.run(trainprof, 1, flags=flags)

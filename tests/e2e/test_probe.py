@@ -80,6 +80,16 @@ def test_children_that_inherit_the_rank_are_not_ranks(trainprof):
     assert [process["events"] for process in summary["other_processes"]] == [5] * 4
 
 
+def test_a_launcher_and_loaders_that_emit_ranges_are_not_ranks(trainprof):
+    worker = f"RANK=$rank WORLD_SIZE=2 {SH_RANK} steps:1:10 spawn spawn steps:2:10"
+    launcher = f"{SH_RANK} ranges:launcher:1; for rank in 0 1; do {worker} & done; wait"
+    shell = ["sh", "-c", 'sh -c "$0"; exit $?', launcher]
+    assert trainprof.run("--step-range=step", *shell).returncode == 0
+    summary = trainprof.summary()
+    assert [counts(rank["ranges"]) for rank in summary["ranks"]] == [{"step": 3, "work": 30}] * 2
+    assert sorted(process["events"] for process in summary["other_processes"]) == [1, 5, 5, 5, 5]
+
+
 def test_a_forked_child_with_a_rank_of_its_own_is_recorded(trainprof):
     record(trainprof, "setenv:RANK:0", "ranges:parent:3", "fork-rank:1:7")
     ranges = [counts(rank["ranges"]) for rank in trainprof.summary()["ranks"]]

@@ -57,6 +57,17 @@ def one_behind():
     signal.pause()
 
 
+def one_stopped():
+    """Rank 2 is stopped before the seventh call."""
+    stand_in.init_rank(c_uint64(0xA1), 3)
+    comm = communicator(0xA1)
+    for number in range(1, 8):
+        if (os.environ["RANK"], number) == ("2", 7):
+            os.kill(os.getpid(), signal.SIGSTOP)
+        call("AllReduce", 1, comm)
+    signal.pause()
+
+
 def unknown_sizes():
     stand_in.init_rank(c_uint64(0), 8)  # without blocking, so it has no id yet
     parent, child = communicator(0xA1), communicator(0xB2)
