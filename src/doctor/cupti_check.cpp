@@ -40,8 +40,9 @@ template <typename... Arguments>
 void require(const LoadedLibrary& library, const char* name, Arguments... arguments) {
   const int result = library.call(name, arguments...);
   if (result == 0) return;
+  constexpr const char* describe = "cuptiGetResultString";
   const char* text = "an error";
-  library.call("cuptiGetResultString", result, &text);
+  if (library.has(describe)) library.call(describe, result, &text);
   throw base::Error("{} gives {} ({})", name, text, result);
 }
 

@@ -11,6 +11,8 @@ struct LoadedLibrary {
   const char* name;  // for messages
   void* handle;
 
+  bool has(const char* symbol) const { return ::dlsym(handle, symbol) != nullptr; }
+
   // The arguments must have exactly the function's types. Throws Error if it is missing.
   template <typename... Arguments>
   int call(const char* symbol, Arguments... arguments) const {
