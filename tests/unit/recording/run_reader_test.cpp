@@ -120,7 +120,8 @@ TEST_CASE_FIXTURE(SmallRun, "the recording opens without a readable run.json") {
     test::write_file(paths.manifest(), text);
     const Found found = open();
     CHECK(found.ranges == all_ranges);
-    CHECK(test::contains(found.notes, "run.json is damaged"));
+    CHECK(test::contains(found.notes, text.starts_with("[[") ? "run.json has more than 16 levels"
+                                                             : "run.json is damaged"));
   }
 }
 
