@@ -19,9 +19,9 @@ _trainprof_words() {
 
 # Offers those of the arguments that begin with what is typed, less what readline will not replace.
 _trainprof_offer() {
-  local word=${words[-1]} flag='' kept candidate
+  local word=${words[-1]} breaks=${COMP_WORDBREAKS//[^=:]/} flag='' kept candidate
   [[ $word != --*=* ]] || flag=${word%%=*}=
-  kept=${word%"${word##*["${COMP_WORDBREAKS//[^=:]/}$'\n'"]}"}
+  kept=${word%"${word##*["$breaks"/]}"}
   for candidate; do
     printf -v candidate %s%q "$flag" "${candidate%%$'\t'*}"
     [[ $candidate != "$word"* ]] || COMPREPLY+=("${candidate#"$kept"}")

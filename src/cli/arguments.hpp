@@ -35,7 +35,7 @@ struct Measured {
 
 struct Invocation {
   Verb verb = Verb::print_text;
-  std::string text;           // help or the version
+  std::string text;           // help, the version, the schema or completions
   config::Settings settings;  // of run, or the layout and model options of another command
   config::StartSettings start;
   std::optional<std::string> session;

@@ -1,4 +1,3 @@
-#include <unistd.h>
 
 #include <iostream>
 
@@ -9,7 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/job_options.hpp"
-#include "cli/page_output.hpp"
+#include "cli/outputs.hpp"
 #include "page/page.hpp"
 #include "report/diff_output.hpp"
 
@@ -43,7 +42,7 @@ void check_paths(const std::vector<std::string>& paths) {
 
 int diff(const Invocation& call) {
   check_paths(call.paths);
-  check_html(call);
+  check_output_files(call);
   Side before = read_side(call, call.paths[0]);
   Side after = read_side(call, call.paths[1]);
   const analysis::Diff found =
@@ -60,8 +59,7 @@ int diff(const Invocation& call) {
   if (call.json) {
     report::write_json(std::cout, found);
   } else {
-    std::cout << report::diff_summary(found, base::Colours(STDOUT_FILENO));
-    if (call.html) std::cout << "Report: " << base::printable(*call.html) << '\n';
+    std::cout << report::diff_summary(found, view_of(call).colours) << page_line(call);
   }
   return found.is_over_limit ? 1 : 0;
 }

@@ -12,16 +12,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path without_last_slash(const fs::path& path) {
+  return path.has_filename() ? path : path.parent_path();
+}
+
+std::optional<recording::RunPaths> run_around(const fs::path& named) {
+  std::error_code ignored;
+  const recording::RunPaths run{named.has_parent_path() ? named.parent_path() : "."};
+  return fs::exists(run.manifest(), ignored) || run.is_surely_run() ? std::optional(run)
+                                                                    : std::nullopt;
+}
+
 // People also name the run by a file or folder within it.
 recording::RunPaths run_at(const fs::path& path) {
-  const fs::path named = path.has_filename() ? path : path.parent_path();
+  const fs::path named = without_last_slash(path);
   std::error_code ignored;
-  recording::RunPaths parent{named.has_parent_path() ? named.parent_path() : "."};
-  for (const fs::path& part :
-       {parent.manifest(), parent.summary(), parent.own_page(), parent.recording()}) {
-    if (named.filename() == part.filename() && fs::exists(named, ignored) &&
-        (fs::exists(parent.manifest(), ignored) || parent.is_surely_run()))
-      return parent;
+  if (const auto run = run_around(named); run && fs::exists(named, ignored)) {
+    for (const fs::path& part :
+         {run->manifest(), run->summary(), run->own_page(), run->recording()}) {
+      if (named.filename() == part.filename()) return *run;
+    }
   }
   // A node's folder, which may have been copied out of its run.
   const fs::path folder = fs::absolute(named, ignored).lexically_normal();
@@ -46,13 +56,8 @@ void refuse_folder_of_runs(const fs::path& path) {
 
 std::vector<std::string> with_their_runs(const std::vector<std::string>& paths) {
   std::vector<std::string> all = paths;
-  for (const std::filesystem::path path : paths) {
-    const std::filesystem::path parent =
-        (path.has_filename() ? path : path.parent_path()).parent_path();
-    const recording::RunPaths run{parent.empty() ? "." : parent};
-    std::error_code ignored;
-    if (std::filesystem::exists(run.manifest(), ignored) || run.is_surely_run())
-      all.push_back(run.root);
+  for (const std::string& path : paths) {
+    if (const auto run = run_around(without_last_slash(path))) all.push_back(run->root);
   }
   return all;
 }

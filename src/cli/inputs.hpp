@@ -1,4 +1,4 @@
-// Turns the PATH arguments of `report` and `export` into one job.
+// Turns the PATH arguments of `report`, `diff` and `export` into one job.
 #pragma once
 
 #include <filesystem>

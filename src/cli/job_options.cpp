@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "analysis/active_params.hpp"
 #include "analysis/job_layout.hpp"
 #include "analysis/model_facts.hpp"
 #include "config/job_options.hpp"
+#include "model/stored_settings.hpp"
 
 namespace trainprof::cli {
 namespace {
@@ -61,6 +63,22 @@ void apply_job_options(const Invocation& call, model::RecordedJob& run) {
   const analysis::MfuInputs inputs =
       analysis::model_inputs(run.job.settings, analysis::facts_by_rank(attempt), layout);
   if (!inputs.missing_attention().empty()) config::check_attention_options(given);
+}
+
+bool are_alike(base::NamedValues first, base::NamedValues second) {
+  for (base::NamedValues* settings : {&first, &second})
+    std::erase_if(*settings, [](const auto& each) { return each.second == base::Value{}; });
+  return std::ranges::is_permutation(first, second);
+}
+
+bool carry_active_params(const base::NamedValues& stored, base::NamedValues& settings) {
+  const auto stored_active = model::positive_setting(stored, "active_params");
+  const auto params = model::positive_setting(settings, "params");
+  if (!stored_active || !params || model::positive_setting(settings, "active_params")) return true;
+  const auto stored_params = model::positive_setting(stored, "params").value_or(*params);
+  const auto active = analysis::active_among(*params, {stored_params, *stored_active});
+  if (active) settings.emplace_back("active_params", static_cast<std::int64_t>(*active));
+  return active.has_value();
 }
 
 }  // namespace trainprof::cli

@@ -1,4 +1,5 @@
-// The layout and model options of `report` and `export`, which override what a job recorded.
+// The layout and model options of `report`, `diff` and `export`, which override what a job
+// recorded.
 #pragma once
 
 #include "cli/arguments.hpp"
@@ -8,5 +9,12 @@ namespace trainprof::cli {
 
 // Throws Error if they do not fit the job.
 void apply_job_options(const Invocation& call, model::RecordedJob& run);
+
+// Whether both have the same options set, to the same values.
+bool are_alike(base::NamedValues first, base::NamedValues second);
+
+// A new --params displaces the run's --active-params, but the same experts are idle. Returns false
+// if those cannot be taken off it.
+bool carry_active_params(const base::NamedValues& stored, base::NamedValues& settings);
 
 }  // namespace trainprof::cli

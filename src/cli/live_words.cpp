@@ -86,6 +86,26 @@ std::vector<const RankStatus*> worst_first(const Status& status) {
   return ranks;
 }
 
+bool is_saved(const RankStatus& rank) { return rank.complete || !rank.chosen; }
+
+std::vector<int> unsaved_ranks(const Status& status) {
+  std::vector<int> ranks;
+  for (const RankStatus& rank : status.ranks) {
+    if (!is_saved(rank)) ranks.push_back(rank.rank);
+  }
+  return ranks;
+}
+
+std::uint64_t events_on_disk(const Status& status) {
+  std::uint64_t events = 0;
+  for (const RankStatus& rank : status.ranks) events += rank.events.value_or(0);
+  return events;
+}
+
+bool is_everywhere_reached(const Status& status) {
+  return std::ranges::none_of(status.nodes, is_out_of_reach);
+}
+
 bool is_out_of_reach(const NodeStatus& node) {
   return node.state == "unreachable" || node.state == "absent";
 }
@@ -141,6 +161,10 @@ std::string format_elapsed(double seconds) {
   if (whole < 60) return fmt::format("{} s", whole);
   if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
   return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+}
+
+std::string printed(std::string_view sentence) {
+  return sentence.empty() ? "" : base::wrapped(base::printable(sentence));
 }
 
 }  // namespace trainprof::cli

@@ -1,9 +1,6 @@
-#include <unistd.h>
 
-#include <algorithm>
 #include <iostream>
 
-#include "analysis/active_params.hpp"
 #include "analysis/analyse.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
@@ -11,15 +8,12 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/job_options.hpp"
-#include "cli/page_output.hpp"
+#include "cli/outputs.hpp"
 #include "config/options.hpp"
 #include "control/client.hpp"
-#include "exporters/formats.hpp"
-#include "model/stored_settings.hpp"
 #include "page/page.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_folder.hpp"
-#include "report/csv.hpp"
 #include "report/json.hpp"
 #include "report/telemetry_summary.hpp"
 #include "report/terminal.hpp"
@@ -28,31 +22,6 @@
 
 namespace trainprof::cli {
 namespace {
-
-constexpr std::string_view standard_output = "-";
-
-bool is_earlier_csv(const std::filesystem::path& file) {
-  return base::read_file(file, 64).value_or("").find("rank,hostname,state,") <= 3;  // after a BOM
-}
-
-void check_csv(const Invocation& call) {
-  if (!call.csv) return;
-  if (*call.csv != standard_output) {
-    exporters::check_replaceable(*call.csv, with_their_runs(call.paths), "--csv", is_earlier_csv);
-  } else if (call.json || !call.select.empty()) {
-    throw base::Error(
-        "--csv - takes standard output; name a file, or leave out --json and --select");
-  }
-}
-
-void write_csv(const std::string& file, const analysis::Result& result) {
-  std::size_t left_out = 0;
-  const auto write_to = [&](std::ostream& out) { left_out = report::write_csv(out, result); };
-  file == standard_output ? write_to(std::cout) : base::replace_file(file, write_to);
-  if (left_out == 0) return;
-  base::say(fmt::format("the CSV has only the longest timers; --json has {}",
-                        base::counted(left_out, "more timer")));
-}
 
 void write(const Invocation& call, const page::Subject& subject,
            const std::function<std::string()>& summary,
@@ -73,8 +42,6 @@ void write(const Invocation& call, const page::Subject& subject,
   }
 }
 
-base::View view_of(const Invocation& call) { return {base::Colours(STDOUT_FILENO), call.full}; }
-
 void report_telemetry(const Invocation& call, const telemetry::Files& files) {
   if (call.samples) throw base::Error("--samples needs a run; these are telemetry files");
   telemetry::Aggregate all = telemetry::aggregate(files);
@@ -84,8 +51,7 @@ void report_telemetry(const Invocation& call, const telemetry::Files& files) {
   }
   const page::Subject subject{std::move(all.result), call.paths};
   const auto summary = [&] {
-    return report::telemetry_summary(subject.result, view_of(call)) +
-           (call.html ? fmt::format("Report: {}\n", base::printable(*call.html)) : "");
+    return report::telemetry_summary(subject.result, view_of(call)) + page_line(call);
   };
   write(call, subject, summary, std::move(all.stored_entries));
 }
@@ -128,32 +94,13 @@ std::optional<std::string> stored_report(const Inputs& inputs) {
   return page::is_page(file) ? file.string() : inputs.summary_file;
 }
 
-bool are_alike(base::NamedValues first, base::NamedValues second) {
-  for (base::NamedValues* settings : {&first, &second})
-    std::erase_if(*settings, [](const auto& each) { return each.second == base::Value{}; });
-  return std::ranges::is_permutation(first, second);
-}
-
-// A new --params displaces the run's --active-params, but the same experts are idle. Returns false
-// if those cannot be taken off it.
-bool carry_active_params(const base::NamedValues& stored, base::NamedValues& settings) {
-  const auto stored_active = model::positive_setting(stored, "active_params");
-  const auto params = model::positive_setting(settings, "params");
-  if (!stored_active || !params || model::positive_setting(settings, "active_params")) return true;
-  const auto stored_params = model::positive_setting(stored, "params").value_or(*params);
-  const auto active = analysis::active_among(*params, {stored_params, *stored_active});
-  if (active) settings.emplace_back("active_params", static_cast<std::int64_t>(*active));
-  return active.has_value();
-}
-
 }  // namespace
 
 int report(const Invocation& call) {
   if (call.samples && (call.csv || call.html || !call.select.empty()))
     throw base::Error(
         "--samples prints values in place of the report; leave out --csv, --html and --select");
-  check_csv(call);
-  check_html(call);
+  check_output_files(call);
   if (const std::optional<telemetry::Files> files = telemetry::find_files(call.paths)) {
     report_telemetry(call, *files);
     return 0;

@@ -1,6 +1,6 @@
 #include "cli/stacks.hpp"
 
-#include "base/text.hpp"
+#include "cli/live_words.hpp"
 #include "report/hang_output.hpp"
 #include "session/hang_views.hpp"
 
@@ -11,7 +11,7 @@ std::string stack_lines(const control::Status& status) {
   if (diagnosis.places.empty()) return "No rank has connected yet.\n";
   std::string places = report::place_lines(diagnosis);
   if (diagnosis.verdict.empty()) return places;
-  return base::wrapped(base::printable(diagnosis.verdict)) + '\n' + places;
+  return printed(diagnosis.verdict) + '\n' + places;
 }
 
 }  // namespace trainprof::cli

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/lines.hpp"
 #include "base/rank_names.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
@@ -23,10 +24,6 @@ using Ranks = std::vector<const RankStatus*>;
 // After the first note, and before the next ones.
 constexpr int first_rows = report::caveats + 1;
 constexpr int further_rows = report::details;
-
-std::string line(std::string_view text) {
-  return text.empty() ? "" : base::wrapped(base::printable(text));
-}
 
 // Forms with ever more of the first `ranks`, in the order of their numbers.
 Screen::Part rank_part(const Ranks& ranks, std::string (*text_of)(const Ranks&)) {
@@ -76,8 +73,6 @@ std::string describe_spread(const Status& status) {
              : fmt::format(" at steps {} to {}", base::format_count(low), base::format_count(high));
 }
 
-bool is_saved(const RankStatus& rank) { return rank.complete || !rank.chosen; }
-
 std::string describe_stopped(const RankStatus& rank) {
   if (!rank.chosen) return "not chosen for this capture";
   if (rank.state == "unknown" && !rank.complete) return "unknown, its node was not reached";
@@ -95,23 +90,18 @@ std::string describe_stopped(const RankStatus& rank) {
 std::string stopped_lines(const Ranks& ranks) {
   std::string text;
   for (const RankStatus* rank : ranks)
-    text += line(fmt::format("rank {}: {}", rank->rank, describe_stopped(*rank)));
+    text += printed(fmt::format("rank {}: {}", rank->rank, describe_stopped(*rank)));
   return text;
 }
 
 std::string sum_up_capture(const Status& status) {
-  std::uint64_t events = 0;
-  std::uint64_t chosen = 0;
-  std::vector<int> incomplete;
-  for (const RankStatus& rank : status.ranks) {
-    chosen += rank.chosen ? 1 : 0;
-    events += rank.events.value_or(0);
-    if (!is_saved(rank)) incomplete.push_back(rank.rank);
-  }
-  return line(fmt::format(
+  const auto chosen =
+      static_cast<std::size_t>(std::ranges::count(status.ranks, true, &RankStatus::chosen));
+  const std::vector<int> incomplete = unsaved_ranks(status);
+  return printed(fmt::format(
       "{} of {} complete, with {} on disk.{}", base::format_count(chosen - incomplete.size()),
       base::counted(chosen, chosen == status.ranks.size() ? "rank" : "chosen rank"),
-      base::counted(events, "event"),
+      base::counted(events_on_disk(status), "event"),
       incomplete.empty() ? "" : fmt::format(" Not complete: {}.", base::ranks_named(incomplete))));
 }
 
@@ -135,8 +125,9 @@ Screen::Part node_part(const Status& status) {
   if (status.nodes.size() < 2) return {};
   Screen::Part part{"nodes", {{Screen::essential, node_count(status) + ".\n"}}};
   for (const NodeStatus& node : status.nodes) {
-    part.whole += line(fmt::format("node {}: {}{}", node_name(node), node.state,
-                                   node.ranks.empty() ? "" : ", " + base::ranks_named(node.ranks)));
+    part.whole +=
+        printed(fmt::format("node {}: {}{}", node_name(node), node.state,
+                            node.ranks.empty() ? "" : ", " + base::ranks_named(node.ranks)));
   }
   if (status.nodes.size() <= few_nodes) part.forms.push_back({report::caveats, part.whole});
   return part;
@@ -144,13 +135,12 @@ Screen::Part node_part(const Status& status) {
 
 std::string describe_job(const Status& status) {
   if (status.exit_code) return fmt::format("The job has ended with status {}.", *status.exit_code);
-  const bool is_everywhere = std::ranges::none_of(status.nodes, is_out_of_reach);
   const std::string capture =
       !status.capture
           ? ""
           : fmt::format("Capture {} {}{}. ", *status.capture,
                         status.capturing ? "closes when the ranks end their step" : "is stopped",
-                        is_everywhere ? "" : " on the nodes that were reached");
+                        is_everywhere_reached(status) ? "" : " on the nodes that were reached");
   return capture + "The job is still running, and its steps are still recorded; --kill ends it.";
 }
 
@@ -161,9 +151,9 @@ std::string run_line(const Status& status) {
 }  // namespace
 
 std::string status_text(const Status& status, const std::string& stacks, base::View view) {
-  if (status.suspended) return line(suspended_sentence(status));
+  if (status.suspended) return printed(suspended_sentence(status));
   Screen screen(view, "trainprof status --full");
-  screen.add_essential(line(
+  screen.add_essential(printed(
       fmt::format("Session {} has run for {}. Ranks connected: {}. {}.", status.session,
                   base::format_seconds(status.elapsed), connected_ranks(status),
                   status.capturing ? fmt::format("Capture {} is open", status.capture.value_or(0))
@@ -171,23 +161,35 @@ std::string status_text(const Status& status, const std::string& stacks, base::V
   if (!has_few_ranks(status)) {
     const std::string spread = describe_spread(status);
     screen.add_essential(
-        line(fmt::format("{}{}{}.", rank_states(status), spread.empty() ? "" : ";", spread)));
+        printed(fmt::format("{}{}{}.", rank_states(status), spread.empty() ? "" : ";", spread)));
   }
   if (status.figures && !status.figures->findings.empty() && stacks.empty())
-    screen.add({"findings", {{report::caveats, line(status.figures->findings[0].message)}}});
+    screen.add({"findings", {{report::caveats, printed(status.figures->findings[0].message)}}});
   if (status.nodes.size() > 1) {
     Screen::Part nodes = node_part(status);
     nodes.forms.resize(1);
     if (has_few_ranks(status) && !view.is_full) nodes.whole.clear();
     screen.add(std::move(nodes));
   }
-  screen.add_essential(view.colours.paint(base::Ink::alarm, line(unreached_nodes(status))));
+  screen.add_essential(view.colours.paint(base::Ink::alarm, printed(unreached_nodes(status))));
   screen.add_paragraph(rank_part(worst_first(status), rank_table));
   if (!status.ranks.empty()) screen.begin_paragraph();
   screen.add(report::note_part(status.notes));
   screen.add_hint();
   screen.add_essential(run_line(status));
   return screen.text() + (stacks.empty() ? "" : '\n' + stacks);
+}
+
+std::string start_text(const control::Request& request, const Status& status) {
+  std::string text;
+  for (const std::string& note : status.notes) text += printed(note);
+  text += printed(fmt::format("Capture {} is started{}.", status.capture.value_or(0),
+                              request.steps ? " for " + base::counted(*request.steps, "whole step")
+                              : request.duration ? " for " + base::format_seconds(*request.duration)
+                                                 : "; trainprof stop ends it"));
+  if (request.steps && !highest_step(status))
+    text += printed("No rank has made a step yet. A job without steps needs --duration, or stop.");
+  return text;
 }
 
 std::string stop_text(const Status& status, base::View view) {
@@ -200,17 +202,38 @@ std::string stop_text(const Status& status, base::View view) {
     add_stopped_ranks(screen, status);
   }
   screen.add(node_part(status));
-  screen.add_essential(view.colours.paint(base::Ink::alarm, line(unreached_nodes(status))));
+  screen.add_essential(view.colours.paint(base::Ink::alarm, printed(unreached_nodes(status))));
   screen.add(report::note_part(status.notes));
   screen.add_hint();
-  screen.add_essential(line(describe_job(status)));
+  screen.add_essential(printed(describe_job(status)));
   screen.add_essential(run_line(status));
   return screen.text();
 }
 
+std::string sessions_text(const std::vector<Status>& answers) {
+  if (answers.empty()) return "You have no live session on this host.\n";
+  std::vector<base::Row> rows{{"session", "pid", "ranks", "time", "capture", "command"}};
+  for (const Status& status : answers) {
+    if (status.suspended) {
+      rows.push_back({status.session, std::to_string(status.pid), "-", "-", "-", "(suspended)"});
+      continue;
+    }
+    std::string command;
+    for (const std::string& word : status.command) command += word + ' ';
+    rows.push_back({status.session, std::to_string(status.pid), connected_ranks(status),
+                    base::format_seconds(status.elapsed), status.capturing ? "open" : "closed",
+                    command});
+  }
+  // A name is for typing, so only the command is cut to fit.
+  std::size_t longest_name = 0;
+  for (const base::Row& row : rows) longest_name = std::max(longest_name, row.front().size());
+  const std::size_t room = base::screen_columns - std::min<std::size_t>(longest_name + 46, 68);
+  for (base::Row& row : rows) row.back() = base::shortened(row.back(), room);
+  return base::format_table(rows, "<>>><<", 64);
+}
+
 bool is_all_saved(const Status& status) {
-  return std::ranges::all_of(status.ranks, is_saved) &&
-         std::ranges::none_of(status.nodes, is_out_of_reach);
+  return std::ranges::all_of(status.ranks, is_saved) && is_everywhere_reached(status);
 }
 
 }  // namespace trainprof::cli

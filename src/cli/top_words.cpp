@@ -82,21 +82,15 @@ const std::vector<control::Finding>& findings_of(const TopState& state) {
 
 std::string describe_outcome(std::string_view verb, const control::Status& answer) {
   if (!answer.capture) return "No capture has begun.";
-  const std::string where =
-      std::ranges::any_of(answer.nodes, is_out_of_reach) ? " on the nodes that were reached" : "";
+  const std::string where = is_everywhere_reached(answer) ? "" : " on the nodes that were reached";
   if (verb == "start")
     return fmt::format("Capture {} is started{}; x stops it.", *answer.capture, where);
   if (answer.capturing)
     return fmt::format("Capture {} closes when the ranks end their step.", *answer.capture);
-  std::uint64_t events = 0;
-  std::vector<int> incomplete;
-  for (const control::RankStatus& rank : answer.ranks) {
-    events += rank.events.value_or(0);
-    if (rank.chosen && !rank.complete) incomplete.push_back(rank.rank);
-  }
+  const std::vector<int> incomplete = unsaved_ranks(answer);
   return fmt::format(
       "Capture {} is stopped{}: {} on disk, {}.", *answer.capture, where,
-      base::counted(events, "event"),
+      base::counted(events_on_disk(answer), "event"),
       incomplete.empty() ? "complete" : "incomplete on " + base::ranks_named(incomplete));
 }
 

@@ -14,6 +14,9 @@ void refuse_typographic_dash(const std::string& word);
 [[noreturn]] void refuse_unknown_word(const std::string& word, const std::string& verb,
                                       const std::vector<std::string>& known);
 
+// These verbs' words are split by `split_run_words`.
+inline bool makes_a_run(std::string_view verb) { return verb == "run" || verb == "demo"; }
+
 struct RunWords {
   std::vector<config::Flag> flags;
   std::vector<std::string> harmless_nsys_options;
