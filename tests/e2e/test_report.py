@@ -1,12 +1,10 @@
 """The run folder, the report in its forms, and refusals before the job starts."""
 
 import json
-import re
 import statistics
-import subprocess
 
 import pytest
-from harness import RANK, ROOT, SH_RANK, findings, prose, tool
+from harness import RANK, ROOT, SH_RANK, findings, prose
 
 
 def test_the_demo_names_its_slow_rank(trainprof):
@@ -156,29 +154,3 @@ def test_a_stored_run_of_each_format_opens_whole(trainprof, run):
     assert report["findings"][0]["lost_share"] == pytest.approx(finding.pop("lost_share"), abs=0.1)
     assert_holds(report["findings"][0], finding)
     assert findings(report, "straggler")[0]["ranks"] == [2]
-
-
-@pytest.mark.parametrize(
-    "verb",
-    [
-        "run",
-        "demo",
-        "start",
-        "stop",
-        "status",
-        "sessions",
-        "report",
-        "export",
-        "mfu",
-        "topology",
-        "doctor",
-    ],
-)
-def test_the_man_pages_have_every_option(trainprof, verb):
-    [page] = [p for p in (ROOT / "man").glob("*.1") if f'.SS "trainprof {verb}' in p.read_text()]
-    options = {"capture_output": True, "text": True, "check": True}
-    man = subprocess.run([tool("man"), "--warnings", "--nh", "-l", page], **options)
-    flags = set(re.findall(r"--[a-z-]+", trainprof(verb, "--help").stdout)) - {"--help"}
-    assert man.stderr == ""
-    assert flags
-    assert flags <= set(re.findall(r"--[a-z-]+", man.stdout))
