@@ -154,6 +154,12 @@ configure() {
     -DTRAINPROF_TESTS="$1" -DTRAINPROF_WERROR="${TRAINPROF_WERROR:-OFF}" >/dev/null
 }
 
+# use_sanitizers asan|tsan: has the functions here work on that preset's build.
+use_sanitizers() {
+  apt_install clang-19 libclang-rt-19-dev llvm-19
+  PRESET=$1 BUILD=$ROOT/build-$1
+}
+
 # build ON|OFF: with or without the tests.
 build() {
   configure "$1"
