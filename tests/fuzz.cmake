@@ -1,0 +1,16 @@
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzz_targets STATIC ${fuzz_sources})
+target_include_directories(fuzz_targets PUBLIC fuzz)
+target_compile_definitions(fuzz_targets PUBLIC TRAINPROF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(fuzz_targets PRIVATE $<$<CONFIG:Release>:-O0>)
+target_link_libraries(fuzz_targets PUBLIC trainprof_cluster trainprof_importers trainprof_report
+                                   PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD ${TRAINPROF_UNITY})
+target_link_libraries(unit_tests PRIVATE fuzz_targets)
+
+if(TRAINPROF_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz fuzz/libfuzzer/main.cpp)
+  target_link_libraries(fuzz PRIVATE fuzz_targets)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  set_target_properties(fuzz PROPERTIES OUTPUT_NAME fuzzer)
+endif()
