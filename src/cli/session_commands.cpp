@@ -29,7 +29,7 @@ int start(const Invocation& call) {
 int stop(const Invocation& call) {
   const Status status =
       control::ask(control::choose_session(call.session), {call.kill ? "kill" : "stop"});
-  std::cout << stop_text(status, view_of(call));
+  std::cout << stop_text(status, view_of(call), call.kill);
   return is_all_saved(status) ? 0 : 1;
 }
 

@@ -133,8 +133,9 @@ Screen::Part node_part(const Status& status) {
   return part;
 }
 
-std::string describe_job(const Status& status) {
+std::string describe_job(const Status& status, bool was_killed) {
   if (status.exit_code) return fmt::format("The job has ended with status {}.", *status.exit_code);
+  if (was_killed) return "The job is being ended; the run will have its exit status.";
   const std::string capture =
       !status.capture
           ? ""
@@ -192,8 +193,9 @@ std::string start_text(const control::Request& request, const Status& status) {
   return text;
 }
 
-std::string stop_text(const Status& status, base::View view) {
-  Screen screen(view, status.exit_code ? report::full_report_command : "trainprof stop --full");
+std::string stop_text(const Status& status, base::View view, bool was_killed) {
+  Screen screen(
+      view, status.exit_code || was_killed ? report::full_report_command : "trainprof stop --full");
   if (!status.capture) {
     screen.add_essential("No capture has begun.\n");
   } else if (status.ranks.empty()) {
@@ -205,7 +207,7 @@ std::string stop_text(const Status& status, base::View view) {
   screen.add_essential(view.colours.paint(base::Ink::alarm, printed(unreached_nodes(status))));
   screen.add(report::note_part(status.notes));
   screen.add_hint();
-  screen.add_essential(printed(describe_job(status)));
+  screen.add_essential(printed(describe_job(status, was_killed)));
   screen.add_essential(run_line(status));
   return screen.text();
 }

@@ -10,7 +10,7 @@ namespace trainprof::cli {
 std::string status_text(const control::Status& status, const std::string& stacks, base::View view);
 
 std::string start_text(const control::Request& request, const control::Status& status);
-std::string stop_text(const control::Status& status, base::View view);
+std::string stop_text(const control::Status& status, base::View view, bool was_killed = false);
 std::string sessions_text(const std::vector<control::Status>& answers);
 
 // Whether every node was reached, and every chosen rank's capture is complete.

@@ -141,12 +141,22 @@ std::vector<std::string> Leader::see_off(std::chrono::milliseconds patience,
   return notes;
 }
 
+void Leader::await_hang_ups(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  has_news_.wait_for(lock, patience, [this] {
+    return std::ranges::none_of(members_, [](const auto& each) {
+      return each.second.last_status && each.second.peer != 0;
+    });
+  });
+}
+
 void Leader::hang_up() {
   crew_.dismiss();
   if (listener_) listener_->drain(1s);
   std::unique_lock lock(mutex_);
   ids_.clear();
   for (auto& [id, member] : members_) member.peer = 0;
+  has_news_.notify_all();
   const std::unique_ptr<net::Listener> listener = std::move(listener_);
   lock.unlock();  // its last handlers may need the lock
 }

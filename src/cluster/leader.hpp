@@ -35,6 +35,8 @@ class Leader {
   // Waits for the followers to end, unless `gives_up`. Returns notes for the report.
   std::vector<std::string> see_off(std::chrono::milliseconds patience,
                                    const std::function<bool()>& gives_up);
+  // Waits for those that have ended to close their links, which is the last thing that they do.
+  void await_hang_ups(std::chrono::milliseconds patience);
   // Answers what has been asked, and closes the links.
   void hang_up();
 

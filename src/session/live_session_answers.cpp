@@ -1,8 +1,6 @@
 // How a request reaches every node, and how their answers become one.
 #include <algorithm>
-#include <csignal>
 #include <set>
-#include <thread>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
@@ -19,6 +17,8 @@ using control::Status;
 
 // More than a window takes to reach every node.
 constexpr std::int64_t spreading_ns = 100 * base::ns_per_ms;
+
+constexpr std::chrono::seconds patience_for_tasks(5);
 
 // A step that no rank will have begun when it hears of a window; 0 in a job without steps.
 wire::StepNumber step_to_come(const Status& status, const std::vector<RankPace>& paces) {
@@ -106,10 +106,9 @@ Status LiveSession::start_everywhere(const Request& request) {
 Status LiveSession::end_tasks_first(const Request& request, bool is_asked_by_task) {
   Status all = gather(request, {"status"});
   if (!is_asked_by_task) return gather({"status"}, request);
-  // The task that asked has yet to pass this answer on.
-  all.exit_code = 128 + SIGTERM;
+  // The task that asked has yet to pass this answer on, which so cannot have the launcher's status.
   ender_.post([this] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    leader_.value().await_hang_ups(patience_for_tasks);
     recorder_.value().answer({"end"});
   });
   return all;

@@ -271,8 +271,12 @@ def test_stop_with_kill_outside_srun_saves_every_node_first(trainprof, slurm, ho
         return [rank["step"] for rank in json.loads(done.stdout or "{}").get("ranks", [])]
 
     wait_until(lambda: steps() == [5] * 4, "the leader has heard all ranks")
-    succeed(getattr(slurm.network, host).trainprof(trainprof, "stop", "--kill"))
+    stopped = getattr(slurm.network, host).trainprof(trainprof, "stop", "--kill")
+    succeed(stopped)
     job.communicate(timeout=TIMEOUT)
+    # srun ends only after the task that was asked, which so cannot know its status.
+    ending = f"has ended with status {job.returncode}." if host == "login" else "is being ended"
+    assert f"The job {ending}" in stopped.stdout
     report = trainprof.summary()
     assert "unfinished" not in [node["state"] for node in report["nodes"]]
     assert [rank["complete"] for rank in report["captures"][0]["ranks"]] == [True] * 4
