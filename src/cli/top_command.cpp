@@ -12,7 +12,7 @@
 #include "cli/top_terminal.hpp"
 #include "cli/top_watch.hpp"
 #include "cli/top_words.hpp"
-#include "control/registry.hpp"
+#include "control/client.hpp"
 #include "launch/signal_gate.hpp"
 
 namespace trainprof::cli {

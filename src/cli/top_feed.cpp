@@ -8,7 +8,6 @@
 #include "base/error.hpp"
 #include "base/fd.hpp"
 #include "control/client.hpp"
-#include "control/registry.hpp"
 
 namespace trainprof::cli {
 namespace {

@@ -1,7 +1,9 @@
 #include "control/client.hpp"
 
+#include <fmt/ranges.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <thread>
 
@@ -57,6 +59,25 @@ Status ask_on_this_host(const std::string& session, const Request& request, int 
 }
 
 }  // namespace
+
+std::string choose_session(const std::optional<std::string>& name) {
+  const std::vector<std::string> live = live_sessions();
+  if (name && std::ranges::find(live, *name) != live.end()) return *name;
+  if (!name && live.size() == 1) return live.front();
+  if (const auto run = name ? find_run(*name) : std::nullopt) return *run;
+  const std::string others = live.empty() ? "you have no live session on this host"
+                                          : fmt::format("live sessions: {}", fmt::join(live, ", "));
+  if (name)
+    throw base::Error(
+        "no live session is named \"{}\"; {}. For one on other hosts, give --session the path of "
+        "its run",
+        *name, others);
+  if (live.empty())
+    throw base::Error(
+        "{}; start one with: trainprof run -- COMMAND, or name one on other hosts with --session",
+        others);
+  throw base::Error("name a session with --session; {}", others);
+}
 
 Status ask(const std::string& session, const Request& request) {
   const int timeout_s = request.is_quick() ? 10 : 300;

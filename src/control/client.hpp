@@ -1,9 +1,13 @@
-// Asks a live session.
+// Chooses a live session, and asks it.
 #pragma once
 
 #include "control/messages.hpp"
 
 namespace trainprof::control {
+
+// The named session, or the only one, for `ask`: its name if it is on this host, or else the path
+// of its run. Throws an Error that lists the live ones.
+std::string choose_session(const std::optional<std::string>& name);
 
 // `session` is a name on this host, or whatever `find_run` takes.
 // Throws Error if the session refuses, ends or stays silent.

@@ -1,7 +1,6 @@
 #include "control/registry.hpp"
 
 #include <fcntl.h>
-#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -9,7 +8,6 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/variables.hpp"
-#include "control/run_finder.hpp"
 
 namespace trainprof::control {
 namespace {
@@ -148,25 +146,6 @@ std::vector<fs::path> live_control_sockets(const std::string& session) {
     sockets.push_back(registry_path() / folder_name(session, tenant.member) / "control");
   }
   return sockets;
-}
-
-std::string choose_session(const std::optional<std::string>& name) {
-  const std::vector<std::string> live = live_sessions();
-  if (name && std::ranges::find(live, *name) != live.end()) return *name;
-  if (!name && live.size() == 1) return live.front();
-  if (const auto run = name ? find_run(*name) : std::nullopt) return *run;
-  const std::string others = live.empty() ? "you have no live session on this host"
-                                          : fmt::format("live sessions: {}", fmt::join(live, ", "));
-  if (name)
-    throw base::Error(
-        "no live session is named \"{}\"; {}. For one on other hosts, give --session the path of "
-        "its run",
-        *name, others);
-  if (live.empty())
-    throw base::Error(
-        "{}; start one with: trainprof run -- COMMAND, or name one on other hosts with --session",
-        others);
-  throw base::Error("name a session with --session; {}", others);
 }
 
 }  // namespace trainprof::control

@@ -49,8 +49,4 @@ std::vector<std::string> live_sessions();
 // Of the session's live trainprofs on this host; the leader's comes first.
 std::vector<std::filesystem::path> live_control_sockets(const std::string& session);
 
-// The named session, or the only one, for `ask`: its name if it is on this host, or else the path
-// of its run. Throws an Error that lists the live ones.
-std::string choose_session(const std::optional<std::string>& name);
-
 }  // namespace trainprof::control
