@@ -152,7 +152,7 @@ def test_runs_own_files_and_samples_give_its_report_again(trainprof):
         ('{"measurements": {"a": [1, "2"]}}', "measurements.a.1 should be a number"),
         ('{"timers": {"a": {"count": 2}}}', "timers.a.mean should be a number"),
         ('{"rank": 1e12, "timers": {}}', "rank should be below"),
-        ('{"timers": {"a": ' + "[" * 100_000, "unexpected end of input"),
+        ('{"timers": {"a": ' + "[" * 100_000, "more than 64 levels of nesting"),
     ],
     ids=lambda value: value[:30],
 )
