@@ -47,8 +47,8 @@ struct CollectivesAcross;
 // Of one rank. Without GPU activity it is empty throughout.
 struct GpuResult {
   std::optional<GpuTimes> times;
-  std::vector<KernelTotal> kernels;  // longest first
-  std::shared_ptr<GpuDetail> detail;
+  std::vector<KernelTotal> kernels;   // longest first
+  std::shared_ptr<GpuDetail> detail;  // null for a telemetry file, even with times
 };
 
 struct GpuAcross {

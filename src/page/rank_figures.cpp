@@ -67,7 +67,7 @@ void add_gpu(Columns& columns, const analysis::GpuResult& gpu) {
   columns.set("gpu.idle_host", base::to_seconds(host_ns));
   columns.set("gpu.idle", base::to_seconds(times.idle_ns - host_ns));
   columns.set("gpu.overlap", times.overlap());
-  if (gpu.detail->lateness.matched > 0)
+  if (gpu.detail && gpu.detail->lateness.matched > 0)
     columns.set("gpu.caused_wait", base::to_seconds(gpu.detail->lateness.caused_wait_ns));
 }
 

@@ -115,7 +115,10 @@ void write_collectives(JsonWriter& json, const AttemptResult& attempt) {
   }
   for (const MatchedCollectives& each : collectives_of(attempt.gpu)) {
     auto found = totals.find({each.kind, each.group});
-    if (found == totals.end()) found = totals.find({each.kind, {}});  // the group was inferred
+    // Matching may have inferred the group's size, or the whole group.
+    if (found == totals.end())
+      found = totals.find({each.kind, {each.group.name, each.group.description}});
+    if (found == totals.end()) found = totals.find({each.kind, {}});
     if (found == totals.end()) continue;
     GroupTotal& total = found->second;
     total.wait_seconds += base::to_seconds(each.wait_ns);
@@ -128,15 +131,17 @@ void write_collectives(JsonWriter& json, const AttemptResult& attempt) {
   }
   write_table(json, totals, [&](const auto& key, const GroupTotal& total) {
     const auto& [kind, group] = key;
+    const auto size =
+        group.size || total.most_waited == nullptr ? group.size : total.most_waited->group.size;
     json.key("kind").value(name_of(kind));
     write_text(json.key("group"), group.name, 60);
     write_text(json.key("description"), group.description, 60);
-    json.key("size").value(group.size);
+    json.key("size").value(size);
     json.key("count").value(total.count);
     if (total.traffic.timed_count > 0) write_number(json.key("total"), total.sum);
     if (total.traffic.sized_count > 0) json.key("bytes").value(total.traffic.bytes);
     const Traffic& rated = total.transfer.rated_ns > 0 ? total.transfer : total.traffic;
-    write_number(json.key("bandwidth"), rated.bus_bandwidth(kind, group.size));
+    write_number(json.key("bandwidth"), rated.bus_bandwidth(kind, size));
     if (!total.matched_seconds) return;
     write_number(json.key("waiting"), total.wait_seconds / *total.matched_seconds);
     json.key("latest_rank").value(total.most_waited->latest_rank);

@@ -3,6 +3,7 @@
 #include "analysis/gauge_keys.hpp"
 #include "base/json_limits.hpp"
 #include "base/text.hpp"
+#include "model/gpu_kernel_names.hpp"
 #include "telemetry/field.hpp"
 #include "telemetry/find_files.hpp"
 
@@ -85,12 +86,16 @@ analysis::GpuResult read_gpu(const Field& entry) {
                .comm_ns = ns(times["comm_ns"]),
                .memory_ns = ns(times["memory_ns"]),
                .exposed_comm_ns = ns(times["exposed_comm_ns"])};
-  if (entry["gpu_detail"]["idle_host_ns"]) {
+  const Field detail = entry["gpu_detail"];
+  if (detail["exposed_memory_ns"]) gpu.times->exposed_memory_ns = ns(detail["exposed_memory_ns"]);
+  if (detail["idle_host_ns"]) {
     gpu.times->explained_idle_ns = gpu.times->idle_ns;
-    gpu.times->host_wait_ns = ns(entry["gpu_detail"]["idle_host_ns"]);
+    gpu.times->host_wait_ns = ns(detail["idle_host_ns"]);
   }
   entry["kernels"].each_item([&](const Field& kernel) {
-    gpu.kernels.push_back({kernel["name"].text(), kernel["count"].whole(), ns(kernel["total_ns"])});
+    const std::string name = kernel["name"].text();
+    gpu.kernels.push_back({name, kernel["count"].whole(), ns(kernel["total_ns"]),
+                           model::collective_in_name(name).has_value()});
   });
   return gpu;
 }

@@ -455,6 +455,24 @@ def test_telemetry_files_get_a_page(trainprof, browser):
     assert column(browser, "Timers") == ["load"]
 
 
+def test_telemetry_files_with_gpu_times_give_the_page_those_of_the_traces(trainprof):
+    traces = write_traces(trainprof.folder / "traces", 2, range(1, 4), slow_rank)
+    for file in traces.iterdir():
+        trace = json.loads(file.read_text())
+        copy = {"ph": "X", "cat": "gpu_memcpy", "name": "Memcpy HtoD", "pid": 0, "tid": 7}
+        trace["traceEvents"].append({**copy, "ts": 9e5, "dur": 500, "args": {"stream": 7}})
+        file.write_text(json.dumps(trace))
+    files = trainprof.folder / "telemetry"
+    files.mkdir()
+    for entry in json.loads(trainprof("report", traces, "--json").stdout)["ranks"]:
+        assert entry["gpu_detail"]["exposed_memory_ns"] == 500_000
+        (files / f"rank-{entry['rank']}.json").write_text(json.dumps(entry))
+    whole, told = (data_of(page_of(trainprof, path))["report"] for path in (traces, files))
+    assert told["kernels"] == whole["kernels"]
+    for key in ("gpu.span", "gpu.compute", "gpu.comm", "gpu.memory", "gpu.idle"):
+        assert told["ranks"]["figures"][key] == whole["ranks"]["figures"][key]
+
+
 def test_a_diff_shows_both_jobs_on_one_scale(trainprof, browser):
     before = write_traces(trainprof.folder / "before", 4, range(1, 41), lambda *_: 100)
     after = write_traces(trainprof.folder / "after", 4, range(1, 41), slow_rank)
