@@ -101,7 +101,7 @@ function shiftTables(diff) {
         diff.ranks, diff.rank_count),
     dataTable(
         `Kernels of the average GPU, ${diff.are_kernels_per_step ? 'a step' : 'in all'}`,
-        shiftColumns([textColumn('kernel', row => row.name.replace(/^void /, ''), {isWide: true})]),
+        shiftColumns([textColumn('kernel', row => kernelLabel(row.name), {isWide: true})]),
         diff.kernels),
   ];
 }

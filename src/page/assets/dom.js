@@ -41,6 +41,10 @@ function section(id, title, lead, ...content) {
       'section', {id, 'aria-label': title}, h('h2', title), lead && h('p.lead', lead), content);
 }
 
+function optionalSection(id, title, lead, ...content) {
+  return childNodes(content).length > 0 && section(id, title, lead, content);
+}
+
 // `options` have a `label`; `act` is given the chosen one.
 function chooser(label, options, act) {
   if (options.length < 2) return null;

@@ -31,7 +31,7 @@ const GAUGES = [
   ['memory_clock', 'Memory clock', inUnit('MHz')],
   ['power', 'Power', inUnit('W')],
   ['utilization', 'Utilization', formatShare],
-].map(([key, label, format]) => ({key: `${key}`, label, format, isMemory: format === formatBytes}));
+].map(([key, label, format]) => ({key, label, format, isMemory: format === formatBytes}));
 
 const PASSED_ON = 'A rank that arrives last may only pass on its own wait for another; ' +
     'its work tells whether it is slow.';

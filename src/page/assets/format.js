@@ -8,6 +8,10 @@ function formatCount(count) {
   return isKnown(count) ? WHOLE.format(count) : DASH;
 }
 
+function formatRank(rank) {
+  return isKnown(rank) ? String(rank) : DASH;
+}
+
 function formatNumber(value, digits = 3) {
   if (!isKnown(value)) return DASH;
   const size = Math.abs(value);
@@ -102,4 +106,9 @@ function capitalised(text) {
 
 function inWords(key) {
   return key.replaceAll('_', ' ');
+}
+
+// Without the return type, which is the same for all.
+function kernelLabel(name) {
+  return name.replace(/^void /, '');
 }

@@ -24,10 +24,6 @@ function gpuSection(report) {
              hasTimes && gpuBars(report), tables);
 }
 
-function optionalSection(id, title, lead, ...content) {
-  return childNodes(content).length > 0 && section(id, title, lead, content);
-}
-
 // Each [name in the menu, section or nothing, how to get it].
 function reportSections(report, heatView) {
   const {ranks, job} = report;

@@ -26,7 +26,7 @@ function drawSlices(pen, frame, slices, top, height) {
     const drawn = width > 4 ? width - 0.6 : Math.max(width, isNew ? 0.35 : 0);
     drawBox(pen, slice.colour, left, top, drawn, height);
     if (width > 28 && height > 11) {
-      const text = fitted(pen, slice.name.replace(/^void /, ''), width - 8);
+      const text = fitted(pen, kernelLabel(slice.name), width - 8);
       drawText(pen, text, left + 4, top + height / 2 + 1, 'left', inkOn(colour(slice.colour)));
     }
   }

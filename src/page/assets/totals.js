@@ -1,9 +1,5 @@
 // The tables of kernels, collectives, timers, ranges and counters, each over all ranks.
 
-function formatRank(rank) {
-  return isKnown(rank) ? String(rank) : DASH;
-}
-
 // The ranks whose means are lowest and highest, in a job that has several.
 function spreadColumns(report, format, [low, high]) {
   return report.ranks.count < 2 ? [] : [
@@ -25,7 +21,7 @@ function timeColumns(report, bar) {
 }
 
 function kernelTable(report) {
-  const name = textColumn('kernel', row => row.name.replace(/^void /, ''), {isWide: true});
+  const name = textColumn('kernel', row => kernelLabel(row.name), {isWide: true});
   const columns = [name, ...timeColumns(report, row => row.is_comm ? 'wait' : 'compute')];
   return dataTable('Kernels', columns, report.kernels.rows, report.kernels.count);
 }

@@ -37,6 +37,15 @@ function shownFindings({findings, job}) {
   return findings.filter(finding => !(job.is_imported && finding.kind === 'missing_rank'));
 }
 
+// Those that the most costly finding which names only some of the ranks names.
+function blamedRanks(report) {
+  const namesSome = ({ranks}) => {
+    const {length} = report.ranks.placesOf(ranks);
+    return length > 0 && length < report.ranks.count;
+  };
+  return report.findings.find(namesSome)?.ranks ?? [];
+}
+
 // One that names no rank is of them all. A rank that was not recorded has no row.
 function hasEvidenceOnMap(report, {ranks}) {
   return Boolean(report.heat_map) &&
