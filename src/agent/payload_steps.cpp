@@ -7,11 +7,6 @@ namespace trainprof::agent {
 namespace {
 
 struct StepCollector final : model::EventSink {
-  void on_name(model::NameId /*id*/, std::string_view /*text*/,
-               std::string_view /*domain*/) override {}
-  void on_thread_name(std::uint32_t /*thread*/, std::string_view /*name*/) override {}
-  void on_spans(std::uint32_t /*thread*/, std::span<const model::Span> /*spans*/) override {}
-  void on_counter(const model::CounterSample& /*sample*/) override {}
   void on_step(const model::StepPart& part) override { steps.push_back(part); }
 
   std::vector<model::StepPart> steps;
