@@ -105,7 +105,10 @@ Status LiveSession::start_everywhere(const Request& request) {
 // srun answers SIGTERM by killing its tasks, so those must have saved their recordings by then.
 Status LiveSession::end_tasks_first(const Request& request, bool is_asked_by_task) {
   Status all = gather(request, {"status"});
-  if (!is_asked_by_task) return gather({"status"}, request);
+  if (!is_asked_by_task) {
+    leader_.value().await_hang_ups(patience_for_tasks);
+    return gather({"status"}, request);
+  }
   // The task that asked has yet to pass this answer on, which so cannot have the launcher's status.
   ender_.post([this] {
     leader_.value().await_hang_ups(patience_for_tasks);
