@@ -260,9 +260,9 @@ Snapshot Agent::finish(const std::map<pid_t, model::ExitStatus>& reaped) {
   follow_anomalies();
 
   // A failure of the last writes is known only once they have been tried.
-  std::promise<void> written;
-  writer_.post([&] { written.set_value(); });
-  written.get_future().wait();
+  const auto written = std::make_shared<std::promise<void>>();
+  writer_.post([written] { written->set_value(); });
+  written->get_future().wait();
   enforce_limits();
   writer_.finish();
   director_.finish(processes_.progress(), processes_.seen_names());

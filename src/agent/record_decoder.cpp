@@ -140,8 +140,11 @@ class Decoder {
     if (!key || !value) return false;
     model::Facts& facts = target_.process.facts;
     const bool has_room = facts.size() < max_facts || facts.contains(key->text);
-    if (has_room && key_id != wire::no_name && value_id != wire::no_name)
+    if (has_room && key_id != wire::no_name && value_id != wire::no_name) {
       facts[key->text] = value->text;
+    } else {
+      add_note(target_.process, "Some facts about the job did not fit, and are left out.");
+    }
     return true;
   }
 
@@ -212,8 +215,8 @@ std::size_t decode_records(std::span<const Word> words, const RegionReader& read
 
 void add_note(model::Process& process, const std::string& text) {
   std::vector<std::string>& notes = process.notes;
-  if (notes.size() < max_process_notes && std::ranges::find(notes, text) == notes.end())
-    notes.push_back(text);
+  if (notes.size() > max_process_notes || std::ranges::find(notes, text) != notes.end()) return;
+  notes.push_back(notes.size() < max_process_notes ? text : "Further notes are left out.");
 }
 
 }  // namespace trainprof::agent

@@ -27,15 +27,6 @@ bool holds_shim(const fs::path& folder) {
   return folder.parent_path().string().ends_with("/trainprof/launchers");
 }
 
-bool is_on_path(const std::string& name, const launch::Environment& environment) {
-  try {
-    launch::find_program(name, environment);
-    return true;
-  } catch (const launch::ExecError&) {
-    return false;
-  }
-}
-
 // They run the program alone on a host where trainprof, or a library of it, is missing. Unlike
 // dash, bash passes exported functions on; its options keep it from reading any file.
 std::vector<std::string> inserted_words(Launcher launcher) {
@@ -55,10 +46,11 @@ std::vector<std::string> inserted_words(Launcher launcher) {
 void refuse_ambiguous(const std::string& program, const launch::Environment& environment) {
   std::error_code ignored;
   if (program.find('/') != std::string::npos || !fs::is_regular_file(program, ignored) ||
-      ::access(program.c_str(), X_OK) != 0 || !is_on_path(program, environment) ||
-      fs::equivalent(program, launch::find_program(program, environment), ignored)) {
+      ::access(program.c_str(), X_OK) != 0) {
     return;
   }
+  const auto on_path = launch::program_on_path(program, environment);
+  if (!on_path || fs::equivalent(program, *on_path, ignored)) return;
   throw base::Error("{} is both in this folder and on PATH; give its path", program);
 }
 
@@ -122,7 +114,7 @@ void add_shims(launch::Environment& environment, const fs::path& library_folder)
   if (!variable(environment, "PATH") || library_folder.string().find(':') != std::string::npos)
     return;
   for (const char* name : {"mpiexec", "mpirun", "srun"}) {
-    if (is_on_path(name, environment))
+    if (launch::program_on_path(name, environment))
       environment["PATH"].insert(0, (library_folder / "launchers" / name).string() + ':');
   }
 }

@@ -139,7 +139,8 @@ Torchrun interpret(const model::Variables& flags, const model::Variables& enviro
     if (backend.starts_with("etcd")) torchrun.host.reset();  // a server apart from the job
   } else if (backend == "static") {
     torchrun.host = value("master-addr", "127.0.0.1");
-    torchrun.port = small_number(value("master-port", "29500")).value_or(0);
+    torchrun.port =
+        small_number(value("master-port", std::to_string(torch_default_port).c_str())).value_or(0);
   }
   return torchrun;
 }

@@ -7,6 +7,8 @@
 
 namespace trainprof::cluster {
 
+inline constexpr int torch_default_port = 29500;
+
 // A field is empty if only a shell could tell its value.
 struct Torchrun {
   std::optional<int> min_nodes;

@@ -14,8 +14,6 @@ namespace {
 
 using model::Variables;
 
-constexpr int torch_default_port = 29500;
-
 // Below the ports that the kernel hands out, and torchrun's. As `first_port` is no multiple of
 // `port_count`, no port is mapped to itself.
 constexpr int first_port = 21000;
@@ -150,6 +148,19 @@ Variables with_settings(Variables environment, const config::Settings& settings)
   return environment;
 }
 
+// As far as the settings or torchrun's own flags say, so that ranks are missed even if none
+// connects. The number of a launcher's tasks does not, since each may start several ranks.
+std::optional<int> stated_world_size(const config::Settings& settings,
+                                     const Variables& environment) {
+  if (settings.nproc_per_node) return *settings.nproc_per_node * settings.nnodes.value_or(1);
+  const auto torchrun = find_torchrun(settings.command, with_settings(environment, settings));
+  if (!torchrun) return std::nullopt;
+  const std::int64_t ranks =
+      std::int64_t{torchrun->per_node.value_or(0)} * torchrun->fixed_nodes().value_or(0);
+  if (ranks == 0 || ranks > model::max_world_size) return std::nullopt;
+  return static_cast<int>(ranks);
+}
+
 }  // namespace
 
 Membership find_membership(const config::Settings& settings, const Variables& environment) {
@@ -184,17 +195,6 @@ Membership find_membership(const config::Settings& settings, const Variables& en
     membership.is_port_fixed = true;
   }
   return membership;
-}
-
-std::optional<int> stated_world_size(const config::Settings& settings,
-                                     const Variables& environment) {
-  if (settings.nproc_per_node) return *settings.nproc_per_node * settings.nnodes.value_or(1);
-  const auto torchrun = find_torchrun(settings.command, with_settings(environment, settings));
-  if (!torchrun) return std::nullopt;
-  const std::int64_t ranks =
-      std::int64_t{torchrun->per_node.value_or(0)} * torchrun->fixed_nodes().value_or(0);
-  if (ranks == 0 || ranks > model::max_world_size) return std::nullopt;
-  return static_cast<int>(ranks);
 }
 
 }  // namespace trainprof::cluster

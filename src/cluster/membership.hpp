@@ -41,9 +41,4 @@ struct Membership {
 // Throws Error for flags that contradict each other.
 Membership find_membership(const config::Settings& settings, const model::Variables& environment);
 
-// As far as the settings or torchrun's own flags say. The number of a launcher's tasks does not,
-// since each may start several ranks.
-std::optional<int> stated_world_size(const config::Settings& settings,
-                                     const model::Variables& environment);
-
 }  // namespace trainprof::cluster

@@ -1,16 +1,15 @@
 #include "session/job_commands.hpp"
 
-#include <netinet/in.h>
-
 #include <sstream>
 
 #include "cluster/launcher_invitation.hpp"
 #include "cluster/launcher_shim.hpp"
 #include "cluster/launcher_task.hpp"
-#include "cluster/membership.hpp"
+#include "cluster/launcher_torchrun.hpp"
 #include "config/options.hpp"
 #include "config/topology_variable.hpp"
 #include "config/yaml.hpp"
+#include "net/socket.hpp"
 #include "nsys/variables.hpp"
 #include "session/torch_options.hpp"
 #include "wire/hello.hpp"
@@ -20,18 +19,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int torch_default_port = 29500;
-
 int free_port() {
-  const base::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{.sin_family = AF_INET};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (::bind(socket.get(), generic, size) != 0 ||
-      ::getsockname(socket.get(), generic, &size) != 0) {
-    return torch_default_port;
+  try {
+    return net::port_of(net::listen_tcp(0).get());
+  } catch (const base::Error&) {
+    return cluster::torch_default_port;
   }
-  return ntohs(address.sin_port);
 }
 
 // Another tool's variable is left as it is; the probe then says why there are no kernels.
@@ -124,7 +117,7 @@ std::vector<launch::Command> job_commands(launch::Command command,
   const int nodes = settings.nnodes.value_or(1);
   const int node = settings.node_rank.value_or(0);
   const int port = settings.master_port ? *settings.master_port
-                   : nodes > 1          ? torch_default_port
+                   : nodes > 1          ? cluster::torch_default_port
                                         : free_port();
 
   std::vector<launch::Command> ranks(static_cast<std::size_t>(per_node), command);
@@ -148,10 +141,6 @@ std::vector<launch::Command> job_commands(launch::Command command,
     ++local_rank;
   }
   return ranks;
-}
-
-std::optional<int> expected_world_size(const config::Settings& settings) {
-  return cluster::stated_world_size(settings, launch::current_environment());
 }
 
 }  // namespace trainprof::session

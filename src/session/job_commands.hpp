@@ -28,8 +28,4 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
 std::vector<launch::Command> job_commands(launch::Command command,
                                           const config::Settings& settings);
 
-// As far as the settings or torchrun's own flags say, so that ranks are missed even if none
-// connects.
-std::optional<int> expected_world_size(const config::Settings& settings);
-
 }  // namespace trainprof::session

@@ -17,6 +17,9 @@ WORKLOADS = ROOT / "tests" / "workloads"
 RANK = BUILD / "tests" / "scripted_rank"
 SH_RANK = shlex.quote(str(RANK))
 SHARED = ROOT.parent / "shared"
+# A sanitizer reserves terabytes of address space. The GPU bundle has no such file.
+CACHE = BUILD / "CMakeCache.txt"
+IS_SANITIZED = CACHE.exists() and "TRAINPROF_SANITIZE:STRING=\n" not in CACHE.read_text()
 TIMEOUT = float(os.environ.get("TRAINPROF_TEST_TIMEOUT", "300"))
 
 

@@ -10,12 +10,10 @@ import struct
 from contextlib import closing, suppress
 
 import pytest
-from harness import BUILD, RANK, ROOT, TIMEOUT, count, prose
+from harness import IS_SANITIZED, RANK, ROOT, TIMEOUT, count, prose
 
 MIB = 1 << 20
 RANKS = 131_072
-# A sanitizer reserves terabytes of address space.
-IS_SANITIZED = "TRAINPROF_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
 EVENT = '{"ph": "X", "cat": "user_annotation", "name": "a", "pid": 1, "tid": 1, "ts": 1, "dur": 1}'
 
 

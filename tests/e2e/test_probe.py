@@ -4,7 +4,7 @@ import resource
 import subprocess
 
 import pytest
-from harness import BUILD, PROGRAM, RANK, SH_RANK, count, findings, prose, tool
+from harness import BUILD, IS_SANITIZED, PROGRAM, RANK, SH_RANK, count, findings, prose, tool
 
 PROBE = BUILD / "lib" / "trainprof" / "libtrainprof_probe.so"
 C_RANK = BUILD / "tests" / "c_api_rank"
@@ -157,6 +157,9 @@ def test_a_guest_exports_only_its_entry_points_and_needs_only_libc(library, symb
 
 @pytest.mark.parametrize(("limit", "size"), [("RLIMIT_FSIZE", 1 << 20), ("RLIMIT_AS", 1 << 30)])
 def test_the_probe_fits_itself_to_resource_limits(trainprof, limit, size):
+    if IS_SANITIZED:
+        pytest.skip("a sanitizer cannot run under such a limit")
+
     def lower():
         resource.setrlimit(getattr(resource, limit), (size, size))
 

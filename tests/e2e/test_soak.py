@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from harness import RANK, count, wait_until
+from harness import IS_SANITIZED, RANK, count, wait_until
 
 # Fits the rings, so that nothing is dropped however far the agent lags.
 STEPS_A_LEG = 50_000
@@ -39,11 +39,6 @@ def least(samples):
     return Usage(*map(min, zip(*samples, strict=True)))
 
 
-def has_sanitizer(pid):
-    maps = Path(f"/proc/{pid}/maps").read_text()
-    return "libasan" in maps or "libtsan" in maps
-
-
 @pytest.mark.parametrize("steps", [1_000_000, pytest.param(10_000_000, marks=pytest.mark.slow)])
 def test_memory_and_descriptors_stay_flat_and_the_report_is_right(trainprof, steps):
     legs = range(1, steps // STEPS_A_LEG + 1)
@@ -59,7 +54,6 @@ def test_memory_and_descriptors_stay_flat_and_the_report_is_right(trainprof, ste
         wait_until(lambda leg=leg: steps_taken_in() == leg * STEPS_A_LEG, "the rings are drained")
         samples["rank"].append(usage_of(rank_pid))
         samples["trainprof"].append(usage_of(job.pid))
-        holds_freed_memory = has_sanitizer(job.pid)
         trainprof.resume(f"leg{leg}")
     trainprof.finish(job)
     assert job.returncode == 0
@@ -69,7 +63,7 @@ def test_memory_and_descriptors_stay_flat_and_the_report_is_right(trainprof, ste
         early, late = least(usages[WARM_UP_LEGS : WARM_UP_LEGS + 7]), least(usages[-7:])
         assert late.descriptors <= early.descriptors, who
         assert late.threads <= early.threads, who
-        assert holds_freed_memory or late.resident_kb <= early.resident_kb + SLACK_KB[who], who
+        assert IS_SANITIZED or late.resident_kb <= early.resident_kb + SLACK_KB[who], who
 
     summary = trainprof.summary()
     [rank] = summary["ranks"]

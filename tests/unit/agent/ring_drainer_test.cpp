@@ -126,3 +126,18 @@ TEST_CASE("memory that could shrink under the agent, or has another size, is ref
   CHECK_THROWS_AS(agent::RegionReader(make_memory(false), layout), base::Error);
   CHECK_THROWS_AS(agent::RegionReader(make_memory(true), {}), base::Error);
 }
+
+TEST_CASE_FIXTURE(SharedRegion, "notes past the limit, and a fact without room, leave a note") {
+  probe::RingWriter ring = writer(0);
+  ring.write<1>({first_word(Kind::fact, wire::no_name)});
+  for (wire::NameId id = 1; id < 20; ++id) {
+    region.text()[id] = static_cast<char>('a' + id);
+    region.name(id) = {id, 1, wire::no_name};
+    ring.write<1>({first_word(Kind::note, id)});
+  }
+  region.header().names_used = region.header().name_bytes_used = 20;
+  drain();
+  REQUIRE(process.notes.size() == 9);
+  CHECK(test::contains(process.notes.front(), "facts about the job did not fit"));
+  CHECK(process.notes.back() == "Further notes are left out.");
+}
