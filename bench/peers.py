@@ -32,8 +32,11 @@ class Effort(NamedTuple):
     jobs: int
 
 
-FULL = Effort(rounds=5, hook_rounds=6, hook_steps=100, storing_steps=300, jobs=10)
-QUICK = Effort(rounds=1, hook_rounds=2, hook_steps=10, storing_steps=60, jobs=1)
+FULL = Effort(rounds=5, hook_rounds=6, hook_steps=200, storing_steps=800, jobs=10)
+QUICK = Effort(rounds=1, hook_rounds=2, hook_steps=20, storing_steps=100, jobs=1)
+
+# The tools' costs go by the number of operators and modules, and the noise by the size of products.
+WIDTH = 16
 
 Row = tuple[str, str, str, str, str]  # the work, ours, the peer's, the ratio and the goal
 
@@ -80,11 +83,9 @@ def report_rows(effort: Effort, options: argparse.Namespace) -> Iterator[Row]:
 
 def hook_rows(effort: Effort, _: argparse.Namespace) -> Iterator[Row]:
     tools = [hooks.OURS, hooks.PROFILER, hooks.TRACEML]
-    rounds = [
-        hooks.take_turns(tools, hooks.WIDTH, effort.hook_steps) for _ in range(effort.hook_rounds)
-    ]
+    rounds = [hooks.take_turns(tools, WIDTH, effort.hook_steps) for _ in range(effort.hook_rounds)]
     on_thread = {tool: hooks.added(rounds, tool, "thread") for tool in [*tools, hooks.CONTROL]}
-    besides = hooks.storing(tools, hooks.WIDTH, effort.storing_steps)
+    besides = hooks.storing(tools, WIDTH, effort.storing_steps)
     step = f"a step of {hooks.plain_step(rounds) * 1e3:.0f} ms"
     for peer, goal in ((hooks.PROFILER, 20), (hooks.TRACEML, None)):
         pair = (hooks.OURS, peer)

@@ -27,6 +27,7 @@ is_tracing: Callable[[], bool] = bool
 null_context: Callable[[], Any] = contextlib.nullcontext
 
 _skip_code: Callable[[CodeType], None] | None = None
+_set_eval_frame: Callable[[object], object] | None = None
 _codes_to_skip: dict[int, CodeType] = {}  # by id, as distinct code objects may be equal
 
 
@@ -42,14 +43,13 @@ def never_compiled(function: Function) -> Function:
 @never_compiled
 def call_uncompiled(function: Callable[..., Result], *args: object) -> Result:
     """Calls `function` with dynamo off, also for all that it calls."""
-    if _skip_code is None:
+    if _set_eval_frame is None:
         return function(*args)
-    set_eval_frame = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
-    previous = set_eval_frame(None)
+    previous = _set_eval_frame(None)
     try:
         return function(*args)
     finally:
-        set_eval_frame(previous)
+        _set_eval_frame(previous)
 
 
 class Tripwire:
@@ -82,7 +82,7 @@ class _Trigger:
 
 
 def _on_dynamo_imported() -> None:
-    global is_tracing, null_context, _skip_code
+    global is_tracing, null_context, _set_eval_frame, _skip_code
     try:
         is_tracing = sys.modules["torch.compiler"].is_dynamo_compiling
         # Unlike nullcontext, an empty patch is still a decorator after a graph break.
@@ -91,6 +91,7 @@ def _on_dynamo_imported() -> None:
         for code in list(_codes_to_skip.values()):
             skip_code(code)
         _skip_code = skip_code
+        _set_eval_frame = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
     except Exception as error:
         _notes.hook_failed("torch.compile", error)
 

@@ -30,6 +30,7 @@ class _Watch:
         self._model_count = 0
         self._untold: dict[Model, bool] = {}  # whether its last pass was in training mode
         self._has_news = True
+        self.wants_backward = True  # false in the steady steps of a model that takes no tokens
         # Of the pass that is under way.
         self._model: Model | None = None
         self._watched: tuple[int, ...] = ()
@@ -46,15 +47,17 @@ class _Watch:
         if not model.is_trained:
             model.look_for_autocast()
         token_input = model.token_inputs.get(id(module)) if id(module) in self._watched else None
-        if token_input is not None and self._tokens.count(model, token_input, args, kwargs):
-            self._watched = model.watched_after[id(module)]
+        if token_input is not None:
+            self.wants_backward = True
+            if self._tokens.count(model, token_input, args, kwargs):
+                self._watched = model.watched_after[id(module)]
         return self._watched
 
     def _begin_pass(self, module: Any) -> Model | None:
         if self._backward_id() != -1:
             last = self._model
             if last is not None and not last.recomputes and id(module) in last.module_ids:
-                last.recomputes = self._has_news = True
+                last.recomputes = self._has_news = self.wants_backward = True
             return None
         # Losses and transforms have no weights, and a tracer's pass is not the job's.
         if not (module._modules or module._parameters) or self._jit_trace() or self._is_exporting():
@@ -77,6 +80,7 @@ class _Watch:
                 }
         if not model.is_trained:
             self._untold[model] = module.training
+            self.wants_backward = True
         self._model, self._watched = model, model.watched
         return model
 
@@ -92,6 +96,7 @@ class _Watch:
         return model
 
     def before_backward(self) -> None:
+        self.wants_backward = False
         if self._untold or self._has_news:
             self._tell()
         self._tokens.before_backward()
@@ -124,7 +129,8 @@ def hook_job_facts(torch: Any) -> None:
     @never_compiled
     def before_backward() -> None:
         try:
-            call_uncompiled(watch.before_backward)
+            if watch.wants_backward:
+                call_uncompiled(watch.before_backward)
         except Exception as error:
             call_uncompiled(turn_off, error)
 

@@ -21,9 +21,13 @@ def hook_forward(torch: Any) -> None:
 
     # torch.profiler's stack tracer crashes unless the frame of Module.__call__ has a `self`.
     def hook(self: object, *args: Any, **kwargs: Any) -> Any:
-        if _dynamo.is_tracing() or passes_over(self):
+        if _dynamo.is_tracing():
             return original(self, *args, **kwargs)
-        return call_in_phase(FORWARD, original, (self, *args), kwargs)
+        if not passes_over(self):
+            return call_in_phase(FORWARD, original, (self, *args), kwargs)
+        if not kwargs and len(args) == 1:  # as most calls are, which spares copying the arguments
+            return original(self, args[0])
+        return original(self, *args, **kwargs)
 
     torch.nn.Module.__call__ = disguised(hook, original)
 
