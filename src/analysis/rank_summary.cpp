@@ -141,17 +141,16 @@ bool lacks_gpu_times(const RankResult& rank) {
 
 RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& process, int rank,
                            StepSampling sampling, const StepObserver& observer) {
-  const std::int64_t end_ns =
-      std::max(process.end_ns.value_or(process.updated_ns), process.last_event_ns);
-  RankSummary summary{.result = {.rank = rank,
-                                 .state = state_of(process, run.is_live),
-                                 .hostname = process.host,
-                                 .pid = process.pid,
-                                 .exit = process.exit,
-                                 .total_time = base::to_seconds(end_ns - process.start_ns),
-                                 .open_ranges = process.open_ranges},
-                      .steps = {.rank = rank, .host = process.host},
-                      .notes = process.notes};
+  RankSummary summary{
+      .result = {.rank = rank,
+                 .state = state_of(process, run.is_live),
+                 .hostname = process.host,
+                 .pid = process.pid,
+                 .exit = process.exit,
+                 .total_time = base::to_seconds(process.last_seen_ns() - process.start_ns),
+                 .open_ranges = process.open_ranges},
+      .steps = {.rank = rank, .host = process.host},
+      .notes = process.notes};
   const std::uint64_t lost = process.total().lost();
   if (!process.has_uncounted_loss && (process.is_final || run.is_live)) {
     summary.result.dropped = lost;

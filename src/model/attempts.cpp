@@ -19,7 +19,7 @@ struct Crew {
     attempt.ranks[life.rank] = &process;
     told_world_size = std::max(told_world_size, process.identity.world_size);
     from_ns = std::min(from_ns, process.start_ns);
-    to_ns = std::max({to_ns, process.last_event_ns, process.end_ns.value_or(process.updated_ns)});
+    to_ns = std::max(to_ns, process.last_seen_ns());
   }
 
   void add(const Crew& more) {

@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
+
 namespace trainprof::model {
 
 std::optional<std::string> find_fact(const Facts& facts, std::string_view key) {
@@ -12,6 +14,10 @@ std::optional<std::string> find_fact(const Facts& facts, std::string_view key) {
 ExitStatus ExitStatus::from_wait_status(int status) {
   if (WIFSIGNALED(status)) return {.signal = WTERMSIG(status)};
   return {.code = WEXITSTATUS(status)};
+}
+
+std::int64_t Process::last_seen_ns() const {
+  return std::max(last_event_ns, end_ns.value_or(updated_ns));
 }
 
 Tally Process::tally(StreamId stream) const {

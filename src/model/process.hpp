@@ -84,6 +84,7 @@ struct Process {
 
   Tally tally(StreamId stream) const;
   Tally total() const;
+  std::int64_t last_seen_ns() const;
   bool operator==(const Process&) const = default;
 };
 

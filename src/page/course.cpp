@@ -106,10 +106,8 @@ Course::Course(const model::RecordedJob& run)
     step_times_.emplace_back(Bins(run.job.first_step(), attempt.last_step(), points));
   }
   for (const auto& [rank, process] : main_attempt().ranks) {
-    const std::int64_t last_ns =
-        std::max(process->last_event_ns, process->end_ns.value_or(process->updated_ns));
     begin_ns_ = std::min(begin_ns_, wall_time(*process, process->start_ns));
-    end_ns_ = std::max(end_ns_, wall_time(*process, last_ns));
+    end_ns_ = std::max(end_ns_, wall_time(*process, process->last_seen_ns()));
   }
 }
 

@@ -48,7 +48,7 @@ class JsonWriter {
 
   void values(const auto& items, Shape shape = one_line) {
     array(
-        items, [this](const auto& item) { value(item); }, shape);
+        items, [&](const auto& item) { value(item); }, shape);
   }
 
   // An object on one line, and an array of one for each item.
