@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 // The library that a variable injects, unless it is one of ours.
 std::optional<fs::path> other_tool(const char* variable) {
-  const fs::path tool = base::variable_or(variable);
+  fs::path tool = base::variable_or(variable);
   if (tool.empty() || tool.filename().native().starts_with("libtrainprof_")) return std::nullopt;
   return tool;
 }

@@ -38,7 +38,7 @@ std::optional<std::int64_t> plain_ns(std::string_view text) {
 }  // namespace
 
 std::optional<std::int64_t> microseconds_to_ns(std::string_view text) {
-  if (const auto ns = plain_ns(text)) return *ns;
+  if (auto ns = plain_ns(text)) return ns;
   const bool is_negative = take(text, '-');
   const std::string_view whole = take_digits(text);
   const std::string_view fraction = take(text, '.') ? take_digits(text) : "";

@@ -15,8 +15,8 @@ void Tsc::ask_kernel() {
                         O_RDONLY | O_CLOEXEC);
   if (file < 0) return;
   std::array<char, 8> name{};
-  is_trusted_ = read(file, name.data(), name.size() - 1) > 0 &&
-                std::string_view(name.data()) == "tsc\n" && ticks() != 0;
+  is_trusted = read(file, name.data(), name.size() - 1) > 0 &&
+               std::string_view(name.data()) == "tsc\n" && ticks() != 0;
   close(file);
 }
 

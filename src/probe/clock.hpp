@@ -14,7 +14,7 @@ class Tsc {
  public:
   static void ask_kernel();
 
-  static bool has_ticks() { return is_trusted_.load(std::memory_order_relaxed); }
+  static bool has_ticks() { return is_trusted.load(std::memory_order_relaxed); }
   static std::int64_t real_ns() { return wire::now_ns(); }
   // Without the fence that clock_gettime pays for, which is most of what is saved.
   static std::uint64_t ticks() {
@@ -26,7 +26,7 @@ class Tsc {
   }
 
  private:
-  static inline constinit std::atomic<bool> is_trusted_ = false;
+  static inline constinit std::atomic<bool> is_trusted = false;
 };
 
 // By the calling thread's clock. Two threads' times can be out of order by under a microsecond.

@@ -44,7 +44,7 @@ struct Tool {
   void (*on_work)(const Work& work);
 };
 
-void attach(const Tool* tool);
+void attach(const Tool* attached);
 
 // For a call that may query the GPU.
 void require_no_harm_to_graphs();
