@@ -61,9 +61,11 @@ def _wheel_tag() -> str:
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:
     if platform.system() != "Linux":
         raise SystemExit("trainprof runs on Linux only")
+    # Even the metadata, which is made before any toolchain is fetched, needs CMake.
+    missing = scikit_build.get_requires_for_build_wheel()
     if _uses_system(config_settings):
-        return [*scikit_build.get_requires_for_build_wheel(), "patchelf", "nvidia-nvtx-cu12"]
-    return ["py-rattler>=0.25,<0.31", "PyYAML"]
+        return [*missing, "patchelf", "nvidia-nvtx-cu12"]
+    return [*missing, "py-rattler>=0.25,<0.31", "PyYAML"]
 
 
 def prepare_metadata_for_build_wheel(
