@@ -38,6 +38,7 @@ get_filename_component(compiler_prefix ${CMAKE_CXX_COMPILER}/../.. ABSOLUTE)
 if(IS_DIRECTORY ${compiler_prefix}/conda-meta)
   set(TRAINPROF_CONDA_PREFIX ${compiler_prefix})
   list(PREPEND CMAKE_PREFIX_PATH ${compiler_prefix})
+  set(Python3_FIND_VIRTUALENV STANDARD)  # the Python of an active venv may have no headers
 endif()
 
 find_package(Threads REQUIRED)

@@ -1,6 +1,7 @@
 """The wheel, tarball and .deb of scripts/package, which `scripts/test -m packages` makes first."""
 
 import os
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -32,15 +33,27 @@ def tool_folder(variable):
     return Path(os.environ.get(variable) or pytest.skip(f"{variable} is not set"))
 
 
-def pip_install(venv, *words, **options):
+def pip_install(venv, *words):
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
-    output(*pip, "install", *words, timeout=BUILD_SECONDS, **options)
+    output(*pip, "install", *words)
 
 
 def unpack_tarball(folder):
     folder.mkdir()
     output(tool("tar"), "-xf", made("*.tar.gz"), "--strip-components=1", "-C", folder)
     return folder
+
+
+def as_nobody_in(root, script, *words, shared=(), variables=None, **options):
+    """Runs a shell script in another root, which sees this one's `shared` folders."""
+    mounts = [
+        shlex.join(["mount", "--rbind", str(folder), f"{root}{folder}"])
+        for folder in ("/dev", "/proc", *shared)
+    ]
+    enter = "; ".join([*mounts, f'exec chroot --userspec={NOBODY}:{NOBODY} "$0" /bin/sh -ec "$@"'])
+    env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/home", **(variables or {})}
+    inside = [tool("unshare"), "--mount", "sh", "-ec", enter, root]
+    return output(*inside, script, *words, env=env, **options)
 
 
 @pytest.mark.packages
@@ -114,28 +127,38 @@ def test_profiles_python_3_9_on_glibc_2_28_without_root_or_a_compiler(trainprof,
         $python -c "$0"
         t/bin/trainprof run -o run -- torchrun "$@" >&2
     """
-    enter = f"""
-        for folder in /dev /proc "$1"; do mount --rbind "$folder" "$0$folder"; done
-        exec chroot --userspec={NOBODY}:{NOBODY} "$0" /bin/sh -ec "${{@:2}}"
-    """
-    printed = output(
-        *[tool("unshare"), "--mount", tool("bash"), "-ec", enter, root, python],
-        *[f"PATH={python}/bin; {as_user}", USE_PACKAGE, *JOB],
-        env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/home"},
+    printed = as_nobody_in(
+        root, f"PATH={python}/bin; {as_user}", USE_PACKAGE, *JOB, shared=[python]
     )
     assert printed == "glibc 2.28 3.9\n8\n"
     assert_slow_rank_is_named(trainprof.report(home / "run"))
 
 
 @pytest.mark.slow
-def test_pip_builds_the_last_commit_with_no_compiler_or_library_installed(trainprof, tmp_path):
-    (tmp_path / "path").mkdir()
-    for name in ("git", "uname"):
-        (tmp_path / "path" / name).symlink_to(tool(name))
-    venv = make_venv(tmp_path / "env")
-    pip_install(venv, f"git+{ROOT.as_uri()}", env={**os.environ, "PATH": str(tmp_path / "path")})
-    (wheel,) = venv.glob("lib/*/site-packages/trainprof-*.dist-info/WHEEL")
+def test_pip_builds_the_last_commit_on_a_fresh_debian_without_root(trainprof, tmp_path):
+    """That root has no compiler, CMake, CUDA toolkit or headers of Python."""
+    if os.geteuid() != 0:
+        pytest.skip("changing the root needs root")
+    root = tmp_path / "root"
+    packages = ["--variant=minbase", "--include=ca-certificates,git,python3-venv"]
+    output(tool("debootstrap"), *packages, "bookworm", root, timeout=BUILD_SECONDS)
+    certificates = "/etc/ssl/certs/ca-certificates.crt"
+    for file in (certificates, "/etc/hosts", "/etc/resolv.conf"):
+        shutil.copy(file, f"{root}{file}")
+    home = root / "home"
+    output(tool("git"), "clone", ROOT, home / "source")
+    output(tool("chown"), "-R", f"{NOBODY}:{NOBODY}", home)
+
+    as_user = """
+        cd; python3 -m venv env; . env/bin/activate
+        pip install -q git+file:///home/source >&2
+        python -c "$0"
+        trainprof demo
+    """
+    variables = {"PIP_CERT": certificates}
+    printed = as_nobody_in(root, as_user, USE_PACKAGE, variables=variables, timeout=BUILD_SECONDS)
+    assert printed.startswith("8\n") and "4 of 4 ranks recorded" in printed
+    (wheel,) = home.glob("env/lib/*/site-packages/trainprof-*.dist-info/WHEEL")
     assert "manylinux_2_28" in wheel.read_text()
-    assert_imports(venv / "bin" / "python")
-    assert_is_whole(trainprof, venv)
-    assert_profiles_pytorch(trainprof, venv)
+    assert_is_whole(trainprof, home / "env")
+    assert_profiles_pytorch(trainprof, home / "env")
