@@ -51,6 +51,9 @@ find_package(NVTX3 REQUIRED)
 find_package(simdjson REQUIRED)  # 3 or later; its package would take no other minor version than one asked for
 find_package(Sodium REQUIRED)
 find_package(SQLite3 REQUIRED)
+if(NOT TARGET SQLite3::SQLite3)  # its name in newer CMake
+  add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
+endif()
 find_package(yaml-cpp REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Zstd REQUIRED)

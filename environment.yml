@@ -6,6 +6,7 @@ channels:
 dependencies:
   - gcc=12
   - gxx=12
+  - binutils
   - sysroot_linux-64=2.28
   - cmake>=3.22
   - ninja

@@ -31,13 +31,13 @@ if(NOT TARGET Boost::process)
                                                       BOOST_PROCESS_V2_DISABLE_PIDFD_OPEN)
 endif()
 
-trainprof_module(nsys USES config launch wire LIBRARIES SQLite::SQLite3)
+trainprof_module(nsys USES config launch wire LIBRARIES SQLite3::SQLite3)
 trainprof_module(cluster USES agent config control launch net LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(session USES cluster nsys report LIBRARIES nlohmann_json::nlohmann_json)
 trainprof_module(importers USES recording nsys
-                 LIBRARIES simdjson::simdjson Isal::Isal SQLite::SQLite3 Zstd::Zstd)
+                 LIBRARIES simdjson::simdjson Isal::Isal SQLite3::SQLite3 Zstd::Zstd)
 trainprof_module(telemetry USES analysis recording LIBRARIES nlohmann_json::nlohmann_json)
-trainprof_module(exporters USES analysis LIBRARIES Boost::headers ZLIB::ZLIB SQLite::SQLite3)
+trainprof_module(exporters USES analysis LIBRARIES Boost::headers ZLIB::ZLIB SQLite3::SQLite3)
 trainprof_module(doctor USES session report LIBRARIES ${CMAKE_DL_LIBS})
 trainprof_include_root(trainprof_doctor PRIVATE cupti)  # for its declarations of CUPTI
 trainprof_module(cli USES doctor exporters importers page session telemetry LIBRARIES CLI11::CLI11)
