@@ -6,6 +6,7 @@ target_include_directories(unit_tests PRIVATE unit)
 trainprof_include_root(unit_tests PRIVATE probe)
 target_link_libraries(unit_tests PRIVATE trainprof_cli doctest::doctest)
 target_compile_options(unit_tests PRIVATE -O0)  # optimising them takes far longer than it saves
+target_compile_definitions(unit_tests PRIVATE $<$<BOOL:${TRAINPROF_SANITIZE}>:TRAINPROF_SANITIZED>)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${TRAINPROF_UNITY} UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS unit_sources)
   if(source MATCHES "/unit/([a-z]+)/[^/]+$")

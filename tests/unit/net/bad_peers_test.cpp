@@ -143,7 +143,7 @@ TEST_CASE("idle connections displace each other, and keep no real peer out") {
   CHECK(leader.listener.refused() == 200 + 1 - 128);
 }
 
-#ifndef __SANITIZE_ADDRESS__  // that preset's checks need descriptors of their own
+#ifndef TRAINPROF_SANITIZED  // a sanitizer's checks need descriptors of their own
 TEST_CASE("a listener without descriptors takes its callers once it has some") {
   const Port port;
   port.listen();
