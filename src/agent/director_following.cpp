@@ -240,6 +240,10 @@ void Director::finish(const JobProgress& job, const std::set<std::string>& seen_
       seen.unfinished.push_back(
           {followed.capture.id, window.first_step, as_step(window.last_step), followed.has_begun});
     }
+    if (followed.capture.end_ns && !followed.has_begun && followed.opener == Opener::start &&
+        window.first_step != wire::at_once) {
+      seen.stopped_unbegun.push_back(followed.capture.id);
+    }
     stop(followed, "exit", true);
   }
   while (first_unsettled_ < followed_.size()) {

@@ -12,6 +12,8 @@ constexpr std::size_t max_names_listed = 8;
 
 std::string ranges_seen(const std::string& wanted, const std::set<std::string>& ranges) {
   if (ranges.empty()) return "No NVTX range was seen at all.";
+  if (ranges.contains(wanted))
+    return "That name was seen, but a timer, counter or mark does not count.";
   const std::vector<std::string> names(ranges.begin(), ranges.end());
   std::string text = "Seen instead:";
   for (std::size_t i = 0; i < std::min(names.size(), max_names_listed); ++i) {
@@ -54,6 +56,8 @@ std::vector<std::string> describe_unfired(const CapturePlan& plan, const Seen& s
         unreached.size() == 1 ? "" : fmt::format(" (and {} more)", unreached.size() - 1),
         steps_seen(plan, seen)));
   }
+  for (const model::StreamId id : seen.stopped_unbegun)
+    notes.push_back(fmt::format("Capture {} was stopped before its first step.", id));
   if (!plan.step_range.empty() && seen.steps == 0) {
     notes.push_back(fmt::format("The step range \"{}\" never ended. {}",
                                 base::shortened(plan.step_range, 60),

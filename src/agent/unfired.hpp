@@ -21,6 +21,7 @@ struct Seen {
     bool has_begun;
   };
   std::vector<Unfinished> unfinished;
+  std::vector<model::StreamId> stopped_unbegun;
 };
 
 std::vector<std::string> describe_unfired(const CapturePlan& plan, const Seen& seen);

@@ -83,7 +83,7 @@ Finding describe_lone(const StepTable& table, const Stalls& lone, double lost_sh
   finding.evidence.emplace_back("worst_step", figure(longest->worst.number));
   finding.advice =
       "See what the job's log has at that step: saving, evaluation, compiling, slow storage. "
-      "--capture-range=anomaly keeps the timeline of the next such step.";
+      "--capture-range=anomaly is the mode that keeps the timelines of such steps.";
   return finding;
 }
 

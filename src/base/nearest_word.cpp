@@ -30,7 +30,8 @@ std::optional<std::string> nearest_word(std::string_view word,
   for (const std::string& candidate : candidates) {
     const bool is_start = word.size() > 3 && candidate.starts_with(word);
     const std::size_t distance = is_start ? 1 : edit_distance(word.substr(0, 100), candidate);
-    if (distance < least) {
+    const bool is_shorter = is_start && least == 1 && candidate.size() < nearest->size();
+    if (distance < least || is_shorter) {
       least = distance;
       nearest = candidate;
     }

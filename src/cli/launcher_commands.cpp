@@ -75,6 +75,7 @@ int become_task(const Words& words) {
   } catch (const std::exception& error) {
     if (launch::Supervisor::has_started_a_job()) throw;
     base::say(fmt::format("a task is not recorded: {}", error.what()));
+    session::offer_python_package(task.environment);
     signals.restore();
   }
   launch::become(task);

@@ -61,6 +61,7 @@ int run(config::Settings settings) {
   config::resolve(settings);
   if (!settings.dry_run)
     return session::run_session(std::move(settings), reporting_to(STDERR_FILENO));
+  session::check_plan(settings);
   session::resolve_defaults(settings);
   for (const std::string& note : settings.notes) base::say(note);
   std::cout << config::to_yaml(settings);

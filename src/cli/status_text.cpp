@@ -223,7 +223,10 @@ std::string sessions_text(const std::vector<Status>& answers) {
     std::string command;
     for (const std::string& word : status.command) command += word + ' ';
     rows.push_back({status.session, std::to_string(status.pid), connected_ranks(status),
-                    base::format_seconds(status.elapsed), status.capturing ? "open" : "closed",
+                    base::format_seconds(status.elapsed),
+                    status.capturing ? "open"
+                    : status.capture ? "closed"
+                                     : "none",
                     command});
   }
   // A name is for typing, so only the command is cut to fit.

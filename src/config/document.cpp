@@ -129,7 +129,8 @@ class TreeBuilder final : public YAML::EventHandler {
     }
     if (open_.empty()) {
       if (node.kind == Kind::null) return;
-      if (root.kind != Kind::null) refuse(node.line, "a second document; a file holds one job");
+      if (root.kind != Kind::null)
+        refuse(node.line, "a second document; a job file is YAML, and holds one job");
       root = std::move(node);
       return;
     }

@@ -63,6 +63,14 @@ fs::path library_folder() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "trainprof";
 }
 
+void offer_python_package(launch::Environment& environment) {
+  environment["TRAINPROF_PROGRAM"] = fs::read_symlink("/proc/self/exe");
+  // An empty entry would add the working directory to the job's path.
+  std::string& python_path = environment["PYTHONPATH"];
+  python_path =
+      (library_folder() / "python").string() + (python_path.empty() ? "" : ":") + python_path;
+}
+
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
                                 const Reservation& reservation) {
   return inject(environment, settings,
@@ -72,7 +80,7 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
 
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
                                 const AgentPaths& agent) {
-  environment["TRAINPROF_PROGRAM"] = fs::read_symlink("/proc/self/exe");
+  offer_python_package(environment);
   environment[cluster::outer_launches_variable] = cluster::launches_of(environment);
   environment.erase(config::topology_variable);
   if (const auto layout = config::topology_text(settings))
@@ -86,7 +94,6 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
                     "folders side by side.",
                     probe.string())};
   }
-  std::vector<std::string> notes;
   environment["TRAINPROF_PROBE"] = probe;
   environment[wire::socket_variable] = agent.rank_socket;
   environment[wire::board_variable] = agent.board;
@@ -101,12 +108,7 @@ std::vector<std::string> inject(launch::Environment& environment, const config::
                        .rank_socket = agent.rank_socket,
                        .board = agent.board,
                        .launch = cluster::requeue_count(environment)});
-
-  // An empty entry would add the working directory to the job's path.
-  std::string& python_path = environment["PYTHONPATH"];
-  python_path =
-      (library_folder() / "python").string() + (python_path.empty() ? "" : ":") + python_path;
-  return notes;
+  return {};
 }
 
 std::vector<launch::Command> job_commands(launch::Command command,

@@ -12,6 +12,9 @@ namespace trainprof::session {
 // The folder with the probe, the Python layer and the demo job.
 std::filesystem::path library_folder();
 
+// Lets the job import trainprof, which it may do even where nothing is recorded.
+void offer_python_package(launch::Environment& environment);
+
 // Adds our variables to `environment`. Returns notes on what will not be recorded.
 std::vector<std::string> inject(launch::Environment& environment, const config::Settings& settings,
                                 const Reservation& reservation);

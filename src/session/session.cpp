@@ -24,11 +24,16 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+launch::Environment user_environment(const config::Settings& settings) {
+  launch::Environment environment = launch::current_environment();
+  for (const auto& [name, value] : settings.env) environment[name] = value;
+  return environment;
+}
+
 launch::Command user_command(const config::Settings& settings) {
   launch::Command command{.program = settings.command.front(),
                           .arguments = settings.command,
-                          .environment = launch::current_environment()};
-  for (const auto& [name, value] : settings.env) command.environment[name] = value;
+                          .environment = user_environment(settings)};
   if (settings.working_dir) {
     const std::filesystem::path folder = std::filesystem::absolute(*settings.working_dir);
     command.working_dir = command.environment["PWD"] = folder.lexically_normal();
@@ -125,6 +130,10 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
 
 }  // namespace
 
+void check_plan(const config::Settings& settings) {
+  capture_plan(settings, cluster::find_membership(settings, user_environment(settings)).world_size);
+}
+
 int run_session(config::Settings settings, const Reporter& reporter) {
   launch::Command command = user_command(settings);
   cluster::Membership membership = cluster::find_membership(settings, command.environment);
@@ -132,6 +141,7 @@ int run_session(config::Settings settings, const Reporter& reporter) {
   if (settings.backend == config::Backend::nsys) nsys::require_nsys(command.environment);
   const launch::SignalGate signals;
   std::optional<Reservation> reservation = reserve(settings, std::move(membership));
+  if (!reservation) offer_python_package(command.environment);
   const launch::Outcome outcome =
       reservation ? run_recorded(settings, std::move(command), std::move(plan),
                                  std::move(*reservation), signals, reporter)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, TIMEOUT, findings, tool
+from markdown_pages import links
 
 JOB = ["--standalone", "--nproc-per-node", "2", "train.py", "--steps", "12", "--slow-rank", "1"]
 # It asks the program, which the package has to find.
@@ -63,6 +64,8 @@ def assert_is_whole(trainprof, prefix):
     for file in ("bash-completion/completions/trainprof", "zsh/site-functions/_trainprof"):
         assert (prefix / "share" / file).is_file()
     assert (prefix / "share/doc/trainprof/LICENSE").is_file()
+    pages = (prefix / "share/doc/trainprof").rglob("*.md")
+    assert [file for page in pages for file, _ in links(page) if not file.exists()] == []
     shim = output(prefix / "lib/trainprof/launchers/mpirun/mpirun", "--version")
     assert shim == output(tool("mpirun"), "--version")
 

@@ -6,6 +6,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -255,6 +256,7 @@ def test_rank_files_may_have_any_names(trainprof):
 
 
 def test_without_a_folder_for_its_sockets_the_job_runs_unrecorded(trainprof):
-    result = trainprof.run("sh", "-c", "exit 6", env={"TRAINPROF_RUNTIME_DIR": "/dev/null"})
+    script = "import trainprof; trainprof.step(); exit(6)"
+    result = trainprof.run(sys.executable, "-c", script, env={"TRAINPROF_RUNTIME_DIR": "/dev/null"})
     assert result.returncode == 6
     assert "nothing will be recorded" in result.stderr

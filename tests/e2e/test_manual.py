@@ -9,27 +9,11 @@ import subprocess
 import pytest
 from harness import PROGRAM, ROOT, TIMEOUT, findings, prose, tool
 from live import status, status_when
+from markdown_pages import FENCED, anchors, links, outside_fences
 
 DOCS = ROOT / "docs"
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
-FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-
-
-def outside_fences(page):
-    return FENCED.sub("", page.read_text())
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", outside_fences(page), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def links(page):
-    """Each link within the project, as a file and an anchor."""
-    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", outside_fences(page)):
-        path, _, anchor = link.partition("#")
-        yield (page.parent / path).resolve() if path else page, anchor
 
 
 @each_page

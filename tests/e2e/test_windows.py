@@ -3,6 +3,7 @@
 import csv
 import json
 import socket
+import sys
 
 import pytest
 from harness import RANK, SH_RANK, TIMEOUT, count, findings, prose, tool, wait_until
@@ -191,6 +192,36 @@ def test_a_trigger_that_never_fired_is_reported_with_what_was_seen(trainprof, op
     summary = trainprof.summary()
     assert (result.returncode, summary["captures"], work(summary)) == (0, [], [0])
     assert message in prose(result.stderr)
+
+
+def test_a_timer_is_not_suggested_as_the_range_of_its_own_name(trainprof):
+    script = "import trainprof\nwith trainprof.timer('update'): pass"
+    said = prose(trainprof.run("--nvtx-capture=update", sys.executable, "-c", script).stderr)
+    assert "a timer, counter or mark does not count" in said and "Did you mean" not in said
+
+
+def test_a_window_that_is_stopped_before_its_first_step_says_so(trainprof):
+    job = trainprof.start(*STEPS, *MANUAL, RANK, "steps:3:5", "ranges:work:1", "pause:go")
+    trainprof.paused("go", 1)
+    assert " none " in trainprof("sessions").stdout
+    trainprof("start", "--steps=5")
+    trainprof("stop")
+    trainprof.finish(job)
+    summary = trainprof.summary()
+    assert summary["captures"] == []
+    assert summary["notes"] == ["Capture 1 was stopped before its first step."]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--ranks=0,4", "--nproc-per-node=2", "true"],
+        ["--tp=3", "--", "torchrun", "--nproc-per-node=2", "train.py"],
+    ],
+)
+def test_a_dry_run_refuses_what_does_not_fit_the_job(trainprof, words):
+    dry, real = trainprof.run("--dry-run", *words), trainprof.run(*words)
+    assert (dry.returncode, dry.stderr) == (125, real.stderr)
 
 
 def test_a_window_that_the_job_cuts_short_says_so(trainprof):

@@ -57,6 +57,7 @@ TEST_CASE("a whole number is digits alone") {
 
 TEST_CASE("only a near word is suggested") {
   CHECK(nearest_word("--sesion", {"--output", "--session"}) == "--session");
+  CHECK(nearest_word("--step", {"--step-range", "--steps"}) == "--steps");
   CHECK_FALSE(nearest_word("--banana", {"--output", "--session"}));
 }
 
