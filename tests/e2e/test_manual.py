@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from harness import PROGRAM, ROOT, TIMEOUT, findings, prose, tool
 from live import status, status_when
-from markdown_pages import FENCED, anchors, links, outside_fences
+from markdown_pages import FENCED, anchors, links
 
 DOCS = ROOT / "docs"
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
