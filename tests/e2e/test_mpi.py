@@ -5,7 +5,7 @@ import sys
 import clusters
 import pytest
 from clusters import LIBRARIES, assert_whole, command_lines, our_ports, unpacked
-from harness import BUILD, PROGRAM, RANK, SH_RANK, WORKLOADS, findings, tool
+from harness import BUILD, PROGRAM, RANK, SH_RANK, WORKLOADS, findings, tool, wait_until
 
 network = clusters.network
 
@@ -47,7 +47,9 @@ def test_ranks_on_two_hosts_have_one_run(trainprof, network, launcher, form):
     command = form(launcher(network, "node1:2,node2:2"))
     job = network.node1.start(trainprof, *command, RANK, "steps:5", "pause:go")
     trainprof.paused("go", 4)
-    secret = (trainprof.out / "recording" / ".secret").read_bytes().strip()
+    file = trainprof.out / "recording" / ".secret"
+    wait_until(file.exists, "the leader has written the secret")
+    secret = file.read_bytes().strip()
     assert not any(secret in line for line in command_lines(network))
     said = trainprof.finish(job)
     assert (job.returncode, "trainprof:" in said) == (0, False), said

@@ -10,6 +10,7 @@ import nvidia
 import pytest
 from browser import CTRL, SHIFT, Browser
 from harness import BUILD, RANK, SH_RANK, shared_file, tool, wait_until
+from live import status_when
 from pages import (
     MAP,
     NCCL,
@@ -386,8 +387,12 @@ def test_many_nodes_show_their_clocks_and_a_stall_is_marked(trainprof, browser):
 
 
 def test_restarts_and_captures_are_marked_on_the_step_times(trainprof, browser):
-    script = f"{SH_RANK} steps:10:1; TORCHELASTIC_RESTART_COUNT=1 {SH_RANK} steps:10:1"
-    trainprof.run("--step-range=step", "--steps=1-2", "--nproc-per-node=1", "sh", "-c", script)
+    script = f"{SH_RANK} steps:10:1 pause:go; TORCHELASTIC_RESTART_COUNT=1 {SH_RANK} steps:10:1"
+    options = ["--step-range=step", "--steps=1-2", "--nproc-per-node=1"]
+    job = trainprof.start(*options, "sh", "-c", script)
+    trainprof.paused("go", 1)
+    status_when(trainprof, lambda now: now["capture"] and not now["capturing"], "the capture ends")
+    trainprof.finish(job)
     browser.open(trainprof.out / "report.html")
     browser.focus("#steps .area")
     browser.press("ArrowRight")
