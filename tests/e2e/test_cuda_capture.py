@@ -34,7 +34,7 @@ def test_every_kernel_copy_and_memset_is_recorded(trainprof):
         assert rank["gpu"]["compute_ns"] >= 300 * 9_000
         assert rank["gpu"]["memory_ns"] > 0
     assert completeness(report) == [True] * 4
-    assert report["notes"] == []
+    assert notes(report) == ""
 
 
 def test_kernels_still_running_at_exit_are_waited_for(trainprof):
