@@ -25,10 +25,5 @@ def spins(rank):
     return kernel_counts(rank).get(SPIN, 0)
 
 
-def steady_notes(report):
-    """Without the one that tells whether a very short job ended before NVML's first answer."""
-    return [note for note in report["notes"] if "ended before NVML gave" not in note]
-
-
 def notes(report):
-    return " ".join(steady_notes(report))
+    return " ".join(report["notes"])

@@ -28,13 +28,22 @@ def completeness(report, capture=0):
 
 
 def test_every_kernel_copy_and_memset_is_recorded(trainprof):
-    report = record(trainprof, *FOUR, "--", "launch:300:10", "transfer", "threads:3:100", "sync")
+    script = ["launch:300:10", "transfer", "threads:3:100", "sync", "pause:go"]
+    job = trainprof.start(*FOUR, "--", CUDA_RANK, *script)
+    trainprof.paused("go", 4)
+    # A job that ends before that gets a note.
+    wait_until(
+        lambda: all(rank["gpu_health"] for rank in trainprof.report()["ranks"]), "NVML answers"
+    )
+    said = trainprof.finish(job)
+    assert job.returncode == 0, said
+    report = trainprof.summary()
     for rank in report["ranks"]:
         assert (spins(rank), rank["gpu"]["events"], rank["dropped"]) == (600, 602, 0)
         assert rank["gpu"]["compute_ns"] >= 300 * 9_000
         assert rank["gpu"]["memory_ns"] > 0
     assert completeness(report) == [True] * 4
-    assert notes(report) == ""
+    assert report["notes"] == []
 
 
 def test_kernels_still_running_at_exit_are_waited_for(trainprof):

@@ -3,7 +3,6 @@
 import sys
 import textwrap
 
-from cuda_jobs import steady_notes
 from harness import WORKLOADS
 
 OPENING = """
@@ -22,7 +21,7 @@ def run_on_stand_in(trainprof, code, status=0):
     summary = trainprof.summary()
     timers = summary["ranks"][0]["cuda_timers"]
     totals = {name: (each["count"], round(each["total"] * 1e3, 6)) for name, each in timers.items()}
-    return totals, steady_notes(summary)
+    return totals, summary["notes"]
 
 
 def test_timers_nest_decorate_and_count_what_raises_without_waiting(trainprof):
