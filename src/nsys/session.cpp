@@ -16,21 +16,13 @@ std::string find_nsys(const launch::Environment& environment) {
       "--backend native needs no other program.");
 }
 
-launch::Environment environment_of_job(const config::Settings& settings) {
-  launch::Environment environment = launch::current_environment();
-  for (const auto& [name, value] : settings.env) environment[name] = value;
-  return environment;
-}
-
 }  // namespace
 
 void require_nsys(const launch::Environment& environment) { find_nsys(environment); }
 
 // The gate has blocked the signals, and the keeper inherits that.
-Session::Session(const config::Settings& settings, const launch::SignalGate& /*signals*/)
-    : Session(settings, environment_of_job(settings)) {}
-
-Session::Session(const config::Settings& settings, const launch::Environment& environment)
+Session::Session(const config::Settings& settings, const launch::Environment& environment,
+                 const launch::SignalGate& /*signals*/)
     : keeper_(settings, find_nsys(environment), environment),
       variables_(environment, keeper_.ask(Keeper::Request::launch)) {
   for (const std::string& note : base::split_lines(keeper_.ask(Keeper::Request::notes)))

@@ -15,8 +15,10 @@ void require_nsys(const launch::Environment& environment);
 // At its end it leaves no process or temporary file of nsys behind.
 class Session {
  public:
-  // Made before the job starts and before any thread. Throws Error.
-  Session(const config::Settings& settings, const launch::SignalGate& signals);
+  // Made before the job starts and before any thread. `environment` is the user's, without our
+  // variables. Throws Error.
+  Session(const config::Settings& settings, const launch::Environment& environment,
+          const launch::SignalGate& signals);
 
   // Changes the job's commands so that nsys can trace them. Our own variables are already set.
   void attach(std::vector<launch::Command>& commands) const;
@@ -32,8 +34,6 @@ class Session {
   std::map<pid_t, std::uint64_t> stop();
 
  private:
-  Session(const config::Settings& settings, const launch::Environment& environment);
-
   Keeper keeper_;
   Variables variables_;
 };

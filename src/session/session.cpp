@@ -104,7 +104,7 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
     std::vector<launch::Command> commands = job_commands(command, settings);
     std::optional<agent::Collector> collector;
     if (settings.backend == config::Backend::nsys) {
-      nsys.emplace(settings, signals).attach(commands);
+      nsys.emplace(settings, user_environment(settings), signals).attach(commands);
       collector = collector_for(*nsys, {std::filesystem::absolute(reservation.folder->paths().root),
                                         reservation.folder->paths().part});
     }
