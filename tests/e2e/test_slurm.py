@@ -286,5 +286,6 @@ def test_stop_with_kill_outside_srun_saves_every_node_first(trainprof, slurm, ho
 def test_nsys_outside_srun_records_the_ranks_of_each_node(trainprof, slurm):
     tool("nsys")
     command = outside(["srun", "-N2"], "--backend", "nsys")
-    succeed(slurm.run(trainprof, *command, RANK, "ranges:work:9"))
-    assert [rank["events"] for rank in trainprof.summary()["captures"][0]["ranks"]] == [9, 9]
+    done = succeed(slurm.run(trainprof, *command, RANK, "ranges:work:9"))
+    [capture] = trainprof.summary()["captures"]
+    assert [rank["events"] for rank in capture["ranks"]] == [9, 9], done.stderr

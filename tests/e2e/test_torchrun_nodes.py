@@ -11,9 +11,13 @@ RUN = [PROGRAM, "run", "--step-range", "step"]
 C10D = ["--rdzv-backend=c10d", "--rdzv-endpoint=node1:29400", "--rdzv-id=demo"]
 
 
-def on_both(trainprof, network, command):
-    """Runs `command(K)` on node K, from the last to the first."""
+def on_both(trainprof, network, command, barrier=None):
+    """Runs `command(K)` on node K, from the last to the first. `barrier` is a tag and its ranks."""
     jobs = [network.nodes[node].start(trainprof, *command(node)) for node in (1, 0)]
+    if barrier:
+        tag, ranks = barrier
+        trainprof.paused(tag, ranks)
+        trainprof.resume(tag)
     for job in jobs:
         said = job.communicate(timeout=TIMEOUT)[1]
         assert job.returncode == 0, said
@@ -40,11 +44,11 @@ def test_a_second_job_with_the_same_flags_has_a_run_of_its_own(trainprof, networ
         master = ["localhost", "node1"]
         return lambda node: [
             *[*RUN, *flags, "--node-rank", node, "--master-addr", master[node]],
-            *[RANK, f"steps:{steps}"],
+            *[RANK, f"steps:{steps}", f"pause:go{steps}"],
         ]
 
     for steps, name in [(3, "node1-29500"), (4, "node1-29500-2")]:
-        on_both(trainprof, network, job(steps))
+        on_both(trainprof, network, job(steps), barrier=(f"go{steps}", 8))
         report = trainprof.report(trainprof.folder / "trainprof-runs" / name)
         assert_whole(report, ["node1"] * 4 + ["node2"] * 4, steps)
 
@@ -52,9 +56,9 @@ def test_a_second_job_with_the_same_flags_has_a_run_of_its_own(trainprof, networ
 def test_the_variables_of_a_kubernetes_operator_are_enough(trainprof, network):
     def pod(node):
         variables = ["MASTER_ADDR=node1", "MASTER_PORT=23456", "WORLD_SIZE=2", f"RANK={node}"]
-        return ["env", *variables, *RUN, "-o", "run", RANK, "steps:3"]
+        return ["env", *variables, *RUN, "-o", "run", RANK, "steps:3", "pause:go"]
 
-    on_both(trainprof, network, pod)
+    on_both(trainprof, network, pod, barrier=("go", 2))
     assert_whole(trainprof.summary(), ["node1", "node2"], steps=3)
 
 
