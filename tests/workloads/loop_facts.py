@@ -4,13 +4,14 @@ import contextlib
 import json
 import os
 import time
-from gc import collect, freeze  # before trainprof's hooks exist
+from gc import collect, disable, freeze  # before trainprof's hooks exist
 from pathlib import Path
 
 import gloo_ending  # noqa: F401
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
@@ -67,8 +68,18 @@ def epochs(make_loader):
 
 
 def restarted_workers():
-    loader = DataLoader(Samples(2, delay=0.02), num_workers=1)
+    loader = DataLoader(Samples(1), num_workers=1, worker_init_fn=lambda _: time.sleep(0.02))
     return epochs(lambda: loader)
+
+
+def iterator_in_each_step(**options):
+    loader, train_on = DataLoader(Samples(STEPS), **options), trainer()[1]
+    for _ in range(4):
+        train_on(next(iter(loader)))
+
+
+def workers_in_each_step():
+    iterator_in_each_step(num_workers=1)
 
 
 def persistent_workers():
@@ -90,7 +101,7 @@ def validate(batches):
 
 
 def slow_validation():
-    validate(DataLoader(Samples(2)))
+    validate(DataLoader(Samples(3)))
 
 
 def only_validation_has_a_loader():
@@ -128,6 +139,15 @@ def with_no_sync():
 
 def no_sync_around_backward_only():
     accumulate(ddp(), around_backward=True)
+
+
+def compressed_and_fused():
+    model = ddp()
+    model.register_comm_hook(None, fp16_compress_hook)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    for _ in range(STEPS):
+        model(X).sum().backward()
+        optimizer.step()
 
 
 def static_graph():
@@ -191,6 +211,7 @@ def explicit_collections():
 def pinned_and_frozen():
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     freeze()
+    disable()
     after_each_step(bool)
 
 
@@ -205,10 +226,10 @@ def main():
         *(only_validation_has_a_loader, distillation, without_no_sync, with_no_sync),
         *(no_sync_around_backward_only, static_graph, sharded, gan, sharpness_aware),
         *(penalty_and_recomputation, automatic_collections, explicit_collections),
-        pinned_and_frozen,
+        *(iterator_in_each_step, workers_in_each_step, compressed_and_fused, pinned_and_frozen),
     ):
         facts.clear()
-        _loop_facts._forget_parent()
+        _loop_facts._begin_anew()
         result = case()
         _loop_facts._loop.before_exit()
         results[case.__name__] = {**facts, "result": result}

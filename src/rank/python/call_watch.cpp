@@ -5,6 +5,7 @@
 
 #include "built_in.hpp"
 #include "gpu_watch.hpp"
+#include "loop_watch.hpp"
 #include "stream_watch.hpp"
 
 namespace trainprof::python {
@@ -172,6 +173,7 @@ PyObject* call_counted(PyObject* self, PyObject* args, PyObject* kwargs) {
                         wrapper, args, kwargs);
     case reducer:
       reducers_channel = channel;
+      note_prepared_reducer(PyTuple_GetItem(args, 0));
       are_gradients_queued = is_queued_call(channel, reducer, args);
       gradients = 0;
       return PyObject_Call(wrapper.original, args, kwargs);

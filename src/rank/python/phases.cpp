@@ -6,6 +6,7 @@
 #include "batch_watch.hpp"
 #include "call_watch.hpp"
 #include "forward_watch.hpp"
+#include "loop_watch.hpp"
 #include "model/phases.hpp"
 #include "step_watch.hpp"
 #include "stream_watch.hpp"
@@ -71,7 +72,8 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
   PhaseCall call;
   if (!call.begin(*api, phase, args)) return nullptr;
   if (phase == TRAINPROF_BACKWARD) begin_gradients();
-  return call.end(PyObject_Call(function, args, kwargs), optimizer_id);
+  return call.end(call_in_loop(*api, {phase, function, args, kwargs, thread.side_phases > 0}),
+                  optimizer_id);
 }
 
 PyObject* passes_over(PyObject* /*module*/, PyObject* called) {

@@ -67,6 +67,7 @@ def test_a_save_on_another_thread_is_not_the_steps_time(trainprof):
 def test_recompilations_are_counted_with_their_guard(trainprof):
     _, facts = run_case(trainprof, "recompiles")
     assert facts["compile.recompilations"] == "2"
+    assert facts["compile.dynamic"] == "0"
     assert facts["compile.failed_guard"].startswith("tensor ")
     assert facts["compile.failed_guard"].endswith("size mismatch at index 0. expected 2, actual 3")
 

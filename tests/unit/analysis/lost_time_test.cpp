@@ -328,6 +328,52 @@ TEST_CASE("workers that start with each epoch are the cause if they explain the 
   }
 }
 
+TEST_CASE("a loader whose iterator is made in each step is not told to have more workers") {
+  const Fault loading = delay(model::data, 0.05, always);
+  SimulatedJob job{.facts = {{"loader.workers", "1"}, {"loader.new_iterator_each_step", "1"}}};
+  CHECK(only_finding(job, loading).cause == Cause(model::data));
+  const std::string advice = only_finding(job, loading).advice;
+  CHECK(advice.starts_with("Call iter(loader) once"));
+  CHECK_FALSE(contains(advice, "workers"));
+
+  job.facts.insert({{"loader.worker_starts", "59"}, {"loader.worker_startup_seconds", "3"}});
+  const Finding found = only_finding(job, loading);
+  CHECK(found.cause == Cause::worker_startup);
+  CHECK(contains(found.message.text(), "start again in each step"));
+  CHECK(found.advice == advice);
+}
+
+TEST_CASE("evaluation is put down to its loader only if that takes most of its time") {
+  const auto advice_with = [](const char* starts, const char* startup, const char* waiting) {
+    const SimulatedJob job{.facts = {{"eval_loader.workers", "1"},
+                                     {"eval_loader.worker_starts", starts},
+                                     {"eval_loader.worker_startup_seconds", startup},
+                                     {"eval_loader.wait_seconds", waiting}}};
+    const Finding found =
+        only_finding(job, delay(model::eval, 1, [](auto& step) { return step.number % 12 == 1; }));
+    CHECK(found.cause == Cause(model::eval));
+    return found.advice;
+  };
+  CHECK(contains(advice_with("4", "3", "3.5"), "persistent_workers=True"));
+  CHECK(contains(advice_with("1", "3", "3.5"), "num_workers from 1"));
+  CHECK(contains(advice_with("4", "0.2", "3.5"), "num_workers from 1"));
+  CHECK(advice_with("4", "0.2", "0.3") == "Evaluate less often, or on fewer samples.");
+}
+
+TEST_CASE("a stall is a wait for the previous save if that ended in the same steps") {
+  const auto found_with = [](const char* steps) {
+    const SimulatedJob job{
+        .facts = {{"checkpoint.in_background", "1"}, {"checkpoint.awaited_in_steps", steps}}};
+    return only_finding(job,
+                        delay(model::other, 1, [](auto& step) { return step.number % 12 == 1; }));
+  };
+  const Finding found = found_with("13 25 37");
+  CHECK(found.cause == Cause(model::checkpoint));
+  CHECK(found.advice.starts_with("Saving is in the background already."));
+  CHECK(found_with("15 27 39 51").cause == Cause(model::other));
+  CHECK(found_with("13").cause == Cause(model::other));
+}
+
 TEST_CASE("an exchange of gradients for each micro-batch costs all but one of them") {
   SimulatedJob job{.transfer = 0.04, .facts = {{"step.gradient_syncs", "8"}}};
   const Finding found = job.diagnose().findings.at(0);

@@ -148,12 +148,23 @@ def skip_destructors() -> None:
 
 # For the facts of the training loop: loop_watch.hpp and gc_watch.hpp.
 
-def current_step() -> int: ...
-def loop_position() -> tuple[int, int, int, int] | None:
-    """The step under way, and the model calls, backward calls and updates begun so far.
+def watch_loop(callback: Callable[[int, Any, Any], int], /) -> None:
+    """Forgets the loaders, and has `callback(phase, args, kwargs)` called on the training thread.
 
-    None on any thread but the one that trains.
+    That is before each backward pass and update, and a step's first call of a loader. It returns
+    the first step in which it is to be called again.
     """
+
+def end_workers(function: Callable[[Any], _T], iterator: object, /) -> _T:
+    """Counts `function(iterator)` as data loading, and as part of the cost of its workers."""
+
+def current_step() -> int: ...
+def update_count() -> int: ...
+def take_prepared_reducers() -> tuple[int, ...]:
+    """The ids of DDP's reducers that this step has prepared for an exchange since the last call."""
+
+def loader_facts(for_evaluation: bool, /) -> dict[str, float]:
+    """Of the loader that was waited for longest; empty if there is none."""
 
 def collection_ns() -> tuple[int, int]:
     """The time in the garbage collector so far, and the part of it in calls of gc.collect()."""

@@ -12,8 +12,10 @@ model::TrainingFacts facts_of(const AttemptResult& attempt, std::span<const int>
 // "Raise the DataLoader's num_workers from 2", without a full stop.
 std::string advice_on_workers(const model::TrainingFacts& facts);
 std::string advice_on_loader(const model::TrainingFacts& facts);
+std::string advice_on_eval_loader(const model::TrainingFacts& facts);
 std::string advice_on_gc(const model::TrainingFacts& facts);
 std::string advice_on_exposed_comm(const model::TrainingFacts& facts);
+std::string advice_on_launches(const model::TrainingFacts& facts);
 
 std::string advice_on_side_phase(model::Phase phase, const model::TrainingFacts& facts,
                                  bool is_on_all_ranks);

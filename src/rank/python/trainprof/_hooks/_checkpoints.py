@@ -6,6 +6,7 @@ from typing import Any
 
 from trainprof import _dynamo
 from trainprof._hooks._wrap import AnyFunction, disguised, replace_present
+from trainprof._loop._saves import background_saves
 from trainprof._model._model_facts import report_fact
 from trainprof._probe import native
 
@@ -66,10 +67,15 @@ def _as_checkpoint(original: AnyFunction) -> AnyFunction:
         ):
             return original(*args, **kwargs)
         if not native.is_training_thread():
-            result = original(*args, **kwargs)
+            _dynamo.call_uncompiled(background_saves.begin)
+            try:
+                result = original(*args, **kwargs)
+            finally:
+                _dynamo.call_uncompiled(background_saves.end)
             if _saves.in_foreground == 0:  # or else this is a writer for which that save waits
                 _dynamo.call_uncompiled(_saves.report, True)
             return result
+        _dynamo.call_uncompiled(background_saves.note_next)
         _saves.in_foreground += 1
         try:
             return native.call_in_phase(_CHECKPOINT, original, args, kwargs)

@@ -29,6 +29,13 @@ def _guard_in(reason: str) -> str:
     return guard[:_LONGEST_GUARD].encode(errors="replace").decode().replace("\0", " ")
 
 
+def _dynamic_setting(config: Any) -> int | None:
+    """torch.compile's `dynamic`, from what it has patched into dynamo's config."""
+    if not config.assume_static_by_default:
+        return 1
+    return None if config.automatic_dynamic_shapes else 0
+
+
 class _Recompilations:
     """Dynamo compiles one frame at a time, under its lock."""
 
@@ -66,6 +73,7 @@ def hook_dynamo(convert_frame: Any) -> None:
             result = native.call_in_phase(_COMPILE, compile_frame, args, kwargs)
             try:
                 recompilations.count_compilation()
+                report_fact("compile.dynamic", _dynamic_setting(convert_frame.config))
             except Exception as error:
                 _notes.hook_failed("recompilations", error)
             return result

@@ -38,6 +38,10 @@ def _forget(graph_id: int) -> None:
     _contents.pop(graph_id, None)
 
 
+def has_graphs() -> bool:
+    return bool(_contents)
+
+
 def hook_graphs(torch: Any) -> None:
     graph_class = torch.cuda.CUDAGraph
     original = graph_class.replay

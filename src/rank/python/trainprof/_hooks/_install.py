@@ -35,7 +35,7 @@ Hook = Callable[[Any], None]
 
 _HOOKS: dict[str, Hook] = {
     "finding ranks": _start_up.hook_trainer,
-    _loop_facts.LOOP: _loop_facts.hook_loop,  # first, so that its hooks run inside the phases
+    _loop_facts.LOOP: _loop_facts.hook_loop,
     "data loading": _phases.hook_data,
     "forward": _phases.hook_forward,
     "backward": _backward.hook_backward,

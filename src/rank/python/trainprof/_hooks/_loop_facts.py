@@ -1,169 +1,143 @@
-"""Watches the training loop's loaders and backward passes, and reports its facts.
+"""Reports the facts of the training loop. loop_watch.cpp times its loaders.
 
-Watching costs time, and each value that a fact has had takes up one of the rank's names. So a step
-is sampled, and the facts reported, only when the number of steps has grown by 2%. A step in which a
-loader begins or ends an epoch is watched from there on, so that no start of workers is missed.
+Looking at the rest costs time, and each value that a fact has had takes up one of the rank's names.
+So a step is sampled, and the facts reported, only when the number of steps has grown by an eighth.
 """
 
 from __future__ import annotations
 
-import math
 import os
-import time
-from collections.abc import Callable
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 from trainprof import _dynamo, _notes, _process
-from trainprof._hooks._backward import replace_run_backward
+from trainprof._hooks import _graphs
 from trainprof._hooks._start_up import loaded_state
-from trainprof._hooks._wrap import disguised
-from trainprof._loop._gradients import Gradients
+from trainprof._hooks._wrap import disguised, observe
+from trainprof._loop._gradients import Gradients, note_ddp
 from trainprof._loop._host import Host
-from trainprof._loop._loaders import Loaders, Position
 from trainprof._probe import native
 
 LOOP = "the training loop's set-up"
-_SAMPLING = 50  # after n steps, the next sample is n / 50 steps away
+_SAMPLING = 8  # after n steps, the next sample is n / 8 steps away
+_NEVER = 1 << 63
+_BACKWARD, _OPTIMIZER = native.phase_number("backward"), native.phase_number("optimizer")
+
+
+def _is_fused(optimizer: Any) -> bool:
+    """As PyTorch's with fused=True, and those of Apex, DeepSpeed and Transformer Engine."""
+    return "Fused" in type(optimizer).__name__ or all(
+        group.get("fused") for group in optimizer.param_groups
+    )
 
 
 class _Loop:
     def __init__(self) -> None:
-        self.wake_step: float = 0  # the hooks pass over earlier steps
-        self._loaders, self._gradients, self._host = Loaders(), Gradients(), Host()
+        self._torch = sys.modules["torch"]
+        self._gradients, self._host = Gradients(), Host()
+        self._is_fused: bool | None = None  # any of its optimizers
         self._reported: dict[str, str] = {}
-        self._step: int | None = None  # the latest in which a hook was called
+        self._first_step = 0
+        self._step: int | None = None  # the latest to be seen
         self._next_sample = 0
         self._weight = 0  # how many steps that one stands for; 0 unless it is a sample
+        self.has_failed = False
 
-    def _position(self) -> Position | None:
-        position = native.loop_position()
-        if position is None or position[0] == self._step:
-            return position
-        step, had_step = position[0], self._step is not None
-        self._step = step
-        self._loaders.settle(position)
-        self._gradients.end_step(self._weight)
-        if had_step:
-            self._host.end_step()
-        if self._weight or not had_step:
-            self._report()
-        self._weight = 0
-        if step >= self._next_sample:
-            self._weight = 1 + step // _SAMPLING
-            self._next_sample = step + self._weight
-        self.wake_step = step if self._weight else self._next_sample
-        return position
-
-    def _report(self) -> None:
-        for source in (self._loaders, self._gradients, self._host, loaded_state):
-            for key, value in source.facts().items():
-                if self._reported.get(key, "") != str(value):
-                    self._reported[key] = str(value)
-                    native.fact(key, str(value))
-
-    def after_start(self, iterator: Any, seconds: float) -> None:
-        position = self._position()
-        if position is not None:
-            self.wake_step = position[0]
-            self._loaders.note_start(iterator, seconds, position)
-
-    def after_fetch(self, iterator: Any, seconds: float) -> None:
-        position = self._position()
-        if position is not None:
-            self._loaders.note_fetch(iterator, seconds, position, self._weight)
-
-    def after_epoch(self, iterator: Any, seconds: float) -> None:
-        position = self._position()
-        if position is not None:
-            self.wake_step = position[0]
-            self._loaders.note_end(iterator, seconds, position)
-
-    def after_ddp_forward(self, ddp: Any) -> None:
-        if self._position() is not None and self._weight:
-            self._gradients.note_forward(ddp)
-
-    def before_backward(self) -> None:
-        position = self._position()
-        if position is not None and self._weight:
-            self._gradients.note_backward(updates=position[3])
+    def before_call(self, phase: int, args: Any, kwargs: Any) -> int:
+        """Returns the next step that is of interest."""
+        step = native.current_step()
+        if step != self._step:
+            self._begin_step(step)
+        if not self._weight:
+            return self._next_sample
+        # Neither autograd.grad(), nor the inner passes of reentrant checkpointing.
+        if phase == _BACKWARD and kwargs.get("accumulate_grad"):
+            if self._torch._C._current_graph_task_id() == -1:
+                self._gradients.note_backward()
+        elif phase == _OPTIMIZER and args and isinstance(args[0], self._torch.optim.Optimizer):
+            self._is_fused = self._is_fused or _is_fused(args[0])
+        return step
 
     def before_exit(self) -> None:
         # A process that has only imported PyTorch would become a rank by reporting.
-        if self._step is not None and self._position() is not None:
+        if self._step is not None and not self.has_failed:
+            if native.current_step() > self._step:
+                self._begin_step(native.current_step())
             self._report()
 
+    def _begin_step(self, step: int) -> None:
+        self._gradients.end_step(self._weight)
+        if self._step is None:
+            self._first_step = step
+        else:
+            self._host.end_step()
+        if self._weight or self._step is None:
+            self._report()
+        self._step, self._weight = step, 0
+        if step >= self._next_sample:
+            self._weight = 1 + max(0, step - self._first_step) // _SAMPLING
+            self._next_sample = step + self._weight
 
-_loop = _Loop()
+    def _facts(self) -> Iterator[tuple[str, object]]:
+        for prefix, for_evaluation in (("loader", False), ("eval_loader", True)):
+            for name, value in native.loader_facts(for_evaluation).items():
+                yield f"{prefix}.{name}", f"{value:.3f}" if isinstance(value, float) else value
+        for source in (self._gradients, self._host, loaded_state):
+            yield from source.facts().items()
+        if self._is_fused is not None:
+            yield "optimizer.fused", int(self._is_fused)
+        if _graphs.has_graphs():
+            yield "cuda.graphs", 1
+
+    def _report(self) -> None:
+        for key, value in self._facts():
+            if self._reported.get(key, "") != str(value):
+                self._reported[key] = str(value)
+                native.fact(key, str(value))
 
 
-def _forget_parent() -> None:
-    global _loop
-    _loop = _Loop()
+_loop: _Loop
 
 
 @_dynamo.never_compiled
-def _tell(method: Callable[..., None], *args: object) -> None:
+def _guarded(method: Any, *args: object) -> Any:
     try:
-        if _loop.wake_step != math.inf:
-            _dynamo.call_uncompiled(method, _loop, *args)
+        return _dynamo.call_uncompiled(method, *args)
     except Exception as error:
-        _loop.wake_step = math.inf
+        _loop.has_failed = True
         _dynamo.call_uncompiled(_notes.hook_failed, LOOP, error)
+        return _NEVER
 
 
-def _hook_loaders(dataloader: Any) -> None:
-    start, fetch = dataloader.DataLoader._get_iterator, dataloader._BaseDataLoaderIter.__next__
-    clock, current_step = time.perf_counter, native.current_step
-
-    def timed_start(self: object) -> Any:
-        if _dynamo.is_tracing():
-            return start(self)
-        began = clock()
-        iterator = start(self)
-        _tell(_Loop.after_start, iterator, clock() - began)
-        return iterator
-
-    def timed_fetch(self: object) -> Any:
-        if _dynamo.is_tracing():
-            return fetch(self)
-        began = clock()
-        try:
-            batch = fetch(self)
-        except StopIteration:
-            _tell(_Loop.after_epoch, self, clock() - began)
-            raise
-        if current_step() >= _loop.wake_step:
-            _tell(_Loop.after_fetch, self, clock() - began)
-        return batch
-
-    dataloader.DataLoader._get_iterator = disguised(timed_start, start)
-    dataloader._BaseDataLoaderIter.__next__ = disguised(timed_fetch, fetch)
+@_dynamo.never_compiled
+def _before_call(phase: int, args: Any, kwargs: Any) -> Any:
+    return _guarded(_loop.before_call, phase, args, kwargs)
 
 
-def _hook_passes(torch: Any) -> None:
-    ddp = torch.nn.parallel.DistributedDataParallel
-    run_backward, post_forward = torch.autograd._engine_run_backward, ddp._post_forward
-    backward_id, is_grad_enabled = torch._C._current_graph_task_id, torch.is_grad_enabled
-    current_step = native.current_step
+def _begin_anew() -> None:
+    global _loop
+    _loop = _Loop()
+    native.watch_loop(_before_call)
 
-    def counted_backward(*args: Any, **kwargs: Any) -> Any:
-        is_watched = not _dynamo.is_tracing() and current_step() >= _loop.wake_step
-        # Neither autograd.grad(), nor the inner passes of reentrant checkpointing.
-        if is_watched and kwargs.get("accumulate_grad") and backward_id() == -1:
-            _tell(_Loop.before_backward)
-        return run_backward(*args, **kwargs)
 
-    def noted_forward(self: object, *args: Any, **kwargs: Any) -> Any:
-        if not _dynamo.is_tracing() and current_step() >= _loop.wake_step and is_grad_enabled():
-            _tell(_Loop.after_ddp_forward, self)
-        return post_forward(self, *args, **kwargs)
+def _hook_dropped_iterators(iterator_class: Any) -> None:
+    """Ending the workers of an iterator that has not run out is data loading too."""
+    original = iterator_class.__del__
+    # Globals may be gone by the time that it is called.
+    end_workers, is_finalizing = native.end_workers, sys.is_finalizing
 
-    replace_run_backward(torch, disguised(counted_backward, run_backward))
-    ddp._post_forward = disguised(noted_forward, post_forward)
+    def hook(self: object) -> Any:
+        if is_finalizing() or self.__dict__.get("_shutdown", True):
+            return original(self)
+        return end_workers(original, self)
+
+    iterator_class.__del__ = disguised(hook, original)
 
 
 def hook_loop(torch: Any) -> None:
-    _hook_loaders(torch.utils.data.dataloader)
-    _hook_passes(torch)
-    os.register_at_fork(after_in_child=_forget_parent)
-    _process.at_exit(lambda: _tell(_Loop.before_exit))
+    _begin_anew()
+    os.register_at_fork(after_in_child=_begin_anew)
+    _process.at_exit(lambda: _guarded(_loop.before_exit))
+    _hook_dropped_iterators(torch.utils.data.dataloader._MultiProcessingDataLoaderIter)
+    observe(LOOP, note_ddp, torch.nn.parallel.DistributedDataParallel, "_ddp_init_helper")

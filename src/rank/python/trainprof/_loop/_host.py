@@ -8,6 +8,7 @@ import math
 import os
 from pathlib import Path
 
+from trainprof._hooks._collectives import members_text
 from trainprof._probe import native
 
 # Where a container sees its own quota and period, with cgroup v2 and v1.
@@ -29,6 +30,8 @@ def _cpu_quota() -> float:
 class Host:
     def __init__(self) -> None:
         self._quota: float | None = None
+        self._cpus: set[int] = set()
+        self._cpus_text = ""
         self._is_frozen = False
         self._collected_before: tuple[int, int] | None = None
 
@@ -42,8 +45,13 @@ class Host:
             self._quota = _cpu_quota()
         # Counting walks through all frozen objects, so it stops once there are many.
         self._is_frozen = self._is_frozen or gc.get_freeze_count() >= _FEWEST_FROZEN
+        cpus = os.sched_getaffinity(0)
+        if cpus != self._cpus:
+            self._cpus, self._cpus_text = cpus, members_text(list(cpus)) or ""
         facts: dict[str, object] = {
-            "host.usable_cpus": min(len(os.sched_getaffinity(0)), self._quota),
+            "host.usable_cpus": min(len(cpus), self._quota),
+            "host.cpu_affinity": self._cpus_text,
+            "gc.automatic": int(gc.isenabled() and gc.get_threshold()[0] > 0),
             "gc.frozen": int(self._is_frozen),
         }
         total_ns, requested_ns = native.collection_ns()
