@@ -40,8 +40,17 @@ typedef enum trainprof_call_state {
 typedef enum trainprof_evaluation {
   TRAINPROF_EVALUATION_MAY_BEGIN = 0,
   TRAINPROF_EVALUATION_HAS_BEGUN = 1, /* at the last MAY_BEGIN, or later with the current step */
-  TRAINPROF_EVALUATION_ENDS = 2
+  TRAINPROF_EVALUATION_ENDS = 2,
+  TRAINPROF_EVALUATION_IS_GENERATION = 3, /* as HAS_BEGUN, also for one that is under way */
+  TRAINPROF_EVALUATION_WAS_NONE = 4       /* withdraws those that have ended before any training */
 } trainprof_evaluation;
+
+typedef enum trainprof_batch_event {
+  TRAINPROF_BATCH_ENDS = 0,
+  TRAINPROF_BATCH_HAS_ENDED = 1, /* where the last phase did */
+  TRAINPROF_BATCH_OPTIMIZER_MADE = 2,
+  TRAINPROF_BATCH_JOB_FINISHED = 3 /* without failing */
+} trainprof_batch_event;
 
 typedef struct trainprof_timer {
   const char* name;
@@ -174,9 +183,9 @@ typedef struct trainprof_api {
   /* Tells a trainprof_evaluation of the calling thread: a TRAINPROF_EVAL phase that is recognised
    * only once it is under way, and lies beneath all other phases. */
   void (*evaluation)(int change);
-  /* Ends a step of a job without an optimizer: now, or if `is_late` where the last phase ended. Any
-   * other kind of step overrides these, so captures do not count them. */
-  void (*batch_end)(int is_late);
+  /* Tells a trainprof_batch_event, for the steps of a job that applies no optimizer. Any other kind
+   * of step overrides these. */
+  void (*batch)(int event);
 } trainprof_api;
 
 /* Null unless the program runs under trainprof. Weak, so that a binary's files share one. */

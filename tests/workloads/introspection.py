@@ -41,6 +41,13 @@ class Private(nn.Linear):
         sys.exit("modules() was called")
 
 
+class Complaining(nn.Module):
+    def train(self, mode=True):
+        depth = len(inspect.stack(0))
+        for level in (2, 3, 4):
+            warnings.warn(f"{depth} frames deep", stacklevel=level)
+
+
 def switching_modes():
     """What changes with a validation pass, and what train() takes and refuses."""
     graphs = []
@@ -62,11 +69,15 @@ def switching_modes():
         model.train(x)
     except ValueError as error:
         refusal = repr(error)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        nn.Sequential(nn.Sequential(Complaining())).train()
+    places = [(each.filename, each.lineno, str(each.message)) for each in caught]
     modes = [
         torch.compile(method, backend="eager", fullgraph=True)().training
         for method in (model.eval, model.train)
     ]
-    return [len(graphs), refusal, modes, nn.Module.train is FIRST_TRAIN]
+    return [len(graphs), refusal, places, modes, nn.Module.train is FIRST_TRAIN]
 
 
 def warn_at_every_level(*_):

@@ -129,6 +129,68 @@ def kept_iterator():
     train(after=after)
 
 
+def validation_over_a_list():
+    teacher = Net()
+
+    @torch.no_grad()
+    def after(step):
+        for _ in range(4 if step in (2, 4) else 0):
+            model(ONES, "eval")
+
+    train(torch.no_grad()(teacher), after)
+
+
+def rollouts():
+    """A policy steps an environment, and is then trained twice on what it saw."""
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(STEPS // 2):
+        model.eval()
+        for _ in range(8):
+            with torch.no_grad():
+                model(ONES[:1])
+            stall("other" if optimizer.param_groups[0]["params"][0].grad is not None else "untimed")
+        model.train()
+        for _ in range(2):
+            model(torch.ones(8, 4)).sum().backward()
+            optimizer.step()
+
+
+def decoding():
+    class Language(nn.Embedding):
+        def forward(self, input_ids, phase):
+            stall(phase)
+            return super().forward(input_ids)
+
+    policy, reference = (Language(4, 4).to(DEVICE) for _ in range(2))
+    optimizer = torch.optim.SGD(policy.parameters(), lr=0.1)
+    for _ in range(STEPS // 2):
+        tokens = torch.zeros(2, 3, dtype=torch.long, device=DEVICE)
+        policy.eval()
+        with torch.no_grad():
+            for _ in range(6):
+                scores = policy(input_ids=tokens, phase="generate")
+                tokens = torch.cat([tokens, scores[:, -1:].argmax(-1)], dim=1)
+            reference(tokens, "forward")
+        policy.train()
+        for _ in range(2):
+            policy(tokens, "forward").sum().backward()
+            optimizer.step()
+
+
+def manual_updates():
+    """The optimizer is never applied."""
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step, batch in enumerate(batches(STEPS, "data"), start=1):
+        model(batch).sum().backward()
+        with torch.no_grad():
+            for parameter in model.parameters():
+                parameter -= 0.1 * parameter.grad
+        optimizer.zero_grad()
+        if step == 3:
+            score(model.eval(), batches(2, "eval"))
+            model.train()
+
+
 def skipped_batches():
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     encoder = Net()
@@ -181,6 +243,63 @@ def background_saves():
         thread.join()
 
     train(after=after)
+
+
+def sharded_saves():
+    """Steps 1 and 2 gather the weights only to average them."""
+    import gloo_ending  # noqa: F401
+    import torch.distributed.checkpoint as dcp
+    from torch.distributed.checkpoint.state_dict import get_model_state_dict
+    from torch.distributed.fsdp import FullyShardedDataParallel as Sharded
+
+    class SlowWriter(dcp.FileSystemWriter):
+        def finish(self, *args, **kwargs):
+            is_awaited.wait()
+            time.sleep(0.2)
+            super().finish(*args, **kwargs)
+
+    def gather(phase, function):
+        with model.register_state_dict_pre_hook(lambda *_: stall(phase)):
+            return function()
+
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    sharded, is_awaited = Sharded(model, device_id=torch.device(DEVICE)), threading.Event()
+    optimizer = torch.optim.SGD(sharded.parameters(), lr=0.1)
+    for step in range(1, STEPS + 1):
+        sharded(ONES).sum().backward()
+        optimizer.step()
+        if step <= 2:
+            gather("other", sharded.state_dict)
+        elif step == 4:
+            state = gather("checkpoint", sharded.state_dict)
+            Sharded.optim_state_dict(sharded, optimizer)
+            future = dcp.async_save(state, storage_writer=SlowWriter("later"), no_dist=True)
+        elif step == 5:
+            is_awaited.set()
+            begin = time.perf_counter()
+            future.result()
+            seconds["checkpoint"] += time.perf_counter() - begin
+            gather("checkpoint", lambda: get_model_state_dict(sharded))
+
+
+def autotuning():
+    import triton
+    import triton.language as tl
+
+    def measure(launch, quantiles):
+        launch()
+        stall("compile")
+        return [1.0] * len(quantiles)
+
+    def fill(pointer, size: tl.constexpr):
+        tl.store(pointer + tl.arange(0, size), 1.0)
+
+    globals()["tl"] = tl
+    configs = [triton.Config({"size": size}) for size in (16, 32)]
+    kernel = triton.autotune(configs, key=[], do_bench=measure)(triton.jit(fill))
+    train(after=lambda step: step > 1 and kernel[(1,)](torch.empty(32, device=DEVICE)))
 
 
 def recompiles():

@@ -25,6 +25,11 @@ auto roster_key(const model::Process& process) {
   return std::tuple(process.identity, process.last_step > 0, process.end_ns.has_value());
 }
 
+bool awaits_first_update(const model::Process& process) {
+  return process.step_source == model::StepSource::batch &&
+         model::find_fact(process.facts, "optimizer.first_update_due") == "1";
+}
+
 void trim(std::deque<model::StepPart>& steps, std::uint64_t last_step, std::size_t share) {
   const auto is_surplus = [&] {
     return steps.size() > share &&
@@ -152,7 +157,7 @@ std::vector<RankPace> LiveView::pace() const {
                      .active_ns = live->active_ns,
                      .step_ns = durations_of(latest_parts(live->steps, process, recent_steps),
                                              process.step_source),
-                     .has_batch_steps = process.step_source == model::StepSource::batch});
+                     .awaits_first_update = awaits_first_update(process)});
   }
   return paces;
 }

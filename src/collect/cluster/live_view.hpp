@@ -20,7 +20,7 @@ struct RankPace {
   std::int64_t active_ns = 0;         // when any event was last reported, such as a timer
   std::vector<std::int64_t> step_ns;  // how long the latest steps took, up to `last_step`
   // The steps are batches, which may be an evaluation before training has begun.
-  bool has_batch_steps = false;
+  bool awaits_first_update = false;  // its steps so far are batches that this will replace
 };
 
 using NodeId = std::size_t;  // in the order in which they came

@@ -134,7 +134,6 @@ double monotonic_seconds() { return base::to_seconds(base::monotonic_ns()); }
 // A checkpoint or an evaluation is part of a step, so the longest step covers the longest pause.
 void HangTimeout::learn(const std::vector<RankPace>& paces) {
   learned_.reset();
-  if (std::ranges::any_of(paces, &RankPace::has_batch_steps)) return;
   for (const RankPace& pace : paces) {
     // Step 1 has the compiling, which does not come again.
     const std::size_t first = pace.step_ns.size() >= pace.last_step ? 1 : 0;
@@ -177,7 +176,10 @@ void HangWatch::watch() {
   const std::vector<RankPace> paces = job_.pace();
   std::uint64_t steps = 0;
   for (const RankPace& pace : paces) steps += pace.last_step;
-  if (std::exchange(steps_, steps) != steps) {
+  if (std::ranges::any_of(paces, &RankPace::awaits_first_update)) {
+    timeout_.learn({});
+    steps_ = 0;
+  } else if (std::exchange(steps_, steps) != steps) {
     timeout_.learn(paces);
     // Early, since news of a step may be late.
     next_snapshot_ = open_ ? std::min(next_snapshot_, clock_() + confirming_seconds)

@@ -51,6 +51,7 @@ void stop_capture() {
 }
 
 void leaving() {
+  if (is_connected()) settle_batches();
   mark_leaving();
   flush_gpu_tracer();
   read_device_clock();
@@ -111,7 +112,7 @@ constexpr trainprof_api api{
     .queued_wait_end = end_queued_wait,
     .set_overlapped = set_overlapped,
     .evaluation = then_show_phase<change_evaluation>,
-    .batch_end = end_batch,
+    .batch = note_batch,
 };
 
 // Two writers would corrupt a ring. Only the forking thread exists in the child.

@@ -170,9 +170,9 @@ void end_queued_wait() {
     lock.with([&] { begin_interval(*clock, {clock->work_phase, Wait::none}, now_ns()); });
 }
 
-void claim_evaluation_on_device(std::int64_t since_ns, std::int64_t now_ns) {
+void claim_on_device(Phase claimant, std::int64_t since_ns, std::int64_t now_ns) {
   if (DeviceClock* const clock = clock_for(false))
-    lock.with([&] { clock->timer.claim_evaluation(since_ns, now_ns); });
+    lock.with([&] { clock->timer.claim(claimant, since_ns, now_ns); });
 }
 
 void mark_step_on_device(const wire::Step& step, Phase phase) {

@@ -22,8 +22,8 @@ bool mark_queued_wait(std::uint32_t site, bool helps);
 void end_queued_wait();
 // As trainprof_api::set_overlapped.
 void mark_overlap(bool value, bool helps);
-// As StreamTimer::claim_evaluation.
-void claim_evaluation_on_device(std::int64_t since_ns, std::int64_t now_ns);
+// As StreamTimer::claim.
+void claim_on_device(Phase claimant, std::int64_t since_ns, std::int64_t now_ns);
 void mark_step_on_device(const wire::Step& step, Phase phase);
 
 // Reads what the GPU has finished by now, and returns whether that is all.

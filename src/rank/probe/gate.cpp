@@ -1,5 +1,6 @@
 #include "probe/gate.hpp"
 
+#include "probe/events.hpp"
 #include "probe/gpu_port.hpp"
 #include "probe/keep_errno.hpp"
 #include "wire/board_reader.hpp"
@@ -16,7 +17,8 @@ using wire::WindowId;
 using wire::Word;
 
 constinit wire::BoardReader board_reader;
-constinit std::atomic<StepNumber> step = 1;
+constinit std::atomic<StepNumber> step = 1;  // or the batch
+constinit std::atomic<bool> counts_batches = false;
 constinit std::atomic<StepNumber> touched_step = 0;
 
 WindowId if_chosen(WindowId id, Backend backend) {
@@ -40,6 +42,14 @@ void publish_triggers() {
   wire::Header& header = connection.region.header();
   header.triggers_ended = board_reader.triggers_ended();
   header.is_in_trigger = board_reader.is_in_trigger() ? 1 : 0;
+}
+
+void choose_windows_for(StepNumber batch) {
+  const KeepErrno keep;
+  step = batch;
+  gate.store(Word{batch & 0xFFFF} << 16);
+  connection.board->advance({0, batch});
+  enter_step_on_gpu(batch);
 }
 
 }  // namespace
@@ -71,10 +81,11 @@ WindowId peek_kernel_capture() {
   return step.load() <= connection.board->windows[capture].last_kernel_step ? capture : 0;
 }
 
-StepNumber current_step() { return step.load(); }
+StepNumber current_step() { return counts_batches.load() ? 1 : step.load(); }
 
 void enter_step(std::uint64_t number, bool is_touched_soon) {
   const auto next = static_cast<StepNumber>(std::min<std::uint64_t>(number, wire::open_end - 1));
+  drop_batches();
   if (step.exchange(next) == next) return;
   const KeepErrno keep;
   gate.store(Word{next & 0xFFFF} << 16);
@@ -85,6 +96,31 @@ void enter_step(std::uint64_t number, bool is_touched_soon) {
   board.advance({has_gpu_tracer() && !is_touched_soon ? next + 1 : 0, next});
   if (board.backend == Backend::nsys) wait_if_held(board_reader.window_at(board, next));
   enter_step_on_gpu(next);
+}
+
+void enter_batch(std::uint64_t number) {
+  wire::Board& board = *connection.board;
+  const wire::Window& last = board.windows[board.count()];
+  if (last.opener != wire::Opener::steps || last.backend != Backend::native ||
+      number > last.last_step + std::uint64_t{1} || current_step() != 1)
+    return;
+  counts_batches = true;
+  choose_windows_for(static_cast<StepNumber>(number));
+}
+
+void drop_batches() {
+  if (!counts_batches.load(std::memory_order_relaxed)) return;
+  if (step >= connection.board->windows[1].first_step)
+    record_note(
+        "The windows of --steps also hold the batches with their numbers that came before "
+        "training.");
+  board_reader.rewind();
+  choose_windows_for(1);
+  counts_batches = false;
+}
+
+void settle_batches() {
+  if (counts_batches) connection.region.header().step = step.load();
 }
 
 void begin_trigger(Trigger trigger) {
@@ -122,6 +158,7 @@ WindowId torch_capture() {
 void reset_gate() {
   gate = 0;
   step = 1;
+  counts_batches = false;
   touched_step = 0;
   board_reader.reset();
 }

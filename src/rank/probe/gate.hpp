@@ -33,6 +33,13 @@ wire::StepNumber current_step();
 // `is_touched_soon` if a phase or range will come before the step's work on the GPU.
 void enter_step(std::uint64_t number, bool is_touched_soon);
 
+// Windows of --steps count the batches of a job without an optimizer. Other steps may yet replace
+// those, and number from 1 again. So the agent learns of them only when they are settled, as the
+// process ends, and until then keeps the windows open.
+void enter_batch(std::uint64_t number);
+void drop_batches();
+void settle_batches();
+
 // A trigger is start_capture() or the range of --nvtx-capture. Ending one returns the capture that
 // the range itself belongs to.
 enum class Trigger : std::uint8_t { call, range };

@@ -17,16 +17,23 @@ struct PhaseTotals {
 
   std::int64_t& operator[](Phase phase) { return ns[phase]; }
 
+  friend PhaseTotals operator+(PhaseTotals left, const PhaseTotals& right) {
+    for (std::size_t phase = 0; phase < left.ns.size(); ++phase) left.ns[phase] += right.ns[phase];
+    return left;
+  }
+
   friend PhaseTotals operator-(PhaseTotals left, const PhaseTotals& right) {
     for (std::size_t phase = 0; phase < left.ns.size(); ++phase) left.ns[phase] -= right.ns[phase];
     return left;
   }
 };
 
-// Moves to eval what data, forward and other have gained since `before`.
-inline void count_as_evaluation(PhaseTotals& totals, const PhaseTotals& before) {
-  for (const Phase phase : {Phase::data, Phase::forward, Phase::other}) {
-    totals[Phase::eval] += totals[phase] - before.ns[phase];
+// Gives `claimant` what forward and other have gained since `before`. Eval takes data too, and
+// generate what had been taken for eval.
+inline void claim_for(Phase claimant, PhaseTotals& totals, const PhaseTotals& before) {
+  for (const Phase phase :
+       {Phase::forward, Phase::other, claimant == Phase::eval ? Phase::data : Phase::eval}) {
+    totals[claimant] += totals[phase] - before.ns[phase];
     totals[phase] = before.ns[phase];
   }
 }
@@ -37,7 +44,7 @@ class PhaseClock {
     advance(now_ns);
     if (!has_trained_ && (phase == Phase::backward || phase == Phase::optimizer)) {
       has_trained_ = true;
-      count_as_evaluation(totals_, totals_ - std::exchange(set_aside_, {}));
+      totals_ = totals_ + set_aside_;
     }
     const Phase outer = current();
     if (depth_ < stack_.size()) stack_[depth_] = outer_wins(outer, phase) ? outer : phase;
@@ -72,7 +79,7 @@ class PhaseClock {
   // An evaluation that no call encloses is recognised only once it is under way. It then takes the
   // time in data, forward and other since the last mark, and lies beneath later phases until it
   // ends. Until the thread has trained, its batches may be the job's steps, so their time becomes
-  // eval only once it does.
+  // eval only once it does. A decoding loop is claimed for generate in the same way.
   void mark(std::int64_t now_ns) {
     at_mark_ = totals(now_ns);
     mark_ns_ = now_ns;
@@ -86,13 +93,12 @@ class PhaseClock {
   }
 
   // Returns the time of the mark.
-  std::int64_t begin_evaluation(std::int64_t now_ns) {
+  std::int64_t begin_evaluation(std::int64_t now_ns, Phase claimant = Phase::eval) {
     advance(now_ns);
-    is_evaluating_ = true;
-    since_last_pass_ns_ = 0;
+    claimant_ = claimant;
     if (has_trained_) {
-      count_as_evaluation(totals_, at_mark_);
-      base_ = Phase::eval;
+      claim_for(claimant, totals_, at_mark_);
+      base_ = claimant;
     }
     return mark_ns_;
   }
@@ -101,20 +107,27 @@ class PhaseClock {
   std::int64_t end_evaluation(std::int64_t now_ns) {
     advance(now_ns);
     const std::int64_t after_ns = since_last_pass_ns_;
-    if (base_ == Phase::eval) {
-      totals_[Phase::eval] -= after_ns;
-      totals_[Phase::other] += after_ns;
+    PhaseTotals claimed = totals_;
+    if (base_ == Phase::other) claim_for(claimant_, claimed, at_mark_);
+    claimed[claimant_] -= after_ns;
+    claimed[Phase::other] += after_ns;
+    if (base_ == Phase::other) {
+      set_aside_ = set_aside_ + claimed - totals_;
     } else {
-      set_aside_ = totals_ - (at_mark_ - set_aside_);
-      set_aside_[Phase::other] -= after_ns;
+      totals_ = claimed;
     }
-    is_evaluating_ = false;
+    claimant_ = Phase::other;
     mark(now_ns);
     base_ = Phase::other;
     return after_ns;
   }
 
-  bool is_evaluating() const { return is_evaluating_; }
+  // Returns the change that earlier evaluations make to the totals when the thread first trains. If
+  // it has not yet, they then make none.
+  PhaseTotals take_set_aside() { return std::exchange(set_aside_, {}); }
+
+  Phase claimant() const { return claimant_; }
+  bool is_evaluating() const { return claimant_ != Phase::other; }
   bool has_trained() const { return has_trained_; }
   // The latest time that any call has been given.
   std::int64_t last_ns() const { return last_ns_; }
@@ -143,7 +156,7 @@ class PhaseClock {
   void advance(std::int64_t now_ns) {
     if (now_ns <= last_ns_) return;
     totals_[current()] += now_ns - last_ns_;
-    if (depth_ == 0 && is_evaluating()) since_last_pass_ns_ += now_ns - last_ns_;
+    if (depth_ == 0) since_last_pass_ns_ += now_ns - last_ns_;
     last_ns_ = now_ns;
   }
 
@@ -152,12 +165,12 @@ class PhaseClock {
   std::int64_t last_ns_ = 0;
   PhaseTotals totals_;
   Phase base_ = Phase::other;
-  bool is_evaluating_ = false;
+  Phase claimant_ = Phase::other;  // of the evaluation under way
   bool has_trained_ = false;
-  PhaseTotals set_aside_;  // of evaluations before it had
+  PhaseTotals set_aside_;  // the change that evaluations before it had make to the totals
   PhaseTotals at_mark_;
   std::int64_t mark_ns_ = 0;
-  std::int64_t since_last_pass_ns_ = 0;  // of an evaluation, outside any call
+  std::int64_t since_last_pass_ns_ = 0;  // or since the mark, outside any call
 };
 
 }  // namespace trainprof::probe

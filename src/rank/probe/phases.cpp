@@ -134,6 +134,13 @@ void enter_phase(Phase begun, Wait wait, std::uint32_t site) {
   if (phase_clock.current() == Phase::backward) open_pass(now);
 }
 
+void claim_since_mark(Phase claimant, std::int64_t now) {
+  const std::int64_t since_ns = phase_clock.begin_evaluation(now, claimant);
+  if (!phase_clock.has_trained()) return;
+  claim_on_device(claimant, since_ns, now);
+  begin_span(claimant, since_ns);
+}
+
 }  // namespace
 
 void begin_phase(int phase) {
@@ -171,17 +178,21 @@ void change_evaluation(int change) {
   if (!is_connected()) return;
   const std::int64_t now = now_ns();
   const Phase before = phase_clock.current();
+  const Phase claimant = phase_clock.claimant();
   const bool was_evaluating = phase_clock.is_evaluating();
   if (change == TRAINPROF_EVALUATION_MAY_BEGIN && !was_evaluating) {
     phase_clock.mark(now);
   } else if (change == TRAINPROF_EVALUATION_HAS_BEGUN && !was_evaluating) {
-    const std::int64_t since_ns = phase_clock.begin_evaluation(now);
-    if (!phase_clock.has_trained()) return;
-    claim_evaluation_on_device(since_ns, now);
-    begin_span(Phase::eval, since_ns);
-  } else if (change == TRAINPROF_EVALUATION_ENDS && was_evaluating) {
-    end_span(Phase::eval, now - phase_clock.end_evaluation(now));
+    claim_since_mark(Phase::eval, now);
+  } else if (change == TRAINPROF_EVALUATION_IS_GENERATION) {
+    if (was_evaluating) role.captured_begin_ns[claimant] = 0;
+    claim_since_mark(Phase::generate, now);
     publish_tail(Phase::eval, now);
+  } else if (change == TRAINPROF_EVALUATION_ENDS && was_evaluating) {
+    end_span(claimant, now - phase_clock.end_evaluation(now));
+    publish_tail(claimant, now);
+  } else if (change == TRAINPROF_EVALUATION_WAS_NONE && !phase_clock.has_trained()) {
+    phase_clock.take_set_aside();
   }
   tell_device(before, now);
 }

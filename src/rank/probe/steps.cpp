@@ -1,6 +1,9 @@
 #include "probe/steps.hpp"
 
+#include <optional>
+#include <span>
 #include <utility>
+
 #include "probe/cuda_timers.hpp"
 #include "probe/device_clock.hpp"
 #include "probe/events.hpp"
@@ -31,12 +34,20 @@ struct Steps {
   std::array<Sequence, source_count> sequences;
   StepSource best_source;  // never `batch`
   StepUpdates updates;
+
+  // Backward passes in a job that has an optimizer are most likely the micro-batches of step 1.
+  // Their batches are held back, until there are too many for that or the job has finished.
+  std::array<wire::Step, 256> held_batches;
+  std::size_t held_count;
+  bool is_update_given_up;
+  bool has_told_of_update;  // that one is due
 };
 Steps steps;
 constinit SpinLock busy;
 
 std::atomic<std::int64_t> first_work_ns;
 std::atomic<bool> has_phases;
+std::atomic<bool> has_optimizer;
 std::atomic<std::uint64_t> input_tokens;
 
 constinit thread_local char thread_mark = 0;
@@ -75,6 +86,29 @@ void begin_tail(StepSource source, std::int64_t now_ns) {
   for (std::atomic<std::int64_t>& ns : connection.region.header().tail_ns) ns = 0;
 }
 
+bool is_update_due() {
+  return has_optimizer && !steps.is_update_given_up && choose_source(StepSource::batch);
+}
+
+void give_up_update() {
+  if (!is_update_due() || steps.held_count == 0) return;
+  steps.is_update_given_up = true;
+  for (const wire::Step& step : std::span(steps.held_batches.data(), steps.held_count))
+    write_to_step_ring(step);
+}
+
+// Batches say nothing of how long that update may take, so no hang timeout is learned from them.
+void tell_if_update_is_due() {
+  std::optional<bool> news;
+  exclusively([&] {
+    const std::uint64_t batches =
+        steps.sequences[static_cast<std::size_t>(StepSource::batch)].number;
+    const bool is_due = batches > steps.held_count && is_update_due();
+    if (std::exchange(steps.has_told_of_update, is_due) != is_due) news = is_due;
+  });
+  if (news) record_fact("optimizer.first_update_due", *news ? "1" : "0");
+}
+
 // `is_late`: `now_ns` has gone by, so the GPU cannot time the step.
 void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64_t tokens,
                 bool is_late = false) {
@@ -98,6 +132,9 @@ void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64
                   .end_ns = now_ns,
                   .tokens = tokens,
                   .gc_ns = std::min(gc_ns, now_ns - sequence.next_begin_ns)};
+  // Evaluations before any training have had their own batches.
+  if (source == StepSource::batch && phase_clock.has_trained())
+    totals_at_last_step[index] = totals_at_last_step[index] + phase_clock.take_set_aside();
   const PhaseTotals& totals = phase_clock.totals(now_ns);
   for (std::size_t phase = 0; phase < model::measured_phase_count; ++phase) {
     step.phase_ns[phase] =
@@ -107,6 +144,11 @@ void write_step(StepSource source, bool is_new, std::int64_t now_ns, std::uint64
   sequence.next_begin_ns = now_ns;
 
   begin_tail(source, now_ns);
+  if (source == StepSource::batch && phase_clock.has_trained() && is_update_due()) {
+    steps.held_batches[steps.held_count++] = step;
+    if (steps.held_count == steps.held_batches.size()) give_up_update();
+    return;
+  }
   write_to_step_ring(step);
   if (!is_late) mark_step_on_device(step, phase_clock.current());
 }
@@ -123,6 +165,22 @@ void enter_step_after(StepSource source) {
   if (next == 0) return;
   enter_step(next, has_phases.load() || source == StepSource::range);
   identify_gpu_after(next - 1);
+  read_cuda_timers();
+  if (next == 2) tell_if_update_is_due();
+}
+
+void end_batch(bool is_late) {
+  const std::int64_t end_ns = is_late ? phase_clock.last_ns() : now_ns();
+  std::uint64_t number = 0;
+  exclusively([&] {
+    write_step(StepSource::batch, true, end_ns, 0, is_late);
+    if (last_source == StepSource::batch)
+      number = steps.sequences[static_cast<std::size_t>(StepSource::batch)].number;
+  });
+  if (number == 0) return;
+  if (!has_optimizer) enter_batch(number + 1);
+  if (is_late) return;
+  identify_gpu_after(number);
   read_cuda_timers();
 }
 
@@ -186,26 +244,26 @@ void end_update(std::uint64_t optimizer_id, std::int64_t now_ns) {
   if (!awaits_optimizer) enter_step_after(StepSource::automatic);
 }
 
-void end_batch(int is_late) {
+void note_batch(int event) {
+  if (event == TRAINPROF_BATCH_OPTIMIZER_MADE) has_optimizer = true;
   if (!is_connected() || connection.board->step_range[0] != 0) return;
-  const std::int64_t end_ns = is_late != 0 ? phase_clock.last_ns() : now_ns();
-  std::uint64_t number = 0;
-  exclusively([&] {
-    write_step(StepSource::batch, true, end_ns, 0, is_late != 0);
-    if (last_source == StepSource::batch)
-      number = steps.sequences[static_cast<std::size_t>(StepSource::batch)].number;
-  });
-  if (number == 0 || is_late != 0) return;
-  identify_gpu_after(number);
-  read_cuda_timers();
+  if (event == TRAINPROF_BATCH_OPTIMIZER_MADE) {
+    drop_batches();
+  } else if (event == TRAINPROF_BATCH_JOB_FINISHED) {
+    exclusively(give_up_update);
+  } else {
+    end_batch(event == TRAINPROF_BATCH_HAS_ENDED);
+  }
+  if (has_optimizer) tell_if_update_is_due();
 }
 
 void publish_tail(Phase phase, std::int64_t now_ns) {
   if (!model::is_side_phase(phase) || stepping_thread.load() != &thread_mark) return;
   const std::int64_t ns = phase_clock.totals(now_ns).ns[phase] -
                           totals_at_last_step[static_cast<std::size_t>(last_source)].ns[phase];
-  if (ns <= 0) return;
-  connection.region.header().tail_ns[phase - model::side_phases.front()] = ns;
+  if (ns <= 0 && !has_tail) return;
+  connection.region.header().tail_ns[phase - model::side_phases.front()] =
+      std::max<std::int64_t>(ns, 0);
   has_tail = true;
 }
 
@@ -213,6 +271,7 @@ void forget_steps() {
   stepping_thread = nullptr;
   last_source = {};
   steps = {};
+  has_optimizer = false;
   busy.clear_after_fork();
   step_ring_lock.clear_after_fork();
   first_work_ns.store(0);

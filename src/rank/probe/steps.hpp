@@ -26,8 +26,8 @@ void describe_update(std::uint64_t part_id, int group_count);
 // An optimizer was applied. That ends a step, or extends the one just ended: see step_updates.hpp.
 void end_update(std::uint64_t optimizer_id, std::int64_t now_ns);
 
-// As trainprof_api::batch_end. It does nothing in a process that is not connected.
-void end_batch(int is_late);
+// As trainprof_api::batch. It does not connect the process.
+void note_batch(int event);
 
 // For a side phase, shows the agent the training thread's time in it since the last step.
 void publish_tail(Phase phase, std::int64_t now_ns);

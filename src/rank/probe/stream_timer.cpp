@@ -88,13 +88,13 @@ bool StreamTimer::begin_interval(const Interval& next, std::int64_t now_ns) {
 }
 
 // A run that began earlier is claimed if most of it is later.
-void StreamTimer::claim_evaluation(std::int64_t since_ns, std::int64_t now_ns) {
+void StreamTimer::claim(Phase claimant, std::int64_t since_ns, std::int64_t now_ns) {
   Mark* end = &run_;
   std::int64_t end_ns = now_ns;
   for (std::uint64_t number = written_; number > 0 && number >= taken_; --number) {
     Mark& origin = mark(number - 1);
     if (end_ns - since_ns <= since_ns - origin.host_ns) return;
-    end->is_evaluation = true;
+    end->claimant = claimant;
     if (origin.step_end) return;
     end = &origin;
     end_ns = origin.host_ns;
@@ -287,7 +287,8 @@ PhaseTotals StreamTimer::split_step(std::uint64_t first, std::uint64_t last, std
     } else {
       surplus_ns = model_.split(classes_, run, totals);
     }
-    if (mark(number).is_evaluation) count_as_evaluation(totals, before);
+    if (const std::optional<Phase> claimant = mark(number).claimant)
+      claim_for(*claimant, totals, before);
     if (surplus_ns > min_slow_stretch_share * static_cast<double>(step_ns))
       add_slow_stretch(mark(number), surplus_ns);
   }

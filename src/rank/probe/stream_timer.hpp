@@ -41,8 +41,9 @@ class StreamTimer {
   bool end_step(const StepEnd& end, const Interval& next, std::int64_t now_ns);
   std::uint64_t next_event() const { return written_; }
   void recorded(bool has_worked, std::int64_t now_ns);
-  // The step's work since `since_ns` was evaluation. An interval of that phase is to begin next.
-  void claim_evaluation(std::int64_t since_ns, std::int64_t now_ns);
+  // The step's work since `since_ns` was eval or generate. An interval of that phase is to begin
+  // next.
+  void claim(Phase claimant, std::int64_t since_ns, std::int64_t now_ns);
   // The step under way keeps the host's times.
   void invalidate_step() { has_gap_ = true; }
   // Whether other calls would now disturb a measurement.
@@ -66,7 +67,7 @@ class StreamTimer {
     std::uint32_t intervals_since_stall;
     bool is_sample;
     bool follows_gap;
-    bool is_evaluation;  // whatever its intervals say
+    std::optional<Phase> claimant;  // whatever its intervals say
     std::optional<StepEnd> step_end;
     std::int64_t elapsed_ns;
     std::int64_t lag_ns;  // how long after the host the GPU came here, at least

@@ -70,7 +70,7 @@ PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
   if (!api || (is_forward && thread.in_forward)) return PyObject_Call(function, args, kwargs);
 
   PhaseCall call;
-  if (!call.begin(*api, phase, args)) return nullptr;
+  if (!call.begin(*api, phase, args, {0, true}, kwargs)) return nullptr;
   if (phase == TRAINPROF_BACKWARD) begin_gradients();
   return call.end(call_in_loop(*api, {phase, function, args, kwargs, thread.side_phases > 0}),
                   optimizer_id);
@@ -92,7 +92,7 @@ PyObject* begin_block(PyObject* /*module*/, PyObject* number) {
   const trainprof_api* const api = probe;
   if (PyErr_Occurred() || (api && !pass_edge_of_block(*api, phase))) return nullptr;
   if (!api || thread.block_count++ >= thread.blocks.size()) return none();
-  if (is_outermost()) before_outermost_call(phase, nullptr);
+  if (is_outermost()) before_outermost_call(phase, nullptr, nullptr);
   thread.blocks[thread.block_count - 1] = static_cast<std::uint8_t>(phase);
   if (is_side_phase(phase)) ++thread.side_phases;
   if (phase == TRAINPROF_OPTIMIZER) ++thread.optimizer_blocks;
@@ -168,9 +168,10 @@ PyMethodDef methods[] = {
 
 }  // namespace
 
-bool PhaseCall::begin(const trainprof_api& api, int phase, PyObject* args, WaitSite site) {
+bool PhaseCall::begin(const trainprof_api& api, int phase, PyObject* args, WaitSite site,
+                      PyObject* kwargs) {
   is_outermost_ = phase != TRAINPROF_COMM_WAIT && is_outermost();
-  if (is_outermost_ && !before_outermost_call(phase, args)) return false;
+  if (is_outermost_ && !before_outermost_call(phase, args, kwargs)) return false;
   if (!enter_phase(api, phase, args)) return false;
   if (is_side_phase(phase)) ++thread.side_phases;
   api_ = &api;

@@ -19,7 +19,7 @@ class PhaseCall {
  public:
   // If it is false, Python has raised, and there is no `end`.
   bool begin(const trainprof_api& api, int phase, PyObject* args = nullptr,
-             WaitSite site = {0, true});
+             WaitSite site = {0, true}, PyObject* kwargs = nullptr);
   // Takes the call's result, and returns it, or null. With an `optimizer_id` it ends an update.
   PyObject* end(PyObject* result, std::uint64_t optimizer_id = 0) const;
 

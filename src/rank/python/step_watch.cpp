@@ -75,6 +75,10 @@ PyObject* describe_update(PyObject* /*module*/, PyObject* arguments) {
 
 PyObject* is_in_phase(PyObject* /*module*/, PyObject* /*unused*/) { return PyBool_FromLong(depth); }
 
+PyObject* has_first_step_begun(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(watch.asked_step != 0 || depth > 0 ? 1 : 0);
+}
+
 PyObject* is_outside(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(is_outside_phases() ? 1 : 0);
 }
@@ -109,6 +113,7 @@ PyMethodDef methods[] = {
     {"request_call", request_call, METH_NOARGS, nullptr},
     {"describe_update", describe_update, METH_VARARGS, nullptr},
     {"is_in_phase", is_in_phase, METH_NOARGS, nullptr},
+    {"has_first_step_begun", has_first_step_begun, METH_NOARGS, nullptr},
     {"is_outside_phases", is_outside, METH_NOARGS, nullptr},
     {"capture_saved", capture_saved, METH_VARARGS, nullptr},
     {"identity", identity, METH_NOARGS, nullptr},

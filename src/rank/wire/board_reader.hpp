@@ -83,6 +83,9 @@ class BoardReader {
   std::uint32_t triggers_ended() const { return triggers_ - (depth_ > 0 ? 1 : 0); }
   bool is_in_trigger() const { return depth_ > 0; }
 
+  // For a process whose steps count from 1 again.
+  void rewind() { passed_ = 0; }
+
   void reset() {
     passed_ = joined_ = 0;
     triggers_ = depth_ = 0;

@@ -79,6 +79,29 @@ TEST_CASE("an evaluation before any training counts once training follows") {
   CHECK(totals[Phase::other] == 276);
 }
 
+TEST_CASE("an evaluation that turns out to be generation gives up its time") {
+  for (const bool has_trained : {true, false}) {
+    PhaseClock clock;
+    if (has_trained) {
+      clock.begin(Phase::backward, 0);
+      clock.end(0);
+    }
+    clock.mark(100);
+    clock.begin_evaluation(101);
+    clock.begin(Phase::forward, 102);
+    clock.end(112);
+    clock.begin_evaluation(115, Phase::generate);
+    clock.begin(Phase::forward, 115);
+    clock.end(125);
+    clock.end_evaluation(150);
+    clock.begin(Phase::backward, 150);
+    PhaseTotals totals = clock.totals(150);
+    CHECK(totals[Phase::generate] == 25);
+    CHECK(totals[Phase::other] == 125);
+    CHECK(totals[Phase::eval] == 0);
+  }
+}
+
 TEST_CASE("phases add up to the time that passed, however deep or unbalanced the calls") {
   std::mt19937_64 random(5);
   for (const unsigned begins_in_ten : {4, 5, 7}) {

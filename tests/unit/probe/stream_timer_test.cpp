@@ -141,7 +141,7 @@ class SimulatedStream {
     begin({Phase::forward, Wait::none});
     launch(20e6);
     begin({Phase::other, Wait::none});
-    timer_->claim_evaluation(since_ns, now());
+    timer_->claim(Phase::eval, since_ns, now());
     begin({Phase::eval, Wait::none});
     for (int layer = 0; layer < job_.validation_layers; ++layer)
       half_layer(Phase::eval, 2, 1, 0, 0);

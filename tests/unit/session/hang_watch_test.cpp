@@ -12,7 +12,7 @@ struct Watched : session::WholeJob {
   double active = 0;
   std::uint64_t steps = 0;
   std::vector<std::int64_t> step_ns;
-  bool has_batch_steps = false;
+  bool awaits_first_update = false;
   bool has_leader = true;
   int pid = 100;
 
@@ -24,7 +24,7 @@ struct Watched : session::WholeJob {
 
   bool is_leading() const override { return true; }
   std::vector<session::RankPace> pace() const override {
-    return {{.last_step = steps, .step_ns = step_ns, .has_batch_steps = has_batch_steps}};
+    return {{.last_step = steps, .step_ns = step_ns, .awaits_first_update = awaits_first_update}};
   }
   model::RecordedJob recent() const override { return {}; }
   void print(std::string lines) override { printed += lines; }
@@ -98,8 +98,8 @@ TEST_CASE_FIXTURE(Watched,
 }
 
 TEST_CASE_FIXTURE(Watched, "the batches of an evaluation set no limit for the first update") {
-  has_batch_steps = true;
   train(10, 0.25);
+  awaits_first_update = true;
   pass(600);
   CHECK(printed.empty());
 }

@@ -76,11 +76,14 @@ def resume() -> None: ...
 # For evaluation, and steps without an optimizer: batch_watch.hpp.
 
 def watch_batches(
-    is_grad_enabled: Callable[[], bool], has_weights: Callable[[Any], bool], /
+    is_grad_enabled: Callable[[], bool], has_weights: Callable[[Any], bool], tensor_type: type, /
 ) -> None:
     """Starts to follow batches and passes. `has_weights` is given a module."""
 
 def note_optimizer() -> None: ...
+def note_finish() -> None:
+    """Tells that the job has ended without an exception, so no update is still to come."""
+
 def is_training() -> bool:
     """Whether this process records, and has made an optimizer or a backward pass."""
 
@@ -138,6 +141,7 @@ def request_call() -> None:
     """Has the callback called when the training thread is next between phases."""
 
 def is_in_phase() -> bool: ...
+def has_first_step_begun() -> bool: ...
 def is_outside_phases() -> bool: ...
 def capture_saved(capture: int, events: int, is_complete: bool, /) -> None: ...
 def identity() -> tuple[int, int]:

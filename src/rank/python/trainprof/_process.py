@@ -18,6 +18,7 @@ from trainprof import _exceptions, _notes
 from trainprof._probe import native
 
 _is_rank = False
+_has_failed = False
 
 
 def _is_importing_parent_script() -> bool:
@@ -53,15 +54,19 @@ def become_rank() -> None:
 
 
 def _leave() -> None:
-    native.leaving()
     # The interpreter has put an uncaught exception there, whatever sys.excepthook is.
     error = getattr(sys, "last_value", None)
+    if error is None and not _has_failed:
+        native.note_finish()
+    native.leaving()
     if error is not None:
         record_exception(error)
 
 
 def record_exception(error: BaseException) -> None:
     """Records the exception that ends this process, unless that would make a launcher a rank."""
+    global _has_failed
+    _has_failed = True
     if _is_rank or native.is_connected() or _exceptions.is_started_as_rank():
         _exceptions.record(error)
         native.leaving()

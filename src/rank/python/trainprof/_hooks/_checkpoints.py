@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 from trainprof import _dynamo
@@ -34,6 +35,23 @@ SAVING_FUNCTIONS = {
     "megatron.core.dist_checkpointing.serialization": ("save",),
     "megatron.training.checkpointing": ("save_checkpoint",),
 }
+# By module, the functions that gather a sharded state.
+GATHERING_FUNCTIONS = {
+    "torch.distributed.checkpoint.state_dict": (
+        "get_state_dict",
+        "get_model_state_dict",
+        "get_optimizer_state_dict",
+    ),
+    "torch.distributed.fsdp.fully_sharded_data_parallel": (
+        "FullyShardedDataParallel.state_dict",  # which it inherits, and so no other module's
+        "FullyShardedDataParallel._optim_state_dict_impl",
+    ),
+    "torch.distributed.optim.zero_redundancy_optimizer": (
+        "ZeroRedundancyOptimizer.consolidate_state_dict",
+    ),
+    "accelerate.accelerator": ("Accelerator.get_state_dict",),
+    "deepspeed.runtime.engine": ("DeepSpeedEngine._zero3_consolidated_16bit_state_dict",),
+}
 
 
 class _Saves:
@@ -42,13 +60,50 @@ class _Saves:
     def __init__(self) -> None:
         self.in_foreground = 0  # that are under way
         self._has_background = False
+        self._saved_in = 0  # the step of the latest save
+        self._gathered_in = 1  # so that gathering after every update does not count the first time
+        self._is_for_save = True
 
     def report(self, is_in_background: bool) -> None:
+        self._saved_in = native.current_step()
         self._has_background |= is_in_background
         report_fact("checkpoint.in_background", int(self._has_background))
 
+    def is_gathering_for_save(self) -> bool:
+        """Not if it comes in step after step with no save, as for an average of the weights."""
+        step = native.current_step()
+        if step != self._gathered_in:
+            self._is_for_save = step != self._gathered_in + 1 or self._saved_in >= self._gathered_in
+            self._gathered_in = step
+        return self._is_for_save
+
 
 _saves = _Saves()
+
+
+def _as_checkpoint_if(condition: AnyFunction, original: AnyFunction) -> AnyFunction:
+    """For work before or after a save. `condition` is given the call's arguments."""
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if (
+            _dynamo.is_tracing()
+            or not (native.is_training() and native.is_training_thread())
+            or not _dynamo.call_uncompiled(condition, args, kwargs)
+        ):
+            return original(*args, **kwargs)
+        return native.call_in_phase(_CHECKPOINT, original, args, kwargs)
+
+    return disguised(hook, original)
+
+
+def _count_waits_for(response: Any) -> None:
+    """`response` is a Future, or has one for the staging and one for the upload."""
+    parts = (getattr(response, name, None) for name in ("staging_completion", "upload_completion"))
+    for future in (response, *parts):
+        # Where result() and exception() block.
+        condition = getattr(future, "_condition", None)
+        if isinstance(condition, threading.Condition):
+            vars(condition)["wait"] = _as_checkpoint_if(lambda *_: True, condition.wait)
 
 
 def _as_checkpoint(original: AnyFunction) -> AnyFunction:
@@ -78,7 +133,10 @@ def _as_checkpoint(original: AnyFunction) -> AnyFunction:
         _dynamo.call_uncompiled(background_saves.note_next)
         _saves.in_foreground += 1
         try:
-            return native.call_in_phase(_CHECKPOINT, original, args, kwargs)
+            result = native.call_in_phase(_CHECKPOINT, original, args, kwargs)
+            if is_async:
+                _dynamo.call_uncompiled(_count_waits_for, result)
+            return result
         finally:
             _saves.in_foreground -= 1
             goes_on = is_async or kwargs.get("async_sharded_save") is True  # Megatron's
@@ -93,3 +151,22 @@ def hook_torch_save(torch: Any) -> None:
 
 def hook_saving_functions(module: Any) -> None:
     replace_present(_as_checkpoint, module, SAVING_FUNCTIONS[module.__name__])
+
+
+def hook_gathering_functions(module: Any) -> None:
+    replace_present(
+        lambda original: _as_checkpoint_if(lambda *_: _saves.is_gathering_for_save(), original),
+        module,
+        GATHERING_FUNCTIONS[module.__name__],
+    )
+
+
+def hook_megatron_waiting(async_utils: Any) -> None:
+    def is_blocking(args: Any, kwargs: Any) -> bool:  # it also polls, in every step
+        return (args[0] if args else kwargs.get("blocking")) is True
+
+    replace_present(
+        lambda original: _as_checkpoint_if(is_blocking, original),
+        async_utils,
+        ("maybe_finalize_async_save",),
+    )

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from trainprof import _notes
+from trainprof import _dynamo, _notes
 from trainprof._hooks._wrap import AnyFunction, disguised, replace_present
 from trainprof._model._model_facts import report_fact
 from trainprof._phase import Phase
@@ -20,6 +20,17 @@ from trainprof._secrets import without_secret_variables
 
 _COMPILE = native.phase_number("compile")
 _LONGEST_GUARD = 300
+
+# By module, the functions that compile or time a kernel at its first launch, and at no other.
+KERNEL_FUNCTIONS = {
+    "triton.compiler": ("compile",),
+    "triton.runtime.build": ("_build",),
+    "triton.runtime.autotuner": ("Autotuner._bench",),
+    "torch._inductor.runtime.triton_heuristics": (
+        "CachingAutotuner.autotune_to_one_config",
+        "CachingAutotuner.bench",
+    ),
+}
 
 
 def _guard_in(reason: str) -> str:
@@ -94,3 +105,17 @@ def hook_lazy_backward(logging_utils: Any) -> None:
             yield value
 
     logging_utils.track_graph_compiling = contextlib.contextmanager(disguised(track, original))
+
+
+def _as_kernel_compilation(original: AnyFunction) -> AnyFunction:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        # A phase would begin step 1, and make a rank of a process that only compiles for one.
+        if _dynamo.is_tracing() or not native.has_first_step_begun():
+            return original(*args, **kwargs)
+        return native.call_in_phase(_COMPILE, original, args, kwargs)
+
+    return disguised(hook, original)
+
+
+def hook_kernel_functions(module: Any) -> None:
+    replace_present(_as_kernel_compilation, module, KERNEL_FUNCTIONS[module.__name__])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 import os
 from typing import Any
 
@@ -49,6 +51,36 @@ def _has_weights(module: object) -> bool:
     return _dynamo.call_uncompiled(_any_weights, module)
 
 
+def _train_in_one_frame(original: AnyFunction) -> AnyFunction | None:
+    """Module.train calls itself for every layer, so its hook does that function's work itself.
+
+    None unless the original is the one that is known here.
+    """
+    note_mode = native.note_mode
+
+    def train(self: Any, mode: Any = True) -> Any:
+        if not isinstance(mode, bool):
+            return original(self, mode)
+        if not _dynamo.is_tracing():
+            note_mode(self, mode)
+        self.training = mode
+        for module in self.children():
+            module.train(mode)
+        return self
+
+    code = getattr(original, "__code__", None)
+    names = ("isinstance", "bool", "ValueError", "training", "children", "train")
+    if code is None or code.co_names != names:
+        return None
+    # Tracebacks, warnings and dynamo see the original's file, and its numbers for the last lines.
+    lines = [max(n or 0 for _, n in dis.findlinestarts(each)) for each in (code, train.__code__)]
+    train.__code__ = train.__code__.replace(
+        co_filename=code.co_filename,
+        co_firstlineno=train.__code__.co_firstlineno + lines[0] - lines[1],
+    )
+    return functools.wraps(original)(_dynamo.never_compiled(train))
+
+
 def hook_batches(torch: Any) -> None:
     # eval() is a call of train(False).
     original, note_mode = torch.nn.Module.train, native.note_mode
@@ -60,8 +92,9 @@ def hook_batches(torch: Any) -> None:
 
     call_after(lambda: native.note_optimizer(), torch.optim.Optimizer, "_patch_step_function")
     # Only as one of PyTorch's own functions can it be given to torch.compile itself.
-    torch.nn.Module.train = disguised(hook, original, os.path.dirname(torch.nn.modules.__file__))
-    native.watch_batches(torch.is_grad_enabled, _has_weights)
+    folder = os.path.dirname(torch.nn.modules.__file__)
+    torch.nn.Module.train = _train_in_one_frame(original) or disguised(hook, original, folder)
+    native.watch_batches(torch.is_grad_enabled, _has_weights, torch.Tensor)
 
 
 def _as_evaluation(original: AnyFunction) -> AnyFunction:

@@ -96,12 +96,18 @@ _SIDE_PHASE_HOOKS: dict[str, tuple[str, Hook]] = {
         "torch._functorch._aot_autograd.logging_utils",
         _compiling.hook_lazy_backward,
     ),
+    "waiting for Megatron's saves": (
+        "megatron.training.async_utils",
+        _checkpoints.hook_megatron_waiting,
+    ),
     **{
         f"{what} in {name}": (name, hook)
         for what, names, hook in (
             ("evaluation", _evaluation.EVALUATING_FUNCTIONS, _evaluation.hook_evaluating_functions),
             ("generation", _evaluation.GENERATING_FUNCTIONS, _evaluation.hook_generating_functions),
             ("checkpoints", _checkpoints.SAVING_FUNCTIONS, _checkpoints.hook_saving_functions),
+            ("gathering", _checkpoints.GATHERING_FUNCTIONS, _checkpoints.hook_gathering_functions),
+            ("compiling", _compiling.KERNEL_FUNCTIONS, _compiling.hook_kernel_functions),
         )
         for name in names
     },

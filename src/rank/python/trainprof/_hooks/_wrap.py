@@ -58,7 +58,9 @@ def replace_present(
         class_name, _, name = path.rpartition(".")
         owner = getattr(module, class_name, None) if class_name else module
         if hasattr(owner, name):
-            setattr(owner, name, wrap(getattr(owner, name)))
+            hook = wrap(getattr(owner, name))
+            is_static = isinstance(vars(owner).get(name), staticmethod)
+            setattr(owner, name, staticmethod(hook) if is_static else hook)
 
 
 def wrap_built_in(make: AnyFunction, owner: Any, name: str, style: int, call: str = "") -> None:
