@@ -45,8 +45,9 @@ void write_rank_files(const recording::RunPaths& paths, const analysis::Result& 
 }
 
 session::Reporter reporting_to(int fd) {
-  const auto write = [fd](const recording::RunPaths& paths, model::RecordedJob job,
+  const auto write = [fd](const recording::PinnedFolder& folder, model::RecordedJob job,
                           const session::Reporter::Offer& offer) {
+    const recording::RunPaths& paths = folder.named();
     base::say_if_fails([&] { add_captures(paths.root, importers::Detail::analysis, job); });
     const page::Subject subject = page::analyse(job, {paths.root});
     const analysis::Result& result = subject.result;
@@ -56,13 +57,17 @@ session::Reporter reporting_to(int fd) {
     offer_with(std::nullopt);
     const fs::path summary = paths.own_summary();
     base::say_if_fails([&] {
-      base::replace_file(summary, [&](std::ostream& out) { report::write_json(out, result); });
-      write_rank_files(paths, result);
+      folder.write([&](const recording::RunPaths& run) {
+        base::replace_file(run.own_summary(),
+                           [&](std::ostream& out) { report::write_json(out, result); });
+        write_rank_files(run, result);
+      });
     });
     std::optional<std::string> location = if_present(summary);
     base::say_if_fails([&] {
       const fs::path file = paths.own_page();
-      page::write_page(file, subject);
+      folder.write(
+          [&](const recording::RunPaths& run) { page::write_page(run.own_page(), subject); });
       location = file;
     });
     offer_with(location);

@@ -92,9 +92,9 @@ bool has_few_events(const model::RecordedJob& run) {
   return events <= small_run_events;
 }
 
-void report_whole(const FinalReport& report, const recording::RunPaths& whole,
+void report_whole(const FinalReport& report, const recording::PinnedFolder& whole,
                   const recording::RunPaths& own, Draft& draft) {
-  draft.is_large = !has_few_events(report.own) || !has_few_bytes(whole);
+  draft.is_large = !has_few_events(report.own) || !has_few_bytes(whole.named());
   model::RecordedJob run = recording::open_finished_run(own, report.own.job, report.own.processes);
   if (!has_few_events(run)) draft.is_large = true;
   report.reporter.write(whole, std::move(run), [&](std::string verdict) {
@@ -159,13 +159,22 @@ bool write_final_report(FinalReport given, recording::RunStore& store) {
   };
 
   if (store.paths().launch()) store.attempt(remove_stale_report);
+  // Pinned before the store looks whether the folder is still ours.
+  const auto home = std::make_shared<std::optional<recording::PinnedFolder>>();
+  if (report->mode != none && !store.local()) {
+    store.attempt([home](const recording::RunFolder& folder) { home->emplace(folder.whole()); });
+    store.tick();
+  }
   // A local folder has this node's files alone.
   const std::optional<recording::RunPaths> local = store.local();
   std::optional<BackgroundTask> whole;
   if (report->mode != none && !(local && report->has_other_nodes)) {
-    whole.emplace([report, draft, own = local.value_or(store.paths()),
-                   run = local ? recording::RunPaths{local->root} : store.whole()] {
-      report_whole(*report, run, own, *draft);
+    whole.emplace([report, draft, home, local, own = store.paths()] {
+      if (local) {
+        report_whole(*report, recording::PinnedFolder({local->root}), *local, *draft);
+      } else if (*home) {
+        report_whole(*report, **home, own, *draft);
+      }
     });
   }
   std::optional<BackgroundTask> recent;

@@ -3,7 +3,7 @@
 
 #include "config/settings.hpp"
 #include "model/job.hpp"
-#include "recording/run_paths.hpp"
+#include "recording/pinned_folder.hpp"
 
 namespace trainprof::session {
 
@@ -12,7 +12,7 @@ struct Reporter {
   // Writes a run's report files. It offers the verdict as soon as it has one, and again when that
   // can name the files. It may be left behind at any point.
   using Offer = std::function<void(std::string verdict)>;
-  std::function<void(const recording::RunPaths&, model::RecordedJob, const Offer&)> write;
+  std::function<void(const recording::PinnedFolder&, model::RecordedJob, const Offer&)> write;
 };
 
 // Throws the Error that run_session would for ranks or a layout that do not fit the job.

@@ -102,13 +102,19 @@ void RunFolder::take_slot(bool overwrite, const std::function<void()>& on_progre
   hide_from_git(paths_);
 }
 
-RunFolder::Presence RunFolder::presence() const {
+RunFolder::Presence RunFolder::presence_at(const RunPaths& paths) const {
   struct stat named {};
   struct stat held {};
-  const bool is_named = ::stat(paths_.reserve().c_str(), &named) == 0;
+  const bool is_named = ::stat(paths.reserve().c_str(), &named) == 0;
   if (!is_live_) return Presence::here;
   if (::fstat(reserve_.get(), &held) != 0 || held.st_nlink == 0) return Presence::removed;
   return is_named && named.st_ino == held.st_ino ? Presence::here : Presence::renamed;
+}
+
+std::optional<PinnedFolder> RunFolder::pin() const {
+  PinnedFolder pinned(paths_);
+  if (presence_at(pinned.paths()) != Presence::here) return std::nullopt;
+  return pinned;
 }
 
 bool RunFolder::retake(const std::string& session) {

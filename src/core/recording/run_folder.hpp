@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "base/fd.hpp"
 #include "recording/node_slot.hpp"
+#include "recording/pinned_folder.hpp"
 
 namespace trainprof::recording {
 
@@ -30,7 +32,9 @@ class RunFolder {
 
   // Whether the folder still exists under its name.
   enum class Presence : std::uint8_t { here, renamed, removed };
-  Presence presence() const;
+  Presence presence() const { return presence_at(paths_); }
+  // For writing to paths(). Empty unless the folder is `here`.
+  std::optional<PinnedFolder> pin() const;
   // Recreates the folder. False if that fails, or if a session other than `session` now has it.
   bool retake(const std::string& session);
 
@@ -50,6 +54,7 @@ class RunFolder {
 
  private:
   void take_slot(bool overwrite, const std::function<void()>& on_progress);
+  Presence presence_at(const RunPaths& paths) const;
   int lock_reserve();
   void fill_reserve();
 

@@ -44,6 +44,18 @@ int write_at(const fs::path& path, std::uint64_t offset, std::string_view bytes)
   return failure;
 }
 
+// False if the folder is gone, or has become another run's.
+bool write_whole(const RunFolder& folder, const RunStore::Writer& write) {
+  const std::optional<PinnedFolder> pinned = folder.pin();
+  try {
+    if (pinned) pinned->write(write);
+    return pinned.has_value();
+  } catch (const std::exception&) {
+    if (folder.presence() == RunFolder::Presence::here) throw;
+    return false;
+  }
+}
+
 // How many of its `written` bytes a file still has.
 std::uint64_t bytes_left(const fs::path& path, std::uint64_t written) {
   struct stat status {};
@@ -96,11 +108,14 @@ void RunStore::remove_recent(const fs::path& path) {
   if (recent == files_.end() || (recent->second.size == 0 && recent->second.local_size == 0))
     return;
   // Its events must be on disk in their new place first, should the host go down.
-  const auto remove = [path] {
-    flush_to_disk(path);
-    ::unlink(recent_file_of(path).c_str());
+  const auto remove = [path, folder = folder_] {
+    const std::optional<PinnedFolder> pinned = folder->pin();
+    if (!pinned) return false;
+    flush_to_disk(pinned->path_of(path));
+    ::unlink(pinned->path_of(recent_file_of(path)).c_str());
+    return true;
   };
-  if (!local_since_ && !guard_.run(remove)) switch_to_local();
+  if (!local_since_ && !guard_.get(remove).value_or(false)) switch_to_local();
   if (local_) ::unlink(local_path(recent->first).c_str());
   recent->second = {.number = recent->second.number, .is_recent = true};
 }
@@ -124,9 +139,12 @@ std::optional<int> RunStore::write_to_run(const fs::path& path, std::uint64_t of
                                           std::string_view bytes) const {
   const bool may_make_parent =
       offset == 0 && path.parent_path() != paths().recording();  // such as a capture's
-  return guard_.get([path, offset, may_make_parent, bytes = std::string(bytes)] {
-    if (may_make_parent) ::mkdir(path.parent_path().c_str(), 0777);
-    return write_at(path, offset, bytes);
+  return guard_.get([path, offset, may_make_parent, folder = folder_, bytes = std::string(bytes)] {
+    const std::optional<PinnedFolder> pinned = folder->pin();
+    if (!pinned) return ENOENT;
+    const fs::path file = pinned->path_of(path);
+    if (may_make_parent) ::mkdir(file.parent_path().c_str(), 0777);
+    return write_at(file, offset, bytes);
   });
 }
 
@@ -179,15 +197,8 @@ void RunStore::put(const std::string& name, const Writer& write) {
     if (local_) write(*local_);
     return;
   }
-  const auto is_written = guard_.get([write, folder = folder_] {
-    try {
-      write(folder->paths());
-      return true;
-    } catch (const std::exception&) {
-      if (folder->presence() == RunFolder::Presence::here) throw;
-      return false;
-    }
-  });
+  const auto is_written =
+      guard_.get([write, folder = folder_] { return write_whole(*folder, write); });
   if (!is_written.value_or(false)) switch_to_local();
 }
 
@@ -241,7 +252,8 @@ bool RunStore::move_back() {
   has_lost_files_ = has_lost_files_ || retaken->first;
   try {
     for (const auto& [name, write] : whole_files_) {
-      if (!guard_.run([write = write, home = paths()] { write(home); })) return false;
+      const auto again = [write = write, folder = folder_] { return write_whole(*folder, write); };
+      if (!guard_.get(again).value_or(false)) return false;
     }
   } catch (const std::exception&) {
     return false;
@@ -277,7 +289,12 @@ bool RunStore::move_back(const fs::path& path, File& file) {
   const auto left = guard_.get([path, size = file.size] { return bytes_left(path, size); });
   if (!left) return false;
   if (file.is_recent && (file.size == 0 || *left < file.size)) {
-    if (!guard_.run([path] { ::unlink(path.c_str()); })) return false;
+    const auto remove = [path, folder = folder_] {
+      const std::optional<PinnedFolder> pinned = folder->pin();
+      if (pinned) ::unlink(pinned->path_of(path).c_str());
+      return pinned.has_value();
+    };
+    if (!guard_.get(remove).value_or(false)) return false;
     file.size = 0;
   }
   if (*left < file.size) {

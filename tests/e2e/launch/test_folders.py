@@ -86,9 +86,10 @@ def test_a_folder_that_is_renamed_for_a_while_loses_nothing(trainprof):
 
 
 def test_a_new_run_in_the_place_of_a_removed_one_is_left_alone(trainprof):
+    trainprof("run", "-o", "new", "--session=new", *STEPS, RANK, "steps:3:10")
     job = trainprof.start(*STEPS, "--session=old", RANK, "steps:20:10", "pause:go")
     trainprof.paused("go")
-    trainprof("run", "-o", "new", "--session=new", *STEPS, RANK, "steps:3:10")
+    # Usually before the job's first block is written.
     trainprof.out.rename(trainprof.folder / "aside")
     (trainprof.folder / "new").rename(trainprof.out)
     local = named_folder(trainprof.finish(job))

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/error.hpp"
 #include "base/files.hpp"
 #include "recording/disk_writer.hpp"
 #include "support.hpp"
@@ -89,6 +90,58 @@ TEST_CASE_FIXTURE(StoredRun,
   CHECK(writer.discarded_events(0, 1) == 20);
   CHECK(writer.discarded_events(0, model::telemetry_stream) == 0);
   CHECK(test::contains(store.notes().at(0), "counted as dropped"));
+}
+
+TEST_CASE_FIXTURE(StoredRun,
+                  "nothing is written into another run that has taken the folder's name") {
+  namespace fs = std::filesystem;
+  const RunPaths other{path / "other"};
+  const fs::path file = run.process_file(0);
+  fs::create_directories(other.recording());
+  for (const fs::path& each :
+       {other.manifest(), other.process_file(0), recent_file_of(other.process_file(0))})
+    base::replace_file(each, [](std::ostream& out) { out << "the other run's"; });
+  RunStore store = open();
+  const auto swap = [&] {
+    if (!fs::exists(other.root)) return;
+    fs::rename(run.root, path / "aside");
+    fs::rename(other.root, run.root);
+  };
+  const auto write_own = [](const RunPaths& paths) {
+    base::replace_file(paths.manifest(), [](std::ostream& out) { out << "own"; });
+  };
+
+  SUBCASE("by an append") {
+    store.append(file, "ab");
+    swap();
+    CHECK(store.append(file, "cd").failure == 0);
+    CHECK(bytes_of(store.local().value().process_file(0)) == "abcd");
+  }
+  SUBCASE("by a whole file") {
+    swap();
+    store.put("manifest", write_own);
+    CHECK(bytes_of(store.local().value().manifest()) == "own");
+  }
+  SUBCASE("by one that is already under way") {
+    store.put("manifest", [&](const RunPaths& paths) {
+      swap();
+      write_own(paths);
+    });
+    CHECK(bytes_of(RunPaths{path / "aside"}.manifest()) == "own");
+  }
+  store.settle();
+  for (const fs::path& each : {run.manifest(), file, recent_file_of(file)})
+    CHECK(bytes_of(each) == "the other run's");
+}
+
+TEST_CASE_FIXTURE(StoredRun, "a failed write names the file as the user knows it") {
+  RunStore store = open();
+  std::filesystem::create_directory(run.manifest());
+  const auto write = [](const RunPaths& paths) {
+    base::replace_file(paths.manifest(), [](std::ostream&) {});
+  };
+  CHECK_THROWS_WITH_AS(store.put("manifest", write), doctest::Contains(run.manifest().c_str()),
+                       base::Error);
 }
 
 TEST_CASE("a call that does not return is left behind, and no other is begun until it has") {
