@@ -3,6 +3,7 @@
     stopwatch_job.py STEPS [crash|hang|pause STEP]
 
 The first attempt fails at that step. It saves every SAVE_EVERY steps, and resumes from there.
+Every fifth step also saves a file that is no checkpoint.
 """
 
 # ruff: noqa: E402
@@ -100,6 +101,9 @@ def main(steps, failure=None, failing_step=0):
         if SAVE_EVERY and step % SAVE_EVERY == 0 and RANK == 0:
             with lap("checkpoint", step):
                 torch.save({"model": model.state_dict(), "step": step, "slow": SlowToSave()}, STATE)
+        if step % 5 == 0 and RANK == 0:
+            with lap("checkpoint", step):
+                torch.save({"step": step}, "metrics.pt")
     time.sleep(0.3)
 
 

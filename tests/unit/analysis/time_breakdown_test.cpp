@@ -321,6 +321,54 @@ TEST_CASE("the breakdown counts steps as done again only where that is known") {
   }
 }
 
+TEST_CASE("steps are done again from the checkpoint that was loaded, and not from the last save") {
+  // It saves in steps 11, 21, ... 91.
+  StopwatchJob job({{.ranks = 1, .save_every = 10}, {.ranks = 1}});
+  model::Facts& failed = job.launches[0].processes[0].facts;
+  model::Facts& next = job.launches[0].processes[1].facts;
+  failed["checkpoint.in_background"] = "0";
+  test::CollectedEvents events;
+  const model::RecordedJob run = job.run();
+  run.replay(run.processes[0], events);
+  const auto file = [&](double bytes, std::size_t step, double later = 0.5) {
+    const std::int64_t ns = events.steps[step - 1].begin_ns + run.processes[0].wall_offset_ns;
+    return fmt::format("{:.0f} {:.3f} ", bytes, base::to_seconds(ns) + later);
+  };
+  // After step `kept`, with the saves among them but for the one that is loaded.
+  const auto check_kept = [&](const std::string& loaded, std::size_t kept) {
+    CAPTURE(loaded);
+    next["startup.loaded_files"] = loaded;
+    const double seconds = base::to_seconds(events.steps[99].end_ns - events.steps[kept].begin_ns);
+    CHECK(std::abs(breakdown_of(job.run()).redone_seconds.value() - seconds) < 0.3);
+  };
+
+  check_kept(file(1e9, 41), 41);
+  check_kept(file(1e9, 41, -0.4), 41);                                 // by a file server's clock
+  check_kept(file(900, 91) + file(1e6, 41) + file(1e9, 1, -1e6), 41);  // metrics; a base model
+  check_kept(file(1e9, 1, -1e6), 0);
+  check_kept("none", 0);
+  check_kept(file(1e9, 100, 60), 91);  // a copy
+  check_kept("0 0", 91);               // from a buffer
+
+  SUBCASE("one that is written in the background belongs to its own step") {
+    failed["checkpoint.in_background"] = "1";
+    check_kept(file(1e9, 41, 2.1), 41);
+  }
+  SUBCASE("a framework's is loaded unseen") {
+    failed["checkpoint.marked_step"] = "61";
+    check_kept("none", 61);
+    check_kept(file(900, 91), 61);
+    check_kept(file(1e9, 81), 81);
+  }
+  SUBCASE("so may be a state dict that was saved in some other way") {
+    failed["checkpoint.took_state_dict"] = "1";
+    next["startup.loaded_files"] = "none";
+    CHECK(!breakdown_of(job.run()).redone_seconds);
+    next["startup.loaded_state"] = "0";
+    check_kept("none", 0);
+  }
+}
+
 TEST_CASE("the breakdown of a chosen attempt is of that one alone") {
   const StopwatchJob job({{.save_every = 30}, {.replay = 10}});
   model::RecordedJob run = job.run();

@@ -10,15 +10,28 @@ from trainprof import _dynamo
 from trainprof._dynamo import Function, never_compiled
 from trainprof._probe import native
 
+_MAX_MARKED_SAVES = 500  # each text of a fact takes one of the rank's names
+_marked_steps: set[int] = set()
+
+
+@never_compiled
+def note_marked_save() -> None:
+    """Reports the step of a save that is surely a checkpoint, as a bare torch.save is not."""
+    if len(_marked_steps) < _MAX_MARKED_SAVES and native.current_step() not in _marked_steps:
+        _marked_steps.add(native.current_step())
+        has_room = len(_marked_steps) < _MAX_MARKED_SAVES
+        native.fact("checkpoint.marked_step", str(native.current_step()) if has_room else "many")
+
 
 class Phase:
     """A context manager and decorator. It may be reused, nested and shared by threads."""
 
-    __slots__ = ("_number",)
+    __slots__ = ("_is_checkpoint", "_number")
 
     @never_compiled
     def __init__(self, name: str) -> None:
         self._number = native.phase_number(name)
+        self._is_checkpoint = name == "checkpoint"
 
     @never_compiled
     def __enter__(self) -> None:
@@ -29,6 +42,8 @@ class Phase:
     def __exit__(self, *exception: object) -> None:
         if not _dynamo.is_tracing():
             native.end_block()
+            if self._is_checkpoint and not any(exception[:1]):
+                note_marked_save()
 
     def __call__(self, function: Function) -> Function:
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):

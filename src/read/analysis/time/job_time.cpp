@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/failures/failures.hpp"
+#include "analysis/time/resume_point.hpp"
 #include "base/clock.hpp"
 #include "base/parallel.hpp"
 #include "base/text.hpp"
@@ -138,7 +139,8 @@ class JobAccount {
     if (time && doubtful_seconds_ == 0) time->redone_seconds = ledger_.redone;
     if (time && doubtful_seconds_ >= min_noted_share * time->wall_seconds) {
       notes.push_back(fmt::format(
-          "No checkpoint was seen, so steps that were done again do not count as restarts. If the "
+          "No checkpoint was seen that the job resumed from, so steps that were done again do not "
+          "count as restarts. If the "
           "job began anew, they took {}. trainprof.phase(\"checkpoint\") marks its saving.",
           base::format_seconds(doubtful_seconds_)));
     }
@@ -205,7 +207,7 @@ class JobAccount {
       if (model::find_fact(process->facts, model::end_phase_fact) == "checkpoint") return last;
       has_saved_at_end = has_saved_at_end || seconds_fact(*process, tail_checkpoint_fact) > 0.0;
     }
-    return has_saved_at_end ? UINT64_MAX : last;
+    return has_saved_at_end ? after_last_step : last;
   }
 
   // Whether an attempt that was not seen to save did not: the next attempt that trained loaded no
@@ -214,12 +216,9 @@ class JobAccount {
     const auto has_saved = [&](const auto& attempt) {
       const auto is_in_steps = [](const auto& rank) { return rank.second.last_checkpoint > 1; };
       return std::ranges::any_of(attempt.second.ranks, is_in_steps) ||
-             (is_restarted(attempt.first) && last_checkpoint(attempt.first) == UINT64_MAX);
+             (is_restarted(attempt.first) && last_checkpoint(attempt.first) == after_last_step);
     };
-    const auto began_anew = [](const auto& rank) {
-      return model::find_fact(rank.second->facts, "startup.loaded_state") == "0";
-    };
-    return std::ranges::all_of(next.ranks, began_anew) || std::ranges::any_of(attempts_, has_saved);
+    return loaded_no_state(next) || std::ranges::any_of(attempts_, has_saved);
   }
 
   // Of a restarted attempt. Empty if no step is known to have been done again.
@@ -227,9 +226,14 @@ class JobAccount {
     const AttemptSteps& steps = attempts_.at(index);
     const auto later = std::span(roster_.attempts).subspan(index + 1);
     const auto next = std::ranges::find_if(later, &model::Attempt::last_step);
-    const std::uint64_t saved = last_checkpoint(index);
-    if (next == later.end() || saved == UINT64_MAX) return std::nullopt;
-    if (saved == 0 && !has_surely_not_saved(*next)) {
+    if (next == later.end()) return std::nullopt;
+    const std::uint64_t last = last_checkpoint(index);
+    const ResumePoint point =
+        find_resume_point(run_, roster_.attempts[index], steps, *next)
+            .value_or(ResumePoint{last, last > 0 || has_surely_not_saved(*next)});
+    const std::uint64_t saved = point.step;
+    if (saved == after_last_step) return std::nullopt;
+    if (!point.is_sure) {
       for (const auto& [rank, totals] : steps.ranks) {
         doubtful_seconds_ +=
             (sum_of(totals.all) - sum_of(totals.startup)) / static_cast<double>(steps.ranks.size());

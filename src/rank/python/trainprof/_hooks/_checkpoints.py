@@ -9,6 +9,7 @@ from trainprof import _dynamo
 from trainprof._hooks._wrap import AnyFunction, disguised, replace_present
 from trainprof._loop._saves import background_saves
 from trainprof._model._model_facts import report_fact
+from trainprof._phase import note_marked_save
 from trainprof._probe import native
 
 _CHECKPOINT = native.phase_number("checkpoint")
@@ -108,6 +109,7 @@ def _count_waits_for(response: Any) -> None:
 
 def _as_checkpoint(original: AnyFunction) -> AnyFunction:
     is_async = getattr(original, "__name__", "") == "async_save"
+    is_torch_save = getattr(original, "__module__", "") == "torch.serialization"
 
     def hook(*args: Any, **kwargs: Any) -> Any:
         # What a job that does not train saves is its results. A tensor pickles itself by a call of
@@ -141,6 +143,8 @@ def _as_checkpoint(original: AnyFunction) -> AnyFunction:
             _saves.in_foreground -= 1
             goes_on = is_async or kwargs.get("async_sharded_save") is True  # Megatron's
             _dynamo.call_uncompiled(_saves.report, goes_on)
+            if not is_torch_save:
+                note_marked_save()
 
     return disguised(hook, original)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 import sys
 import time
@@ -14,6 +16,8 @@ from trainprof._hooks._wrap import call_after, disguised
 from trainprof._probe import native
 
 _AWAITED, _DONE, _FAILED = 1, 2, 3  # trainprof_call_state
+_LOADING_STEPS = 3  # some jobs make a step to create the state that they then load
+_MAX_FILES = 16
 
 
 class _Rendezvous:
@@ -52,24 +56,70 @@ class _Rendezvous:
 
 
 class _LoadedState:
-    """Whether a model or an optimizer was given saved state. If none was, training began anew."""
+    """Whether a model or an optimizer was given saved state, and which files torch.load read.
+
+    After a restart, that tells from which checkpoint training went on, if from any.
+    """
 
     def __init__(self) -> None:
         self._is_loaded: bool | None = None  # unknown without the hooks
+        self._files: list[tuple[float, int]] = []  # the time and the size of the newest
+        self._has_buffers = False
 
     def hook(self, torch: Any) -> None:
         def note() -> None:
             self._is_loaded = True
 
+        open_file = torch.serialization._open_file_like
+
+        def before_opening(*args: Any, **kwargs: Any) -> Any:
+            if args[1:] == ("rb",) and native.current_step() <= _LOADING_STEPS:
+                _dynamo.call_uncompiled(self._note_file, args[0])
+            return open_file(*args, **kwargs)
+
+        torch.serialization._open_file_like = disguised(before_opening, open_file)
         call_after(note, torch.nn.Module, "load_state_dict")
         call_after(note, torch.optim.Optimizer, "__setstate__")  # for a state dict or a pickle
+        _note_first_state_dict(torch.nn.Module)
         self._is_loaded = False
 
+    def _note_file(self, file: object) -> None:
+        with contextlib.suppress(Exception):  # torch.load is about to raise its own
+            if isinstance(file, (io.BufferedReader, io.FileIO)):
+                file = file.fileno()
+            if isinstance(file, (str, os.PathLike, int)):
+                status = os.stat(file)
+                newest = sorted({*self._files, (status.st_mtime, status.st_size)})
+                self._files = newest[-_MAX_FILES:]
+            else:
+                self._has_buffers = True
+
     def facts(self) -> dict[str, object]:
-        return {} if self._is_loaded is None else {"startup.loaded_state": int(self._is_loaded)}
+        if self._is_loaded is None:
+            return {}
+        files = self._files + [(0.0, 0)] * self._has_buffers
+        listed = " ".join(f"{size} {written:.3f}" for written, size in files)
+        return {
+            "startup.loaded_state": int(self._is_loaded),
+            "startup.loaded_files": listed or "none",
+        }
 
 
 loaded_state = _LoadedState()
+
+
+def _note_first_state_dict(module_class: Any) -> None:
+    """A job that takes one as it trains may save it in a way that no hook sees."""
+    original = module_class._save_to_state_dict
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if not _dynamo.is_tracing() and native.current_step() > 1:
+            native.fact("checkpoint.took_state_dict", "1")
+            if module_class._save_to_state_dict is wrapper:
+                module_class._save_to_state_dict = original
+        return original(*args, **kwargs)
+
+    module_class._save_to_state_dict = wrapper = disguised(hook, original)
 
 
 def _number(given: object, variable: str) -> int:
