@@ -52,6 +52,11 @@ std::string signed_duration(double seconds) {
   return (seconds > 0 ? "+" : seconds < 0 ? "-" : "") + format_duration(std::abs(seconds));
 }
 
+std::string signed_points(double points) {
+  return fmt::format("{}{:.0f} point{}", points > 0 ? "+" : "", points,
+                     std::abs(points) == 1 ? "" : "s");
+}
+
 // Of jobs that made unequal numbers of steps, only the shares can be compared.
 bool are_equally_long(const Diff& diff) {
   constexpr double most_ratio = 1.1;
@@ -95,7 +100,7 @@ std::string time_table(const Diff& diff) {
     const std::optional<double> change = change_of(use.value);
     row.push_back(!change         ? "-"
                   : is_in_seconds ? signed_duration(*change)
-                                  : fmt::format("{:+.0f} points", *change));
+                                  : signed_points(*change));
   }
   return table(rows, "<>>>>>");
 }
@@ -289,7 +294,7 @@ std::string diff_summary(const Diff& diff, base::Colours colours) {
   screen.add_essential(colours.paint(diff.fails_gate() ? base::Style::alarm : base::Style::plain,
                                      paragraph(gate_sentence(diff))));
   screen.add_paragraph(
-      base::in_stages("time", time_table(diff), {{5, 5}, {9, 7}, {10, 2 + time_uses.size()}}));
+      base::in_stages("time", time_table(diff), {{2, 5}, {9, 7}, {10, 2 + time_uses.size()}}));
   screen.add_paragraph(base::in_stages("phases", phase_table(diff), {{2, 4}, {7, 9}}));
   screen.add_paragraph(base::in_stages("ranks", rank_table(diff), {{5, 2}, {9, 1 + max_rows}}));
   screen.add_paragraph(base::in_stages("kernels", kernel_table(diff), {{3, 3}, {8, 1 + max_rows}}));

@@ -120,6 +120,39 @@ TEST_CASE("a checkpoint counts, though it is the only one") {
   CHECK(diff.notes.empty());
 }
 
+TEST_CASE("rare evaluations are no noise, on all ranks or on one for which the others wait") {
+  std::mt19937_64 random(7);
+  const auto job = [&](int evaluating, const std::map<std::size_t, float>& evaluations,
+                       std::size_t steps = 100) {
+    Job made({});
+    made.result.main.throughput.steps = {2, steps + 1};
+    const Series seconds = draw(random, {steps, 0.05, 0}, 1);
+    for (int rank = 0; rank < 4; ++rank) {
+      for (std::size_t index = 0; index < seconds.size(); ++index) {
+        StepTimes times{.phases = {0, static_cast<float>(seconds[index])}};
+        if (evaluations.contains(index))
+          times.phases[rank < evaluating ? model::eval : model::comm_wait] = evaluations.at(index);
+        made.steps.add(rank, {{.number = index + 1}}, times);
+      }
+    }
+    return made;
+  };
+  for (const int ranks : {4, 1}) {
+    CAPTURE(ranks);
+    const Diff diff = compare(job(ranks, {}), job(ranks, {{40, 52}, {80, 56}}));
+    CHECK(diff.change->share == doctest::Approx(1.08).epsilon(0.02));
+    CHECK(diff.is_over_limit);
+    CHECK(compare(job(ranks, {}), job(ranks, {{40, 20}})).is_over_limit);
+    CHECK(compare(job(ranks, {}), job(ranks, {{20, 1}, {40, 50}})).is_over_limit);
+    CHECK(
+        compare(job(ranks, {{40, 20}, {80, 21}}), job(ranks, {{40, 40}, {80, 41}})).is_over_limit);
+    // Their own scatter is noise, and so is where the run happened to end.
+    CHECK(!compare(job(ranks, {{40, 30}}), job(ranks, {{40, 42}})).is_over_limit);
+    CHECK(!compare(job(ranks, {{50, 50}, {100, 50}}, 149), job(ranks, {{50, 50}, {100, 50}}))
+               .is_over_limit);
+  }
+}
+
 TEST_CASE("stalls that recur are part of the pace") {
   Series seconds(201, 1);
   for (std::size_t index = 10; index < seconds.size(); index += 10) seconds[index] = 4;

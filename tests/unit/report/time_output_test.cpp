@@ -113,6 +113,8 @@ TEST_CASE("a diff tells of a longer start-up although the steps are as before") 
                        "  evaluation            -       4.0 s   5%       -\n"));
 
   CHECK(test::contains(summary(240), "64 s  80%  +40 points\n"));
+  after = job_that_took(80, {{TimeUse::startup, 0.41}, {TimeUse::compute, 0.59}});
+  CHECK(test::contains(summary(240), " +1 point\n"));
 
   after.time_breakdown->is_whole_job = false;
   CHECK_FALSE(test::contains(summary(), "start-up"));

@@ -14,7 +14,7 @@ struct Stretch {
   double steps = 0;    // that were recorded, on the average rank
   double seconds = 0;  // a step, on the average rank
   Kind kind = ordinary;
-  double side_seconds = 0;  // within `seconds`: evaluation, saving and the like
+  double side_seconds = 0;  // within `seconds`: evaluation, saving and the like, or waiting for it
 
   bool is_counted() const { return kind == ordinary || kind == recurring_stall; }
 };

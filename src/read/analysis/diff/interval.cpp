@@ -15,6 +15,9 @@ constexpr std::size_t max_batches = 10;
 constexpr std::size_t steps_for_a_batch = 8;
 constexpr double max_correlation = 0.95;
 constexpr double pace_sharpness = 8;
+// Of an evaluation's or a checkpoint's time, where there are too few to measure it: unequal ones
+// may be of different kinds.
+constexpr double most_event_scatter = 0.2;
 
 // Two runs of one job differ in ways that neither shows within itself, such as memory layout.
 constexpr double least_margin = 0.01;
@@ -35,14 +38,45 @@ double count_steps(std::span<const Stretch> stretches) {
   return steps;
 }
 
-// Each stretch's weighted deviation from the mean, as a share of the mean. They add up to 0.
-std::vector<double> deviations_from_mean(std::span<const Stretch> stretches) {
+// Takes out of `stretches` the evaluations, checkpoints and the like that only some of them have,
+// and returns the seconds of each. The job means them to be there, so they are no noise.
+std::vector<double> take_side_events(std::vector<Stretch>& stretches) {
+  std::vector<double> seconds;
+  seconds.reserve(stretches.size());
+  for (const Stretch& each : stretches) seconds.push_back(each.side_seconds);
+  const double usual = lower_median_of(std::move(seconds));
+  std::vector<double> events;
+  for (Stretch& each : stretches) {
+    if (each.side_seconds <= 2 * usual) continue;
+    events.push_back((each.side_seconds - usual) * each.steps);
+    each.seconds -= each.side_seconds - usual;
+  }
+  return events;
+}
+
+// Of their sum. What remains unsure is how long each takes, and whether one more would have come in
+// a run of the other's length.
+double variance_of_events(const std::vector<double>& events, bool is_count_unsure) {
+  if (events.empty()) return 0;
+  const auto count = static_cast<double>(events.size());
+  const double mean = std::reduce(events.begin(), events.end()) / count;
+  const double squares = std::inner_product(events.begin(), events.end(), events.begin(), 0.0);
+  double variance = std::pow(most_event_scatter, 2) * squares;
+  if (events.size() > 1) {
+    const double seen = std::max(squares - count * mean * mean, 0.0) * count / (count - 1);
+    variance = events.size() < min_batches ? std::min(variance, seen) : seen;
+  }
+  return variance + (is_count_unsure ? mean * mean / 12 : 0);
+}
+
+// Each stretch's weighted deviation from their mean, as a share of `unit`. They add up to 0.
+std::vector<double> deviations_from_mean(std::span<const Stretch> stretches, double unit) {
   const double mean = mean_seconds(stretches);
   const double steps = count_steps(stretches);
   std::vector<double> deviations;
   deviations.reserve(stretches.size());
   for (const Stretch& each : stretches)
-    deviations.push_back((each.seconds / mean - 1) * each.steps / steps);
+    deviations.push_back((each.seconds - mean) / unit * each.steps / steps);
   return deviations;
 }
 
@@ -108,12 +142,21 @@ double variance_by_correlation(const std::vector<double>& deviations) {
   return squares * count / (count - 1) * (1 + correlation) / (1 - correlation);
 }
 
-Uncertainty uncertainty_of(std::span<const Stretch> stretches) {
-  std::vector<double> deviations = deviations_from_mean(stretches);
+Uncertainty uncertainty_of(std::span<const Stretch> stretches, std::span<const Stretch> others) {
+  const double mean = mean_seconds(stretches);
+  const double steps = count_steps(stretches);
+  std::vector<Stretch> plain(stretches.begin(), stretches.end());
+  std::vector<Stretch> other_plain(others.begin(), others.end());
+  const bool is_count_unsure =
+      !take_side_events(other_plain).empty() && std::abs(count_steps(others) - steps) > 0.1 * steps;
+  const double of_events =
+      variance_of_events(take_side_events(plain), is_count_unsure) / std::pow(mean * steps, 2);
+  std::vector<double> deviations = deviations_from_mean(plain, mean);
   remove_change_of_pace(deviations);
   const std::size_t batches =
       std::clamp(deviations.size() / steps_for_a_batch, min_batches, max_batches);
-  return {std::max(variance_by_batches(deviations, batches), variance_by_correlation(deviations)),
+  return {std::max(variance_by_batches(deviations, batches), variance_by_correlation(deviations)) +
+              of_events,
           static_cast<double>(batches - 1)};
 }
 
@@ -143,7 +186,8 @@ std::optional<Change> estimate_change(std::span<const Stretch> before,
   if (!std::isnormal(ratio)) return std::nullopt;
   Change change{.share = ratio - 1};
   if (std::min(before.size(), after.size()) < min_steps_for_interval) return change;
-  const double factor = std::exp(margin_of(uncertainty_of(before), uncertainty_of(after)));
+  const double factor =
+      std::exp(margin_of(uncertainty_of(before, after), uncertainty_of(after, before)));
   change.interval = {ratio / factor - 1, ratio * factor - 1};
   return change;
 }

@@ -12,6 +12,13 @@ namespace {
 // More stalls than this are normal for the job, and count in its step time.
 constexpr std::ptrdiff_t max_lone_stalls = 2;
 
+// For each step.
+double side_seconds_of(const StepSums& sums) {
+  double seconds = 0;
+  for (const model::Phase phase : model::side_phases) seconds += sums.phases[phase];
+  return seconds / sums.steps;
+}
+
 // A stall takes twice the usual time, and is far outside the usual scatter too.
 void mark_stalls(std::vector<Stretch>& stretches) {
   std::vector<double> seconds;
@@ -69,6 +76,7 @@ std::vector<Stretch> StepLog::stretches(const Throughput& throughput) {
   struct Joined {
     Bin bin;
     double ranks = 0;
+    double longest_side = 0;  // a step, on any rank
   };
   std::map<std::uint64_t, Joined> joined;
   for (auto& [rank, bins] : ranks_) {
@@ -78,6 +86,7 @@ std::vector<Stretch> StepLog::stretches(const Throughput& throughput) {
       all.bin.span.widen(bin.span);
       all.bin.sums.add(bin.sums);
       ++all.ranks;
+      all.longest_side = std::max(all.longest_side, side_seconds_of(bin.sums));
     }
   }
 
@@ -88,10 +97,11 @@ std::vector<Stretch> StepLog::stretches(const Throughput& throughput) {
     Stretch::Kind kind = Stretch::ordinary;
     if (all.bin.span.first < throughput.steps.value_or(StepSpan{}).first) kind = Stretch::warmup;
     if (overlaps(throughput.profiled_steps, all.bin.span)) kind = Stretch::profiled;
-    double side_seconds = 0;
-    for (const model::Phase phase : model::side_phases) side_seconds += total.phases[phase];
-    found.push_back({all.bin.span, total.steps / all.ranks, total.total() / total.steps, kind,
-                     side_seconds / total.steps});
+    // Where one rank evaluates or saves, the others wait for it.
+    const double side_seconds = std::min(
+        all.longest_side, side_seconds_of(total) + total.phases[model::comm_wait] / total.steps);
+    found.push_back(
+        {all.bin.span, total.steps / all.ranks, total.total() / total.steps, kind, side_seconds});
   }
   mark_stalls(found);
   return found;

@@ -49,14 +49,9 @@ Message describe_verdict(const Diff& diff) {
   const char* verdict = diff.verdict == Diff::unchanged ? "No clear change"
                         : diff.verdict == Diff::slower  ? "AFTER is slower"
                                                         : "AFTER is faster";
-  Message message{
+  return {
       .headline = fmt::format("{}: {}.", verdict, times),
       .aside = fmt::format("{}; 95% interval {}", share, format_interval(*diff.change->interval))};
-  if (const auto& calm = diff.without_stalls; calm && calm->interval) {
-    message.add(fmt::format("Between stalls, the change is {} ({}).", format_change(calm->share),
-                            format_interval(*calm->interval)));
-  }
-  return message;
 }
 
 std::string describe_named_ranks(const Diff& diff) {
@@ -164,6 +159,10 @@ Message describe_change(const Diff& diff) {
   if (diff.change) {
     Message message = describe_verdict(diff);
     message.add(describe_cause(diff));
+    if (const auto& calm = diff.without_stalls; calm && calm->interval) {
+      message.add(fmt::format("Between stalls, the change is {} ({}).", format_change(calm->share),
+                              format_interval(*calm->interval)));
+    }
     return message;
   }
   const bool lacks_before = diff.before.mean.value_or(0) == 0;
