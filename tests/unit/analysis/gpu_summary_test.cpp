@@ -195,12 +195,20 @@ TEST_CASE("a step's wait is the GPU's exposed communication, and its phases stil
     rank.steps[0].phase_ns[model::comm_wait] = 7 * ms;
     CHECK(phase_ms(model::comm_wait) == 7);
   }
-  SUBCASE("and its idle time, unless launches were recorded") {
+  SUBCASE("and its idle time, if that may be for another rank and no launches were recorded") {
+    const auto beside_another_ms = [&] {
+      return std::lround(1000 *
+                         analyse_gpus({rank, rank}).main.ranks[0].phases[model::comm_wait]->total);
+    };
     rank.steps[0] = {.number = 1, .end_ns = 100 * ms};
     rank.kernel(all_reduce_kernel, 70 * ms, 90 * ms);
-    CHECK(phase_ms(model::comm_wait) == 40);
-    rank.kernel("gemm", 90 * ms, 100 * ms, 5 * ms);
     CHECK(phase_ms(model::comm_wait) == 20);
+    CHECK(beside_another_ms() == 40);
+    rank.step(100 * ms, 200 * ms);  // with no communication
+    rank.kernel("gemm", 150 * ms, 200 * ms);
+    CHECK(beside_another_ms() == 40);
+    rank.kernel("gemm", 90 * ms, 100 * ms, 5 * ms);
+    CHECK(beside_another_ms() == 20);
   }
   SUBCASE("and makes no other phase known") {
     rank.kernel(all_reduce_kernel, 40 * ms, 100 * ms);

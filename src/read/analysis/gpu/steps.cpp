@@ -69,15 +69,14 @@ void GpuSteps::finish(GpuDetail& detail, GpuTimes& whole) const {
   }
 }
 
-std::optional<StepTiming> GpuSteps::timing_of(const model::Step& step, const GpuDetail& detail) {
+std::optional<StepTiming> GpuSteps::timing_of(const model::Step& step, bool is_idle_waiting) {
   const GpuStep* found = at(step.begin_ns);
   if (found == nullptr || found->number != step.number || found->times.events == 0)
     return std::nullopt;
   StepTiming timing{step.duration_ns, step.phase_ns};
   set_wait(timing, found->times);
-  // Without launches, an idle GPU may be waiting for other ranks or for its own host, so the rank
-  // is not blamed for that time. If it makes the rank late, matched collectives will show it.
-  if (!detail.launch_delay) {
+  // A step that does not communicate waits for no other rank.
+  if (is_idle_waiting && found->times.comm_ns > 0) {
     const std::int64_t idle_ns = found->times.idle_ns - timing.phase_ns[model::data];
     timing.phase_ns[model::comm_wait] += std::clamp<std::int64_t>(idle_ns, 0, timing.other_ns());
   }

@@ -27,8 +27,8 @@ class GpuSteps {
 
   // The host runs ahead of the GPU and blocks wherever it next needs a result, so its own times do
   // not tell work from waiting. This gives the step's times with the GPU's exposed communication as
-  // `comm_wait`, or nothing if the step has no GPU events.
-  std::optional<StepTiming> timing_of(const model::Step& step, const GpuDetail& detail);
+  // `comm_wait`, or nothing if the step has no GPU events. See is_idle_waiting().
+  std::optional<StepTiming> timing_of(const model::Step& step, bool is_idle_waiting);
 
  private:
   struct Entry {

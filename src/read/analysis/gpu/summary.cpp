@@ -186,6 +186,11 @@ bool waits_in_kernels(const GpuResult& gpu, const StepSpool& steps) {
          gpu.detail->step_count > 0;
 }
 
+bool is_idle_waiting(const GpuResult& gpu, const model::Process& process) {
+  return gpu.times && gpu.times->idle_ns > 0 && !gpu.detail->launch_delay &&
+         process.identity.world_size != 1;
+}
+
 std::vector<model::Step> steps_with_kernel_waits(const model::RecordedJob& run,
                                                  const model::Process& process) {
   GpuRecords records;
@@ -199,7 +204,7 @@ std::vector<model::Step> steps_with_kernel_waits(const model::RecordedJob& run,
   if (!waits_in_kernels(gpu, steps)) return {};
   std::vector<model::Step> found;
   steps.for_each([&](const FinishedStep& step) {
-    if (const auto from_kernels = gpu_steps.timing_of(step.host, *gpu.detail))
+    if (const auto from_kernels = gpu_steps.timing_of(step.host, is_idle_waiting(gpu, process)))
       found.emplace_back(step.host).phase_ns = from_kernels->phase_ns;
   });
   std::ranges::sort(found, {}, &model::Step::begin_ns);

@@ -141,15 +141,15 @@ class RankStepReader {
   }
 
   // Fills in the GPU result too, and the statistics that depend on it.
-  void finish(GpuRecords& records, RankSummary& rank) {
+  void finish(const model::Process& process, GpuRecords& records, RankSummary& rank) {
     GpuSteps gpu_steps(records, held_);
     const GpuResult& gpu = rank.result.gpu = summarise_gpu(records, gpu_steps, rank.notes);
     const bool uses_kernels = waits_in_kernels(gpu, held_);
-    rank.result.gpu.is_idle_waiting =
-        uses_kernels && !gpu.detail->launch_delay && gpu.times && gpu.times->idle_ns > 0;
+    rank.result.gpu.is_idle_waiting = uses_kernels && is_idle_waiting(gpu, process);
     held_.for_each([&](const FinishedStep& step) {
       if (!uses_kernels) return summarise(step);
-      summarise(step, gpu_steps.timing_of(step.host, *gpu.detail).value_or(step.host_timing()));
+      summarise(step,
+                gpu_steps.timing_of(step.host, gpu.is_idle_waiting).value_or(step.host_timing()));
     });
     rank.long_steps = summary_.finish(rank.result, rank.steps);
     if (observed_) observed_->flush();
@@ -213,7 +213,7 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   while (sink.named.finish_pass(summary.result)) run.replay(process, named_again);
   if (gpu.finish_pass()) run.replay(process, gpu);
   if (gpu.events.size() > 0) steps.read_again_if_streamed(run, process);
-  steps.finish(gpu, summary);
+  steps.finish(process, gpu, summary);
   summary.totals = steps.totals().finish(process);
   if (summary.result.gpu.detail)
     summary.result.gpu.detail->world_size = process.identity.world_size;
