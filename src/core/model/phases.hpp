@@ -68,7 +68,7 @@ inline constexpr auto phases = std::to_array<PhaseInfo>({
      TerminalColour::magenta, "#a6d96a", "#9be3b8"},
     {checkpoint, "checkpoint", "checkpoints", "checkpoint", "ckpt", "in saving checkpoints", 'S',
      TerminalColour::red, "#882255", "#f7c6e6"},
-    {compile, "compile", "compiling", "compile", "comp", "in compiling", 'c',
+    {compile, "compile", "compiling", "compile", "compile", "in compiling", 'c',
      TerminalColour::cyan_letter, "#6b3f1d", "#9c5a2a"},
     {other, "other", "other", "other", "other", "in other code, outside the training phases", '=',
      TerminalColour::white, "#7b8591", "#7b8591"},

@@ -1,7 +1,6 @@
 #include "report/terminal_tables.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -158,16 +157,20 @@ base::Screen::Part list_part(const std::vector<std::string>& entries, std::strin
 }
 
 // The table of the ranks' steps and phases. Its times share a unit, so that columns can be compared
-// at a glance.
+// at a glance. They are medians, unless the job has a phase that most steps lack and a median would
+// hide. Then all are means, and add up to the step.
 class StepColumns {
  public:
   explicit StepColumns(const analysis::AttemptResult& attempt) {
     // The phases are shown from the first that is known, unless that is `other`. Without hooks, a
     // GPU's kernels may still tell the waiting from the rest.
     std::size_t first_phase = model::phases.size();
+    for (const model::Phase phase : model::side_phases) {
+      if (has_phase(attempt, phase)) statistic_ = &Stats::mean;
+    }
     double longest = 0;
     for (const RankResult& rank : attempt.ranks) {
-      longest = std::max(longest, rank.steps.value_or(Stats{}).median);
+      longest = std::max(longest, rank.steps.value_or(Stats{}).*statistic_);
       for (std::size_t phase = 0; phase <= model::comm_wait; ++phase) {
         if (rank.phases[phase]) first_phase = std::min(first_phase, phase);
       }
@@ -182,18 +185,17 @@ class StepColumns {
       if (phase && model::is_occasional(*phase)) {
         if (!has_phase(attempt, *phase)) continue;
         first_phase = std::min<std::size_t>(first_phase, *phase);
-        means_.push_back(model::phases[*phase].label);
       }
       if (!phase || *phase >= first_phase) columns_.push_back(&column);
     }
   }
 
   std::string caption() const {
-    return paragraph(fmt::format("Median {} per step{}{}:", unit_,
-                                 means_.empty() ? "" : "; mean for ", fmt::join(means_, ", ")));
+    return fmt::format("{} {} per step:\n", statistic_ == &Stats::mean ? "Mean" : "Median", unit_);
   }
 
-  // To fit the screen, headings are abbreviated, and then the count of steps is left out.
+  // To fit the screen, headings are abbreviated from the left, and then the count of steps is left
+  // out.
   std::vector<base::Row> rows(const Ranks& ranks) const {
     std::vector<base::Row> rows{{"rank"}};
     for (const Column* column : columns_) rows[0].emplace_back(column->display->heading);
@@ -201,8 +203,7 @@ class StepColumns {
       rows.push_back({std::to_string(rank->rank)});
       for (const Column* column : columns_) rows.back().push_back(cell(*column, *rank));
     }
-    if (fits_screen(rows)) return rows;
-    for (std::size_t index = 0; index < columns_.size(); ++index) {
+    for (std::size_t index = 0; index < columns_.size() && !fits_screen(rows); ++index) {
       if (const auto phase = columns_[index]->metric->phase)
         rows[0][index + 1] = model::phases[*phase].abbreviation;
     }
@@ -218,14 +219,14 @@ class StepColumns {
   }
 
   std::string cell(const Column& column, const RankResult& rank) const {
-    const std::optional<double> value = number_in(column.get(rank));
-    if (!value) return "-";
-    if (column.unit == Unit::count) return base::format_count(static_cast<std::uint64_t>(*value));
-    return fmt::format("{:.{}f}", *value * scale_, decimals_);
+    const std::optional<Stats> stats = column.metric->stats(rank);
+    if (!stats) return "-";
+    if (column.unit == Unit::count) return base::format_count(stats->count);
+    return fmt::format("{:.{}f}", (*stats).*statistic_ * scale_, decimals_);
   }
 
   std::vector<const Column*> columns_;
-  std::vector<std::string_view> means_;  // the phases that are not shown by their medians
+  double Stats::*statistic_ = &Stats::median;
   double scale_ = 1;
   std::string_view unit_;
   int decimals_ = 0;

@@ -52,16 +52,18 @@ def check_csv(report, file):
 
 
 def check_terminal(report, text):
-    pattern = r"^Median (\w+) per step[^:]*:\n(.*?)\n\n"
-    [(unit, table)] = re.findall(pattern, text, re.MULTILINE | re.DOTALL)
+    pattern = r"^(Median|Mean) (\w+) per step:\n(.*?)\n\n"
+    [(caption, unit, table)] = re.findall(pattern, text, re.MULTILINE | re.DOTALL)
     headings, *rows = (line.split() for line in table.splitlines())
     assert [int(row[0]) for row in rows] == [entry["rank"] for entry in report["ranks"]]
     shown = {name for name in OCCASIONAL if has_phase(report, name)}
-    for entry, (_, count, median, *cells) in zip(report["ranks"], rows, strict=True):
+    statistic = "mean" if shown else "median"
+    assert caption.lower() == statistic
+    for entry, (_, count, step, *cells) in zip(report["ranks"], rows, strict=True):
         assert entry["steps"]["count"] == as_printed(count)
-        assert entry["steps"]["median"] == as_printed(median, unit)
+        assert entry["steps"][statistic] == as_printed(step, unit)
         known = [
-            stats["mean" if name in OCCASIONAL else "median"]
+            stats[statistic]
             for name, stats in entry["phases"].items()
             if stats and name not in OCCASIONAL - shown
         ]

@@ -112,7 +112,7 @@ TEST_CASE("top leads with where the time went, unless the job hangs") {
   for (const model::Phase phase : {model::eval, model::generate, model::checkpoint, model::compile})
     metrics.ranks[1].phases[phase] = 0.02;
   const std::string busy = text_of(draw_top(state, {}).frame);
-  CHECK(contains(busy, "o opt e eval g gen S ckpt c comp = other . wait\n"));
+  CHECK(contains(busy, "o opt e eval g gen S ckpt c compile = other . wait\n"));
   CHECK(contains(busy, "eegg"));
 
   metrics.findings.insert(metrics.findings.begin(),

@@ -72,8 +72,10 @@ TEST_CASE("the table of ranks has the occasional phases of the job, and fits wit
 
   const analysis::Stats rare{.count = 12, .mean = 0.25, .median = 0, .total = 3};
   result.main.ranks[1].phases[model::checkpoint] = rare;
+  result.main.ranks[1].steps->mean = 0.987;
   std::string text = terminal_summary(result, {});
-  CHECK(contains(text, "Median ms per step; mean for checkpoints:\n"));
+  CHECK(contains(text, "Mean ms per step:\n"));
+  CHECK(contains(text, " 987 "));
   CHECK(contains(text, "wait  checkpoint  other\n"));
   CHECK(contains(text, " 250 "));
 
@@ -83,7 +85,7 @@ TEST_CASE("the table of ranks has the occasional phases of the job, and fits wit
       result.main.ranks[1].phases[phase] = rare;
     text = terminal_summary(result, {});
     test::check_fits_screen(text);
-    CHECK(contains(text, "wait  eval  gen  ckpt  comp  other\n"));
+    CHECK(contains(text, "wait  eval  gen  ckpt  compile  other\n"));
   }
 }
 

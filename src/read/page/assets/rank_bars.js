@@ -134,6 +134,14 @@ export function phaseBars(jobs, arrange) {
     {label: 'Median', key: 'median'},
     {label: 'Mean', key: 'mean'},
   ];
+  // Most steps have no evaluation or checkpoint, and so neither has the median.
+  const hidesPhase = ({ranks}) => {
+    const most = path => largest(ranks.values(path));
+    return phasesOf(...jobs).some(
+      ([key]) => most(`phases.${key}.median`) === 0 && most(`phases.${key}.mean`) > 0.01 * most('steps.mean'),
+    );
+  };
+  if (jobs.some(hidesPhase)) statistics.reverse();
   show(statistics[0]);
   return h('div.chart', h('div.bar', chooser('Time per step', statistics, show), legendHolder), holder);
 }
