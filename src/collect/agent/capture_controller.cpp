@@ -44,7 +44,7 @@ CaptureController::CaptureController(std::shared_ptr<wire::Board> board, Capture
                                      std::optional<Collector> collector)
     : plan_(std::move(plan)),
       board_(std::move(board)),
-      collector_(std::move(collector)),
+      nsys_(std::move(collector)),
       launch_ns_(base::monotonic_ns()),
       awaits_delay_(plan_.delay_ns.value_or(0) > 0),
       selections_(plan_) {
@@ -70,8 +70,7 @@ CaptureController::CaptureController(std::shared_ptr<wire::Board> board, Capture
   const bool begins_with_job =
       plan_.delay_ns == 0 || (!plan_.steps.empty() && plan_.steps[0].first == 1);
   if (plan_.backend == Backend::nsys && begins_with_job) {
-    collector_.value().start(1);
-    tracked_[0].nsys = TrackedCapture::Nsys::collecting;
+    nsys_.value().start_now(1);
     window_of(tracked_[0]).is_held = 0;
     board_->heartbeat_ns = window_of(tracked_[0]).opened_ns = base::monotonic_ns();
   }
@@ -142,7 +141,7 @@ model::StreamId CaptureController::start(const StartRequest& request) {
         "capture {} is still open, and one backend records at a time; end it with: trainprof stop",
         tracked.capture.id);
   }
-  if (request.backend == Backend::nsys && !collector_) {
+  if (request.backend == Backend::nsys && !nsys_) {
     throw base::Error(
         "nsys must be there when the job starts; run it with: --backend nsys --capture-range "
         "manual");
@@ -307,7 +306,7 @@ void CaptureController::adopt_new_windows() {
     TrackedCapture tracked{.capture = {.id = static_cast<model::StreamId>(tracked_.size() + 1)},
                            .duration_ns = plan_.duration_ns};
     const wire::Window& window = window_of(tracked);
-    const std::size_t backend = index_of(window.backend, collector_ ? 3 : 2);
+    const std::size_t backend = index_of(window.backend, nsys_ ? 3 : 2);
     tracked.backend = static_cast<Backend>(backend);
     tracked.selection = static_cast<std::uint8_t>(index_of(window.selection, selections_.size()));
     tracked.capture.backend = backend_names[backend];
@@ -408,7 +407,7 @@ void CaptureController::follow(TrackedCapture& tracked, const JobProgress& job) 
       has_changed_ = true;
     }
   }
-  if (tracked.backend == Backend::nsys) drive_nsys(tracked, job);
+  if (tracked.backend == Backend::nsys) follow_nsys(tracked, job);
   if (capture.end_ns) settle(tracked, job);
 }
 
@@ -434,43 +433,19 @@ bool CaptureController::has_everyone_left(TrackedCapture& tracked, const JobProg
          (!expects_late_rank || base::monotonic_ns() - *tracked.passed_ns > late_rank_timeout_ns);
 }
 
-// nsys does one thing at a time, on a thread of its own.
-void CaptureController::drive_nsys(TrackedCapture& tracked, const JobProgress& job) {
-  using Nsys = TrackedCapture::Nsys;
+void CaptureController::follow_nsys(TrackedCapture& tracked, const JobProgress& job) {
   wire::Window& window = window_of(tracked);
   model::Capture& capture = tracked.capture;
-  const auto is_using_nsys = [](const TrackedCapture& any) {
-    return any.nsys != Nsys::waiting && any.nsys != Nsys::done;
-  };
-  if (tracked.nsys == Nsys::waiting && capture.end_ns) {
-    tracked.nsys = Nsys::done;
-  } else if (tracked.nsys == Nsys::waiting && window.is_wanted != 0 &&
-             std::ranges::none_of(tracked_, is_using_nsys)) {
-    tracked.nsys = Nsys::starting;
-    nsys_call_ =
-        std::async(std::launch::async, [start = collector_.value().start, id = capture.id] {
-          start(id);
-          return std::map<pid_t, std::uint64_t>{};
-        });
-  } else if (tracked.nsys == Nsys::collecting && capture.end_ns) {
-    tracked.nsys = Nsys::stopping;
-    nsys_call_ = std::async(std::launch::async, collector_.value().stop);
+  const std::optional<NsysDriver::Outcome> outcome =
+      nsys_.value().advance(capture.id, window.is_wanted != 0, capture.end_ns.has_value());
+  if (!outcome) return;
+  for (const RankProgress& rank : job.ranks) {
+    const auto found = outcome->events.find(rank.pid);
+    if (found != outcome->events.end() && found->second > 0)
+      capture.saved[rank.rank] = {found->second, true};
   }
-  if ((tracked.nsys != Nsys::starting && tracked.nsys != Nsys::stopping) ||
-      nsys_call_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
-    return;
-  }
-  try {
-    const std::map<pid_t, std::uint64_t> events = nsys_call_.get();
-    for (const RankProgress& rank : job.ranks) {
-      if (const auto found = events.find(rank.pid); found != events.end() && found->second > 0)
-        capture.saved[rank.rank] = {found->second, true};
-    }
-    tracked.nsys = tracked.nsys == Nsys::starting ? Nsys::collecting : Nsys::done;
-  } catch (const std::exception& error) {
-    notes_.push_back(fmt::format("Capture {}: {}.", capture.id, error.what()));
-    tracked.nsys = Nsys::done;
-  }
+  if (outcome->failure)
+    notes_.push_back(fmt::format("Capture {}: {}.", capture.id, *outcome->failure));
   window.is_held = 0;
   has_changed_ = true;
 }
@@ -487,7 +462,7 @@ bool CaptureController::awaits_gpu(const TrackedCapture& tracked, const JobProgr
 
 void CaptureController::settle(TrackedCapture& tracked, const JobProgress& job) {
   if (tracked.backend == Backend::native && awaits_gpu(tracked, job)) return;
-  if (tracked.backend == Backend::nsys && tracked.nsys != TrackedCapture::Nsys::done) return;
+  if (tracked.backend == Backend::nsys && !nsys_.value().is_done(tracked.capture.id)) return;
   std::vector<int> absent;
   for (const RankProgress& rank : job.ranks) {
     const auto saved = tracked.capture.saved.find(rank.rank);
@@ -542,7 +517,7 @@ void CaptureController::finish(const JobProgress& job, const std::set<std::strin
     stop(tracked, model::ClosedBy::exit, true);
   }
   while (first_unsettled_ < tracked_.size()) {
-    if (nsys_call_.valid()) nsys_call_.wait();
+    if (nsys_) nsys_->wait();
     tick(ended);
   }
   if (is_leader_without_ranks()) return;

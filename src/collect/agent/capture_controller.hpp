@@ -3,12 +3,12 @@
 // a rank opened, until each chosen rank has left it and its files are written. Not thread-safe.
 #pragma once
 
-#include <future>
 #include <set>
 #include <utility>
 
 #include "agent/detail_budget.hpp"
 #include "agent/kernel_limit.hpp"
+#include "agent/nsys_driver.hpp"
 #include "agent/rank_selections.hpp"
 #include "agent/shared_window.hpp"
 
@@ -99,13 +99,6 @@ class CaptureController {
     bool has_begun = false;
     bool is_sealed = false;   // see seal()
     bool is_settled = false;  // ended, and its files are written
-    enum class Nsys : std::uint8_t {
-      waiting,
-      starting,
-      collecting,
-      stopping,
-      done
-    } nsys = Nsys::waiting;
   };
 
   wire::Window& window_of(const TrackedCapture& tracked) const {
@@ -127,14 +120,14 @@ class CaptureController {
   bool has_open_default() const { return plan_.is_default && board_->windows[1].is_open_default(); }
   void stop(TrackedCapture& tracked, model::ClosedBy closed_by, bool must_cut);
   bool has_everyone_left(TrackedCapture& tracked, const JobProgress& job) const;
-  void drive_nsys(TrackedCapture& tracked, const JobProgress& job);
+  void follow_nsys(TrackedCapture& tracked, const JobProgress& job);
   bool awaits_gpu(const TrackedCapture& tracked, const JobProgress& job) const;
   void settle(TrackedCapture& tracked, const JobProgress& job);
   bool is_chosen(const TrackedCapture& tracked, int rank) const;
 
   CapturePlan plan_;
   std::shared_ptr<wire::Board> board_;
-  std::optional<Collector> collector_;
+  std::optional<NsysDriver> nsys_;
   std::int64_t launch_ns_ = 0;
   KernelLimit kernel_limit_{launch_ns_};
   bool awaits_delay_ = false;
@@ -150,7 +143,6 @@ class CaptureController {
   std::vector<TrackedCapture> tracked_;  // window k is at k - 1
   std::size_t first_unsettled_ = 0;
   std::size_t first_unannounced_ = 0;
-  std::future<std::map<pid_t, std::uint64_t>> nsys_call_;
 
   bool has_changed_ = false;
   std::vector<model::StreamId> saved_;

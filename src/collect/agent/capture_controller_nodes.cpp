@@ -91,7 +91,7 @@ void CaptureController::follow_other_nodes(const WindowNews& news) {
 bool CaptureController::add_shared(const SharedWindow& shared, bool keeps_length) {
   const bool has_selection = shared.ranks && selections_.size() < wire::max_selections;
   const auto backend =
-      shared.backend == wire::Backend::nsys && !collector_ ? wire::Backend::native : shared.backend;
+      shared.backend == wire::Backend::nsys && !nsys_ ? wire::Backend::native : shared.backend;
   wire::BoardEdit edit(*board_);
   if (shared.id != board_->count() + 1) return false;  // a rank here has just opened it too
   wire::StepNumber first = shared.first_step;
