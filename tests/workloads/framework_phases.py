@@ -10,19 +10,13 @@ import sys
 import gloo_ending  # noqa: F401
 import torch
 import transformers
-from side_phases import DEVICE, STEPS, SlowToSave, expect, stall
+from side_phases import DEVICE, STEPS, Samples, SlowToSave, expect, stall
 from torch.utils.data import DataLoader
 
 TOKENS = torch.ones(8, dtype=torch.long)
 
 
-class Rows(torch.utils.data.Dataset):
-    def __init__(self, count, phase):
-        self.count, self.phase = count, phase
-
-    def __len__(self):
-        return self.count
-
+class Rows(Samples):
     def __getitem__(self, index):
         stall(self.phase)
         return {"input_ids": TOKENS, "labels": TOKENS}

@@ -21,11 +21,11 @@ def spans(report):
 
 def test_a_slow_step_on_one_rank_is_stored_on_all_with_normal_ones_beside_it(trainprof):
     script = f"{NORMAL} 0@steps:1:2:150 1@steps:1:2:1500 steps:3:2:150"
-    result = trainprof.run(*options(script))
+    trainprof.run(*options(script))
 
     report = trainprof.summary()
     assert spans(report) == [("slow_step", 7, 10)]
-    assert "Step 9 took 1.5" in prose(result.stderr)
+    assert "Step 9 took 1.5" in trainprof.full_text()
     assert [(count(rank, "step"), count(rank, "work")) for rank in report["ranks"]] == [(4, 8)] * 2
     assert report["ranks"][1]["ranges"]["step"]["max"] >= 1.5
     shares = [(rank["events"], rank["complete"]) for rank in report["captures"][0]["ranks"]]
@@ -35,10 +35,10 @@ def test_a_slow_step_on_one_rank_is_stored_on_all_with_normal_ones_beside_it(tra
 
 
 def test_nothing_is_stored_of_a_job_without_anomalies(trainprof):
-    result = trainprof.run(*options("steps:5:200000"))
+    trainprof.run(*options("steps:5:200000"))
 
     assert trainprof.summary()["captures"] == []
-    assert "no step was unusually slow" in prose(result.stderr)
+    assert "no step was unusually slow" in trainprof.full_text()
     assert sum(file.stat().st_size for file in (trainprof.out / "recording").iterdir()) < 20_000
 
 

@@ -47,7 +47,7 @@ def test_the_report_is_of_all_attempts_and_each_can_be_picked(trainprof):
     assert ("straggler", [1], [1]) in told
     assert told[-1] == ("crash", [1], [1])
     assert "Rank 1 " in printed
-    assert "This was in attempt 1." in prose(printed)
+    assert "This was in attempt 1." in trainprof.full_text()
     outline = [(each["steps"], each["ending"]) for each in whole["attempts"]]
     assert outline == [(40, "crash"), (2, None)]
     for rank in whole["ranks"]:

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import RANK, SH_RANK, TIMEOUT, children, is_alive, prose, tool, wait_until
+from harness import RANK, SH_RANK, TIMEOUT, children, is_alive, tool, wait_until
 
 NSYS = ["--backend", "nsys"]
 REPORT = socket.gethostname() + ".nsys-rep"
@@ -115,9 +115,9 @@ def test_a_killed_rank_does_not_cost_the_others_their_report(trainprof):
 
 def test_a_rank_that_is_absent_from_the_report_is_named(trainprof):
     script = f'[ $RANK = 1 ] && unset TRAINPROF_NEXT_NVTX_TOOL; exec "{SH_RANK}" steps:2:1'
-    result = trainprof.run(*NSYS, "--nproc-per-node=3", "sh", "-c", script)
+    trainprof.run(*NSYS, "--nproc-per-node=3", "sh", "-c", script)
     assert completeness(trainprof) == [[True, False, True]]
-    assert "report has nothing of rank 1." in prose(result.stderr)
+    assert "report has nothing of rank 1." in trainprof.full_text()
 
 
 def test_streams_arguments_and_exit_status_are_the_jobs_own(trainprof, scratch):
@@ -154,9 +154,9 @@ def test_the_job_and_its_telemetry_outlive_nsys(trainprof):
         if b"--start-agent" in Path(f"/proc/{pid}/cmdline").read_bytes()
     ]
     os.kill(agent, signal.SIGKILL)
-    errors = trainprof.finish(job)
+    trainprof.finish(job)
     assert (job.returncode, trainprof.summary()["ranks"][0]["steps"]["count"]) == (0, 5)
-    assert "nsys stop failed" in prose(errors)
+    assert "nsys stop failed" in trainprof.full_text()
     assert completeness(trainprof) == [[False]]
 
 

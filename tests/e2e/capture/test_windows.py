@@ -140,7 +140,7 @@ def test_start_and_stop_by_hand_repeat_and_mark_partial_steps(trainprof):
             assert (again.returncode, "is still open" in again.stderr) == (2, True)
         trainprof.resume(tag)
     trainprof.finish(job)
-    message = prose(trainprof("report", trainprof.out, "--full").stdout)
+    message = trainprof.full_text()
     summary = trainprof.summary()
     assert (windows(summary), work(summary)) == ([(1, 4, 6), (2, 10, 12)], [60, 60])
     assert [capture["partial_steps"] for capture in summary["captures"]] == [[4, 7], [10, 13]]

@@ -187,5 +187,7 @@ def test_getting_started_runs_as_written(trainprof):
     assert [rank["complete"] for rank in capture["ranks"]] == [True, True]
     assert (trainprof.folder / "before" / "report.html").exists()
     assert (trainprof.folder / "after.pftrace").exists()
-    for shown in (r"MFU \d", r"train\.py:\d+", "AFTER is faster"):
+    trainprof.out = trainprof.folder / "before"
+    assert re.search(r"MFU \d", trainprof.full_text("--peak-tflops", 0.1))
+    for shown in (r"train\.py:\d+", "AFTER is faster"):
         assert re.search(shown, printed), printed

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from cuda_jobs import CUDA_RANK, HAS_GPU, SPIN, notes, spins, use_simulated_driver
-from harness import count, findings, prose, wait_until
+from harness import count, findings, wait_until
 
 FOUR = ("--nproc-per-node", 4)
 
@@ -196,6 +196,6 @@ def test_cuda_timers_measure_the_gpu_without_waiting_for_it(trainprof):
     assert timer["median"] == pytest.approx(0.005, rel=0.2)
 
 
-def test_the_summary_shows_kernels(trainprof):
-    result = trainprof.run("--", CUDA_RANK, "steps:3:5:100", "sync")
-    assert SPIN.partition("(")[0] in prose(result.stderr)
+def test_the_report_shows_kernels(trainprof):
+    trainprof.run("--", CUDA_RANK, "steps:3:5:100", "sync")
+    assert SPIN.partition("(")[0] in trainprof.full_text()

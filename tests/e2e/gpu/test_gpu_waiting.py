@@ -135,5 +135,6 @@ def test_waiting_that_no_event_can_see_is_told(trainprof, way, where):
     job = [CUDA_PYTHON, WORKLOADS / "gpu_waits.py", way, way]
     result = trainprof.run("--nproc-per-node", 2, "--capture-range", "manual", "--", *job)
     assert result.returncode == 0, result.stderr
-    assert where in " ".join(result.stderr.split())
-    assert "No straggler" not in result.stderr
+    text = trainprof.full_text()
+    assert where in text
+    assert "No straggler" not in text

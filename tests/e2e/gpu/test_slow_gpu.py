@@ -4,7 +4,7 @@ import json
 from statistics import mean
 
 import pytest
-from harness import WORKLOADS, prose
+from harness import WORKLOADS
 from simulated_gpu import CUDA_PYTHON, GPU_JOB, torchrun, use_simulated_gpu
 
 STEPS = 16
@@ -18,11 +18,6 @@ SLOW = pytest.mark.slow
 # A loaded machine really does these to a job.
 BY_A_BUSY_HOST = {"stall", "periodic_stall", "gc_pause", "moving_straggler", "launch_bound"}
 BY_A_BUSY_HOST |= {"input_bound", "overhead", "slowdown", "unexplained"}
-
-
-def full_text(trainprof):
-    """What fits on the summary's one screen depends on the length of its figures and notes."""
-    return prose(trainprof("report", trainprof.out, "--full").stdout)
 
 
 def train(trainprof, strategy, ranks=2, slow=None, capture=(), size=FEW_LAYERS, **gpu):
@@ -39,7 +34,7 @@ def train(trainprof, strategy, ranks=2, slow=None, capture=(), size=FEW_LAYERS, 
     (truth,) = (line for line in result.stdout.splitlines() if line.startswith("truth "))
     report = trainprof.summary()
     assert [rank["steps"]["count"] for rank in report["ranks"]] == [STEPS] * ranks
-    return report, full_text(trainprof), json.loads(truth.removeprefix("truth "))["seconds"][1:]
+    return report, trainprof.full_text(), json.loads(truth.removeprefix("truth "))["seconds"][1:]
 
 
 def recorded_steps(report):
@@ -142,8 +137,9 @@ def test_with_collectives_in_a_graph_the_kernels_name_the_slow_gpu(trainprof):
     result = trainprof.run("--nproc-per-node", 2, "--", *job)
     assert result.returncode == 0, result.stderr
     report = trainprof.summary()
-    check_slow_gpu(report, full_text(trainprof), recorded_steps(report))
-    assert "This is from the kernels of steps" in prose(result.stderr)
+    text = trainprof.full_text()
+    check_slow_gpu(report, text, recorded_steps(report))
+    assert "This is from the kernels of steps" in text
     for rank in report["ranks"]:
         assert rank["phases"]["comm_wait"] is None
         assert "CUDA graphs" in rank["unknown_waiting"]
@@ -166,7 +162,7 @@ def test_a_slow_gpu_in_megatrons_gpt_with_a_pipeline(trainprof, tp, pp):
         result = trainprof.run(f"--nproc-per-node={tp * pp}", "--", *slow_down, *job)
         assert result.returncode == 0, result.stderr
         report = trainprof.summary()
-        return report, full_text(trainprof), recorded_steps(report)
+        return report, trainprof.full_text(), recorded_steps(report)
 
     healthy, _, healthy_steps = run(1)
     check_healthy(healthy, healthy_steps, "none" if tp > 1 else "too_few_ranks")

@@ -177,6 +177,13 @@ class Trainprof:
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
+    def full_text(self, *options):
+        """The run's report as prose. Its summary has one screen, and a finding that a busy host
+        adds can push any line but the first finding's out of that."""
+        result = self("report", self.out, "--full", *options)
+        assert result.returncode == 0, result.stderr
+        return prose(result.stdout)
+
     def close(self):
         for process in self.started:
             process.terminate()

@@ -117,7 +117,7 @@ def test_workers_outlive_a_killed_launcher_and_their_steps_are_kept(trainprof):
     assert findings(trainprof.summary(), "crash") == []
     said = prose(trainprof.finish(job, "never"))
     assert "command failed with status 137 (SIGKILL)" in said
-    assert "The job left 2 processes running" in said
+    assert "The job left 2 processes running" in trainprof.full_text()
 
 
 def test_stop_kill_ends_and_names_workers_in_their_own_sessions(trainprof):

@@ -262,9 +262,9 @@ def test_events_that_could_not_be_written_are_counted_exactly(trainprof):
 
 
 def test_detail_stops_at_its_limit_and_telemetry_goes_on(trainprof):
-    result = trainprof.run(*STEPS, "--max-detail=100K", RANK, "steps:400:5000:1")
+    trainprof.run(*STEPS, "--max-detail=100K", RANK, "steps:400:5000:1")
     summary = trainprof.summary()
-    assert "closed at its size limit of 100 KiB" in result.stderr
+    assert "closed at its size limit of 100 KiB" in trainprof.full_text()
     assert summary["ranks"][0]["steps"]["count"] == 400
     assert 0 < count(summary["ranks"][0], "work") < 2_000_000
     assert summary["captures"][0]["closed_by"] == "limit"
@@ -290,7 +290,7 @@ def test_a_cut_or_lost_file_is_missed_by_an_exact_count(trainprof):
     report = json.loads(trainprof("report", "--json", trainprof.out).stdout)
     assert [stored(rank) + rank["dropped"] for rank in report["ranks"]] == [300_020] * 2
     assert min(stored(rank) for rank in report["ranks"]) == 0 < max(map(stored, report["ranks"]))
-    assert "process-0.tpr is cut short" in trainprof("report", trainprof.out).stdout
+    assert "process-0.tpr is cut short" in trainprof.full_text()
     assert "recording/process-1.tpr is missing." in report["notes"]
 
 

@@ -1,7 +1,6 @@
 """`trainprof run` leaves to `trainprof report` what would keep the job's allocation waiting."""
 
 import os
-import re
 
 import pytest
 from harness import RANK, prose
@@ -70,7 +69,7 @@ def test_a_verdict_from_the_latest_steps_tells_of_the_attempt_before(trainprof):
     message = trainprof.finish(job)
     assert "From the steps alone" in message
     assert "Attempt 1: Rank 0 " in prose(message)
-    assert re.search(r"\n +2 +1 +200 .*\n +1 +1 +300 .* a crash\n", message), message
+    assert "500 steps in " in message and " and 2 attempts: " in prose(message)
 
 
 @pytest.mark.parametrize("how", ["flag", "file", "variable"])

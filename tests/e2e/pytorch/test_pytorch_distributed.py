@@ -41,8 +41,9 @@ def test_unchanged_ddp_job_has_its_slow_loader_named(trainprof):
     fault = ["--fault", "data", "--fault-rank", "2", "--fault-ms", "250"]
     result = trainprof("run", "--session", "demo", "--", *launch, *fault)
     assert result.returncode == 0, result.stderr
-    assert "Rank 2" in result.stderr and "slow in data loading" in result.stderr
-    run = trainprof.folder / "trainprof-runs" / "demo"
+    run = trainprof.out = trainprof.folder / "trainprof-runs" / "demo"
+    text = trainprof.full_text()
+    assert "Rank 2" in text and "slow in data loading" in text
     assert sorted(path.name for path in (run / "telemetry").iterdir()) == [
         f"rank-{rank}.json" for rank in range(4)
     ]

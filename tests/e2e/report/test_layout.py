@@ -79,7 +79,7 @@ def test_a_misfit_that_shows_only_after_launch_spares_the_job(trainprof):
     assert "tp 3 x cp 1 x pp 1 = 3, which does not divide 1" in prose(result.stderr)
     assert trainprof.summary()["layout"] is None
     assert trainprof("report", trainprof.out, "--tp", 2).returncode == 2
-    assert "Layout: dp 1" in trainprof("report", trainprof.out, "--tp", 1).stdout
+    assert "Layout: dp 1" in trainprof.full_text("--tp", 1)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -163,9 +163,9 @@ def test_a_reported_layout_wins_over_flags_and_options_win_over_it(trainprof):
 
 
 def test_without_a_layout_one_per_stage_captures_all_and_says_so(trainprof):
-    report, text = described.run(trainprof, 2, "--one-per-stage")
+    report, _ = described.run(trainprof, 2, "--one-per-stage")
     assert capturing(report) == [0, 1]
-    assert "--one-per-stage had no layout" in prose(text)
+    assert "--one-per-stage had no layout" in trainprof.full_text()
 
 
 def test_start_can_ask_for_all_ranks(trainprof):

@@ -151,14 +151,14 @@ def test_bad_input_is_refused(trainprof, options, message):
 
 def test_a_report_has_the_mfu_of_the_command_and_takes_other_options_later(trainprof):
     model = "--params 1M --device A100"
-    report, text = described.run(trainprof, 4, f"--tp 2 {model}", tokens=[100, 100, 60, 60])
+    report, _ = described.run(trainprof, 4, f"--tp 2 {model}", tokens=[100, 100, 60, 60])
     measured = described.inputs(report, "measured")
     assert measured["tokens_per_step"] == 160
     assert described.inputs(report, "assumed")["params"] == 1e6
     alone = mfu(trainprof, f"{model} --devices 4 --tokens 160 --seconds {measured['step_seconds']}")
     assert report["throughput"]["mfu"] == pytest.approx(alone["mfu"])
-    assert "\nMFU " in text
-    full = trainprof("report", trainprof.out, "--full").stdout
+    full = trainprof.full_text()
+    assert " MFU " in full
     assert "warm-up step" in full
     assert "312 TFLOP/s a device (A100, dense bf16)" in full
 
@@ -174,9 +174,9 @@ def test_a_job_on_an_unlisted_gpu_ends_well_with_a_hint_and_no_mfu(trainprof):
         return described.run(trainprof, 1, tokens=[64], facts=facts)
 
     assert run_on("NVIDIA A100 80GB PCIe")[0]["throughput"]["peak_flops"] == 312e12
-    report, text = run_on("Acme X1")
+    report, text = run_on("Acme X1")[0], trainprof.full_text()
     assert report["throughput"]["mfu"] is None
-    assert "Acme X1" in prose(text) and "--peak-tflops" in text
+    assert "Acme X1" in text and "--peak-tflops" in text
 
 
 def test_the_measured_length_wins_over_the_configured_one(trainprof):
@@ -189,16 +189,15 @@ def test_the_measured_length_wins_over_the_configured_one(trainprof):
     report, _ = described.run(trainprof, 1, flags=flags, tokens=[8 * 1024], facts=facts)
     measured = described.inputs(report, "measured")
     assert (measured["seq_len"], measured["tokens_per_step"]) == (1024, 8 * 1024)
-    text = trainprof("report", trainprof.out, "--seq-len", 8192).stdout
-    assert "own seq_len is 1024, not the 8192 given" in prose(text)
+    assert "own seq_len is 1024, not the 8192 given" in trainprof.full_text("--seq-len", 8192)
 
 
 def test_more_experts_cost_only_their_routing(trainprof):
     def flops(experts):
         widths = "--ffn-hidden-size 8192 --moe-ffn-hidden-size 1024 --disable-bias-linear"
         flags = f"{MEGATRON} {widths} --seq-length 16 --num-experts {experts} --moe-router-topk 2"
-        report, text = described.run(trainprof, 1, flags=flags)
-        assert "no vocabulary size" in prose(text)
+        report, _ = described.run(trainprof, 1, flags=flags)
+        assert "no vocabulary size" in trainprof.full_text()
         return report["throughput"]["flops_per_token"]
 
     layers, hidden = 2, 64
@@ -239,8 +238,8 @@ def test_given_parameters_leave_the_idle_experts_out(trainprof, job):
 
 def test_experts_that_cannot_be_counted_are_said_to_be_taken_as_active(trainprof):
     flags = f"{MEGATRON} --num-experts 8 --hybrid-override-pattern M-"
-    _, text = described.run(trainprof, 1, "--params 1M", flags, tokens=[32])
-    assert "All of --params count as active" in prose(text)
+    described.run(trainprof, 1, "--params 1M", flags, tokens=[32])
+    assert "All of --params count as active" in trainprof.full_text()
 
 
 def test_a_missing_figure_is_explained_where_one_is_expected(trainprof):
@@ -253,9 +252,10 @@ def test_a_missing_figure_is_explained_where_one_is_expected(trainprof):
     assert "--device" in note
     assert "--params" not in note
     for option in ("--device=H100", "--peak-tflops=9", "--dtype=bf16", "--remat"):
-        assert hint in prose(trainprof("report", trainprof.out, option).stdout)
-    _, text = described.run(trainprof, 1, facts=[{**model, "gpu.name": "NVIDIA H200"}])
-    assert hint in prose(text)
+        assert hint in trainprof.full_text(option)
+    described.run(trainprof, 1, facts=[{**model, "gpu.name": "NVIDIA H200"}])
+    text = trainprof.full_text()
+    assert hint in text
     assert "--device" not in text
 
 
