@@ -125,6 +125,8 @@ def _as_checkpoint(original: AnyFunction) -> AnyFunction:
             return original(*args, **kwargs)
         if not native.is_training_thread():
             _dynamo.call_uncompiled(background_saves.begin)
+            if not is_torch_save:
+                note_marked_save()
             try:
                 result = original(*args, **kwargs)
             finally:
