@@ -54,15 +54,17 @@ bool set_waiting(bool is_waiting) {
 }
 
 PyObject* call_in_phase(PyObject* /*module*/, PyObject* arguments) {
-  int phase = 0;
-  PyObject* function = nullptr;
-  PyObject* args = nullptr;
-  PyObject* kwargs = nullptr;
-  unsigned long long optimizer_id = 0;
-  if (!PyArg_ParseTuple(arguments, "iOO!O!|K", &phase, &function, &PyTuple_Type, &args,
-                        &PyDict_Type, &kwargs, &optimizer_id)) {
-    return nullptr;
-  }
+  // PyArg_ParseTuple would take as long as all the rest.
+  const Py_ssize_t count = PyTuple_Size(arguments);
+  PyObject* const args = count >= 4 ? PyTuple_GetItem(arguments, 2) : nullptr;
+  PyObject* const kwargs = count >= 4 ? PyTuple_GetItem(arguments, 3) : nullptr;
+  if (!args || !PyTuple_Check(args) || !PyDict_Check(kwargs))
+    return PyErr_Format(PyExc_TypeError, "expected a phase, a function, a tuple and a dict");
+  const auto phase = static_cast<int>(PyLong_AsLong(PyTuple_GetItem(arguments, 0)));
+  PyObject* const function = PyTuple_GetItem(arguments, 1);
+  const std::uint64_t optimizer_id =
+      count > 4 ? PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(arguments, 4)) : 0;
+  if (PyErr_Occurred()) return nullptr;
   const trainprof_api* const api = probe;
   const bool is_forward = phase == TRAINPROF_FORWARD;
   if (is_forward && thread.side_phases > 0) return PyObject_Call(function, args, kwargs);

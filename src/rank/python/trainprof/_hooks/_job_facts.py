@@ -63,8 +63,7 @@ class _Watch:
             if last is not None and not last.recomputes and id(module) in last.module_ids:
                 last.recomputes = self._has_news = self.wants_backward = True
             return None
-        # Losses and transforms have no weights, and a tracer's pass is not the job's.
-        if not (module._modules or module._parameters) or self._jit_trace() or self._is_exporting():
+        if self._jit_trace() or self._is_exporting():  # a tracer's pass is not the job's
             return None
         model = self._models.get(id(module))
         if model is None or model.reference() is not module:
@@ -115,7 +114,7 @@ class _Watch:
 
 
 def hook_job_facts(torch: Any) -> None:
-    watch = _Watch(torch)
+    watch, backward_id = _Watch(torch), torch._C._current_graph_task_id
 
     def turn_off(error: Exception) -> None:
         native.watch_forward(None)
@@ -125,6 +124,10 @@ def hook_job_facts(torch: Any) -> None:
     @never_compiled
     def before_module(args: Any, kwargs: Any, is_inner: bool) -> tuple[int, ...]:
         try:
+            module = args[0]
+            # Losses and transforms have no weights.
+            if not (is_inner or module._modules or module._parameters) and backward_id() == -1:
+                return ()
             return call_uncompiled(watch.before_module, args, kwargs, is_inner)
         except Exception as error:
             call_uncompiled(turn_off, error)

@@ -1,7 +1,7 @@
 """Reports the facts of the training loop. loop_watch.cpp times its loaders.
 
 Looking at the rest costs time, and each value that a fact has had takes up one of the rank's names.
-So a step is sampled, and the facts reported, only when the number of steps has grown by an eighth.
+So a step is sampled, and the facts reported, only when the number of steps has grown by a quarter.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from trainprof._loop._host import Host
 from trainprof._probe import native
 
 LOOP = "the training loop's set-up"
-_SAMPLING = 8  # after n steps, the next sample is n / 8 steps away
+_SAMPLING = 4  # after n steps, the next sample is n / 4 steps away
 _NEVER = 1 << 63
 _BACKWARD, _OPTIMIZER = native.phase_number("backward"), native.phase_number("optimizer")
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 from trainprof import _dynamo
-from trainprof._hooks._wrap import count_as, disguised
+from trainprof._hooks._wrap import call_before, count_as, disguised
 from trainprof._probe import native
 
 _COMM_WAIT = native.phase_number("comm_wait")
@@ -43,8 +44,30 @@ def hook_monitored_barrier(torch: Any) -> None:
     count_as(_COMM_WAIT, torch.distributed.ProcessGroup, "monitored_barrier")
 
 
+def _hook_rebuilding(reducer: Any) -> None:
+    """DDP asks in every step, but a reducer rebuilds its buckets only once."""
+    original = reducer._rebuild_buckets
+    rebuilt: set[int] = set()  # the ids of reducers
+
+    def remember(each: object) -> None:
+        rebuilt.add(id(each))
+        weakref.finalize(each, rebuilt.discard, id(each)).atexit = False  # type: ignore[misc]
+
+    def hook(self: object) -> Any:
+        if _dynamo.is_tracing() or id(self) in rebuilt:
+            return original(self)
+        has_rebuilt = native.call_in_phase(_COMM_WAIT, original, (self,), {})
+        if has_rebuilt:
+            _dynamo.call_uncompiled(remember, self)
+        return has_rebuilt
+
+    reducer._rebuild_buckets = disguised(hook, original)
+    if hasattr(reducer, "_reset_state"):  # as for a new process group
+        call_before(lambda each: rebuilt.discard(id(each)), reducer, "_reset_state")
+
+
 def hook_ddp_broadcasts(torch: Any) -> None:
     # Both wait in C++ during DDP's forward: for buffers such as BatchNorm's, and for rank 0's
     # order of the buckets.
     count_as(_COMM_WAIT, torch.distributed, "_broadcast_coalesced")
-    count_as(_COMM_WAIT, torch.distributed.Reducer, "_rebuild_buckets")
+    _hook_rebuilding(torch.distributed.Reducer)

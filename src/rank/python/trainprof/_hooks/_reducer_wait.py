@@ -67,19 +67,18 @@ class _ReducerWait:
 
     @never_compiled
     def _at_root(self, _gradients: object) -> None:
-        self._queue(self._after_graph)
+        try:
+            self._engine.queue_callback(self._after_graph)
+        except Exception as error:
+            self._fail(error)
 
     @never_compiled
     def _after_graph(self) -> None:
-        self._queue(native.end_wait)
-        native.begin_wait()
-
-    @never_compiled
-    def _queue(self, callback: Callable[[], None]) -> None:
         try:
-            self._engine.queue_callback(callback)
+            self._engine.queue_callback(native.end_wait)
         except Exception as error:
             self._fail(error)
+        native.begin_wait()
 
     def _fail(self, error: Exception) -> None:
         self._has_failed, self.is_wanted = True, False
