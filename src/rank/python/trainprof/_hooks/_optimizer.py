@@ -15,17 +15,14 @@ def _describe(optimizer: Any) -> None:
     """A library may apply one optimizer to a part at a time. The first gradient tells the part."""
     try:
         groups = optimizer.param_groups
-        native.describe_update(id(_first_with_gradient(groups)), len(groups))
+        for group in groups:
+            for parameter in group["params"]:
+                if parameter.is_leaf and parameter.grad is not None:  # any other would warn
+                    native.describe_update(id(parameter), len(groups))
+                    return
+        native.describe_update(id(None), len(groups))
     except Exception:  # the job's own call is the one to complain of what is not an optimizer
         return
-
-
-def _first_with_gradient(groups: Any) -> object:
-    for group in groups:
-        for parameter in group["params"]:
-            if parameter.is_leaf and parameter.grad is not None:  # any other would warn
-                return parameter
-    return None
 
 
 @_dynamo.never_compiled

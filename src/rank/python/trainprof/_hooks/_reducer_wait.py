@@ -13,10 +13,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from trainprof import _notes
+from trainprof import _dynamo, _notes
 from trainprof._dynamo import never_compiled
-from trainprof._hooks._backward import replace_run_backward
-from trainprof._hooks._wrap import call_after, disguised
+from trainprof._hooks._backward import call_around_backward
+from trainprof._hooks._wrap import call_after
 from trainprof._probe import native
 
 _BACKWARD = native.phase_number("backward")
@@ -24,7 +24,6 @@ _BACKWARD = native.phase_number("backward")
 
 class _ReducerWait:
     def __init__(self, torch: Any) -> None:
-        self.is_wanted = False
         self._has_failed = False
         self._variable = torch.autograd.Variable
         self._engine = self._variable._execution_engine
@@ -40,7 +39,8 @@ class _ReducerWait:
         )()
 
     def enable(self) -> None:
-        self.is_wanted = not self._has_failed
+        # Nested passes too: under reentrant checkpointing the last gradient may arrive in one.
+        _dynamo.call_uncompiled(call_around_backward, None if self._has_failed else self)
 
     @never_compiled
     def arm(self, roots: Any) -> Any:
@@ -81,22 +81,11 @@ class _ReducerWait:
         native.begin_wait()
 
     def _fail(self, error: Exception) -> None:
-        self._has_failed, self.is_wanted = True, False
+        self._has_failed = True
+        call_around_backward(None)
         _notes.hook_failed("DDP's waiting", error)
 
 
 def hook_reducer_wait(torch: Any) -> None:
-    original = torch.autograd._engine_run_backward
     wait = _ReducerWait(torch)
-
-    def hook(*args: Any, **kwargs: Any) -> Any:
-        # Nested passes too: under reentrant checkpointing the last gradient may arrive in one.
-        armed = wait.is_wanted and kwargs.get("accumulate_grad") and args and wait.arm(args[0])
-        try:
-            return original(*args, **kwargs)
-        finally:
-            if armed:
-                wait.disarm(armed)
-
     call_after(wait.enable, torch.nn.parallel.DistributedDataParallel, "_ddp_init_helper")
-    replace_run_backward(torch, disguised(hook, original))
