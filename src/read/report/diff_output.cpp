@@ -91,7 +91,9 @@ std::string time_table(const Diff& diff) {
        is_in_seconds ? signed_duration(sides[1]->wall_seconds - sides[0]->wall_seconds) : ""}};
   for (const TimeUseRow& use : uses) {
     if (part_of(0, use.value).percent == 0 && part_of(1, use.value).percent == 0) continue;
-    Row& row = rows.emplace_back(Row{fmt::format("  {}", use.label)});
+    const std::string_view label = part_of(0, use.value).label;
+    Row& row = rows.emplace_back(
+        Row{fmt::format("  {}", label == part_of(1, use.value).label ? label : use.label)});
     for (const std::size_t side : {0U, 1U}) {
       const bool is_known = sides[side]->share(use.value).has_value();
       row.push_back(is_known ? format_duration(part_of(side, use.value).seconds) : "-");

@@ -70,7 +70,9 @@ def test_where_the_time_went_is_compared(trainprof, trace):
         own = trainprof.report(path)["time_breakdown"]
         assert found[side]["time_breakdown"] == own
         assert {use: each and each[side] for use, each in time["shares"].items()} == own["shares"]
-    assert "training time 1.2 s 1.4 s +240 ms" in prose(trainprof("diff", *paths).stdout)
+    text = prose(trainprof("diff", *paths).stdout)
+    assert "training time 1.2 s 1.4 s +240 ms" in text
+    assert "work in no known phase" in text
 
 
 @pytest.mark.parametrize(

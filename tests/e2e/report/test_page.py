@@ -113,6 +113,19 @@ def test_one_bar_from_launch_to_exit_opens_the_page(trainprof, browser):
     assert fits_its_window(browser.open(trainprof.out / "report.html", width=380))
 
 
+def test_the_phases_are_means_where_a_median_would_hide_one(trainprof, browser):
+    script = """if True:
+        import time, trainprof
+        for step in range(9):
+            with trainprof.phase("eval" if step == 4 else "forward"):
+                time.sleep(0.5 if step == 4 else 0.001)
+            trainprof.step()"""
+    assert trainprof.run(sys.executable, "-c", script).returncode == 0
+    browser.open(trainprof.out / "report.html")
+    assert browser.text("#phases option:checked") == "Mean"
+    assert "evaluation" in browser.text("#phases .legend")
+
+
 def test_a_crash_stands_above_the_bar(trainprof, browser):
     trainprof.run("--step-range=step", RANK, "steps:12:5", "kill")
     browser.open(trainprof.out / "report.html")
