@@ -15,6 +15,7 @@ import warnings
 from pathlib import Path
 
 import torch
+import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -148,6 +149,7 @@ seen = {
     "pickled call": pickle.loads(pickle.dumps(model.__call__))(x).tolist(),
     "deepcopy": copy.deepcopy(model)(x).tolist(),
     "signatures": [str(inspect.signature(f)) for f in (model.__call__, optimizer.step)],
+    "past a decorator": dcp.save.__wrapped__.__code__.co_name,
     "random state": hashlib.sha256(bytes(torch.get_rng_state().tolist())).hexdigest(),
     "loader": type(torch.__spec__.loader).__name__,
 }

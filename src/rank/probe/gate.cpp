@@ -113,7 +113,7 @@ void drop_batches() {
   if (step >= connection.board->windows[1].first_step)
     record_note(
         "The windows of --steps also hold the batches with their numbers that came before "
-        "training.");
+        "step 1 ended.");
   board_reader.rewind();
   choose_windows_for(1);
   counts_batches = false;

@@ -172,15 +172,15 @@ PyObject* is_on_training_thread(PyObject* /*module*/, PyObject* /*unused*/) {
 }
 
 // Called for every layer, by some frameworks in every step.
-PyObject* note_mode(PyObject* /*module*/, PyObject* arguments) {
-  PyObject* module = nullptr;
-  PyObject* mode = nullptr;
-  if (!PyArg_UnpackTuple(arguments, "note_mode", 2, 2, &module, &mode)) return nullptr;
-  if (mode == Py_True && loop.evaluation.has_candidate() && is_outermost()) {
-    loop.evaluation.call_train();
-  } else if (mode == Py_False && probe && is_training_job() && is_outermost()) {
+PyObject* note_train(PyObject* /*module*/, PyObject* /*unused*/) {
+  if (loop.evaluation.has_candidate() && is_outermost()) loop.evaluation.call_train();
+  return none();
+}
+
+PyObject* note_eval(PyObject* /*module*/, PyObject* layer) {
+  if (probe && is_training_job() && is_outermost()) {
     end_batch();
-    loop.evaluation.call_eval(is_in_training_mode(module));
+    loop.evaluation.call_eval(is_in_training_mode(layer));
   }
   return none();
 }
@@ -192,7 +192,8 @@ PyMethodDef methods[] = {
     {"note_finish", note_finish, METH_NOARGS, nullptr},
     {"is_training", is_training, METH_NOARGS, nullptr},
     {"is_training_thread", is_on_training_thread, METH_NOARGS, nullptr},
-    {"note_mode", note_mode, METH_VARARGS, nullptr},
+    {"note_train", note_train, METH_NOARGS, nullptr},
+    {"note_eval", note_eval, METH_O, nullptr},
     {},
 };
 

@@ -60,6 +60,9 @@ def run_case(trainprof, case, python=None, script="side_phases.py"):
 def test_each_stall_is_in_its_phase(trainprof, case):
     _, facts = run_case(trainprof, case)
     assert [name for name in facts if name.startswith(("checkpoint.", "compile."))] == []
+    assert facts.get("optimizer.first_update_due", "0") == (
+        "1" if case == "unused_optimizer" else "0"
+    )
 
 
 def test_saves_and_evaluation_after_the_last_step_are_kept(trainprof):
@@ -116,7 +119,7 @@ if {trains}:
     assert (capture["first_step"], capture["last_step"], capture["closed_by"]) == (3, 4, "steps")
     expected = {"batch 3", "batch 4", *(["step 3", "step 4"] if trains else [])}
     assert set(report["ranks"][0]["ranges"]) == expected
-    assert any("came before training" in note for note in report["notes"]) == trains
+    assert any("came before step 1 ended" in note for note in report["notes"]) == trains
 
 
 def test_recompilations_are_counted_with_their_guard(trainprof):

@@ -88,8 +88,9 @@ def is_training() -> bool:
     """Whether this process records, and has made an optimizer or a backward pass."""
 
 def is_training_thread() -> bool: ...
-def note_mode(module: object, mode: object, /) -> None:
-    """Before `module.train(mode)`."""
+def note_train() -> None: ...
+def note_eval(module: object, /) -> None:
+    """Before `module.train(False)`."""
 
 # For hangs: call_watch.hpp.
 

@@ -44,7 +44,6 @@ GATHERING_FUNCTIONS = {
         "get_optimizer_state_dict",
     ),
     "torch.distributed.fsdp.fully_sharded_data_parallel": (
-        "FullyShardedDataParallel.state_dict",  # which it inherits, and so no other module's
         "FullyShardedDataParallel._optim_state_dict_impl",
     ),
     "torch.distributed.optim.zero_redundancy_optimizer": (
@@ -159,12 +158,24 @@ def hook_saving_functions(module: Any) -> None:
     replace_present(_as_checkpoint, module, SAVING_FUNCTIONS[module.__name__])
 
 
+def _as_gathering(original: AnyFunction) -> AnyFunction:
+    return _as_checkpoint_if(lambda *_: _saves.is_gathering_for_save(), original)
+
+
 def hook_gathering_functions(module: Any) -> None:
-    replace_present(
-        lambda original: _as_checkpoint_if(lambda *_: _saves.is_gathering_for_save(), original),
-        module,
-        GATHERING_FUNCTIONS[module.__name__],
-    )
+    replace_present(_as_gathering, module, GATHERING_FUNCTIONS[module.__name__])
+
+
+def hook_fsdp_state(module: Any) -> None:
+    """FSDP gathers in the state_dict() that it inherits, which for other modules is no save."""
+    sharded = module.FullyShardedDataParallel
+
+    def inherited(self: object, *args: Any, **kwargs: Any) -> Any:
+        return super(sharded, self).state_dict(*args, **kwargs)
+
+    if "state_dict" not in vars(sharded):
+        sharded.state_dict = disguised(inherited, sharded.state_dict)
+    replace_present(_as_gathering, module, ("FullyShardedDataParallel.state_dict",))
 
 
 def hook_megatron_waiting(async_utils: Any) -> None:

@@ -56,13 +56,13 @@ def _train_in_one_frame(original: AnyFunction) -> AnyFunction | None:
 
     None unless the original is the one that is known here.
     """
-    note_mode = native.note_mode
+    note_train, note_eval = native.note_train, native.note_eval
 
     def train(self: Any, mode: Any = True) -> Any:
         if not isinstance(mode, bool):
             return original(self, mode)
         if not _dynamo.is_tracing():
-            note_mode(self, mode)
+            note_train() if mode else note_eval(self)
         self.training = mode
         for module in self.children():
             module.train(mode)
@@ -83,11 +83,11 @@ def _train_in_one_frame(original: AnyFunction) -> AnyFunction | None:
 
 def hook_batches(torch: Any) -> None:
     # eval() is a call of train(False).
-    original, note_mode = torch.nn.Module.train, native.note_mode
+    original = torch.nn.Module.train
 
     def hook(self: object, mode: Any = True) -> Any:
-        if not _dynamo.is_tracing():
-            note_mode(self, mode)
+        if isinstance(mode, bool) and not _dynamo.is_tracing():
+            native.note_train() if mode else native.note_eval(self)
         return original(self, mode)
 
     call_after(lambda: native.note_optimizer(), torch.optim.Optimizer, "_patch_step_function")

@@ -96,6 +96,10 @@ _SIDE_PHASE_HOOKS: dict[str, tuple[str, Hook]] = {
         "torch._functorch._aot_autograd.logging_utils",
         _compiling.hook_lazy_backward,
     ),
+    "FSDP's state": (
+        "torch.distributed.fsdp.fully_sharded_data_parallel",
+        _checkpoints.hook_fsdp_state,
+    ),
     "waiting for Megatron's saves": (
         "megatron.training.async_utils",
         _checkpoints.hook_megatron_waiting,

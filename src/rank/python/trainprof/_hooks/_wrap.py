@@ -58,7 +58,10 @@ def replace_present(
         class_name, _, name = path.rpartition(".")
         owner = getattr(module, class_name, None) if class_name else module
         if hasattr(owner, name):
-            hook = wrap(getattr(owner, name))
+            original = getattr(owner, name)
+            hook = wrap(original)
+            # Scripts call generate.__wrapped__ to get past a decorator, such as no_grad.
+            vars(hook)["__wrapped__"] = getattr(original, "__wrapped__", original)
             is_static = isinstance(vars(owner).get(name), staticmethod)
             setattr(owner, name, staticmethod(hook) if is_static else hook)
 
