@@ -26,7 +26,18 @@ import torch
 from accuracy_cases import Case
 
 PATIENCE_SECONDS = 180
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 TASKS = {"train": accuracy_training.train, "time_variants": accuracy_training.time_variants}
+
+
+def keep_freed_memory() -> None:
+    """By default glibc returns it to the kernel, on some ranks in every step and on others never.
+
+    The page faults that follow slow such a rank by up to a third: a fault that nobody planted.
+    """
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
 
 
 def be_rank(request: dict, rank: int, folder: Path) -> None:
@@ -39,6 +50,9 @@ def be_rank(request: dict, rank: int, folder: Path) -> None:
         for prefix in ("", "LOCAL_"):
             os.environ[f"{prefix}RANK"] = str(rank)
             os.environ[f"{prefix}WORLD_SIZE"] = str(case.job.ranks)
+        if case.job.device == "gloo":
+            keep_freed_memory()
+            os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
         atexit._clear()  # the parent's
         training = accuracy_training.Training(case, rank, (folder / "store").as_uri())
         seconds = TASKS[request["task"]](training, case)
