@@ -329,7 +329,7 @@ TEST_CASE("stalls of two periods are told apart, among others that come at rando
   };
   const Fault noise = [](SimulatedStep& step) {
     const double draw = uniform(3, step.number, step.rank);
-    if (draw < 0.03) step.add(draw < 0.015 ? model::forward : model::backward, 0.05);
+    if (draw < 0.03) step.add(draw < 0.015 ? model::forward : model::backward, 0.01 + 2 * draw);
   };
   const std::vector<Finding> findings =
       job.diagnose({checkpoint(50, 2), evaluation, noise}).findings;
@@ -431,12 +431,25 @@ TEST_CASE("stragglers that hide each other say so") {
   CHECK(found[1].message.text().find("so fix both") != std::string::npos);
 }
 
-TEST_CASE("a rank that is slow in two phases has both named") {
+TEST_CASE("a rank that is slow in two phases has a finding and a cost for each") {
+  const SimulatedJob job;
+  const std::vector faults{slow(1, model::data, 0.05), slow(1, model::other, 0.04, 21, 50)};
+  const std::vector<Finding> found = job.diagnose(faults).findings;
+  REQUIRE(kinds(found) == "straggler straggler");
+  CHECK(found[0].cause == model::data);
+  CHECK(found[1].cause == model::other);
+  CHECK(found[1].steps->first == 21);
+  CHECK(std::abs(*found[0].lost_share + *found[1].lost_share - job.saving(faults)) < 0.02);
+}
+
+TEST_CASE("two phases that are too little alone are named in one finding") {
   const std::vector<Finding> found =
-      SimulatedJob{}.diagnose({slow(1, model::data, 0.05), slow(1, model::other, 0.04)}).findings;
+      SimulatedJob{.jitter = 0.005}
+          .diagnose({slow(1, model::data, 0.003), slow(1, model::other, 0.0025)})
+          .findings;
   REQUIRE(found.size() == 1);
   CHECK(found[0].cause == model::data);
-  CHECK(found[0].message.text().find(", and 40 ms more ") != std::string::npos);
+  CHECK(evidence<std::string>(found[0], "second_cause") == "other");
 }
 
 TEST_CASE("a few milliseconds under a timer are no stall, however short the steps") {

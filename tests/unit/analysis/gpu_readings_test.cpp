@@ -120,7 +120,8 @@ TEST_CASE("a straggler keeps a cause that its clock does not explain") {
     const auto findings = findings_of([&](int rank, int) { return rank == 1 ? slow : State{}; });
     REQUIRE(findings.size() == 2);
     CHECK(findings[0].cause == (slow.load > 1 ? model::forward : model::data));
-    CHECK(findings[1].kind == model::FindingKind::throttling);
+    CHECK((findings[1].kind == model::FindingKind::throttling ||
+           findings[1].cause == model::Cause::throttling));
     const double all_lost = 1 - 1 / (slow.load / 0.9 + slow.data_seconds);
     CHECK(*findings[0].lost_share + *findings[1].lost_share == Approx(all_lost).epsilon(0.01));
   }

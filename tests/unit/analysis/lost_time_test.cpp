@@ -139,6 +139,18 @@ SimulatedJob draw_job(unsigned seed) {
           .is_on_gpu = seed % 2 == 0};
 }
 
+SimulatedJob pipeline(int stages, unsigned seed) {
+  const int micro_batches = stages * (1 + static_cast<int>(uniform(seed, 35) * 3));
+  return {.replicas = 2,
+          .stages = stages,
+          .micro_batches = micro_batches,
+          .seed = seed,
+          .jitter = 0.01,
+          .is_on_gpu = true,
+          .facts = {{"pipeline.schedule", "1F1B"},
+                    {"pipeline.micro_batches", std::to_string(micro_batches)}}};
+}
+
 Finding only_finding(const SimulatedJob& job, const Fault& fault) {
   const std::vector<Finding> found = job.diagnose({fault}).findings;
   REQUIRE(found.size() == 1);
@@ -231,6 +243,72 @@ TEST_CASE("heavy-tailed noise alone is a finding in at most one job of a hundred
       alarms.push_back(finding.message.text());
   }
   CHECK_MESSAGE(alarms.size() <= 3, fmt::format("{}", fmt::join(alarms, "\n")));
+}
+
+TEST_CASE("in a pipeline with a known schedule, any ranks' faults get their cost") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    const int stages = 2 + static_cast<int>(seed % 3);
+    const SimulatedJob job = pipeline(stages, seed);
+    const model::Phase phase = training_phases[seed % 5];
+    const int first = static_cast<int>(uniform(seed, 41) * (job.ranks() - 1));
+    // One rank, or a whole stage and then one rank of the next, in four steps of ten.
+    const int count = seed % 2 == 0 ? 1 : first % 2 == 0 && first + 3 < job.ranks() ? 3 : 1;
+    Ranks ranks = first_ranks(count);
+    for (int& rank : ranks) rank += first;
+    const auto is_struck = [=](const SimulatedStep& step) {
+      return std::ranges::count(ranks, step.rank) > 0 && uniform(seed, 42, step.number) < 0.4;
+    };
+    const std::string mistake = mistake_in(
+        job, {delay(phase, 0.08, is_struck), FindingKind::straggler, ranks, phase}, 0.03);
+    CHECK_MESSAGE(mistake.empty(), mistake);
+  }
+}
+
+TEST_CASE("with a known schedule, any heavy stage costs what even stages would save") {
+  for (unsigned seed = 0; seed < 36; ++seed) {
+    CAPTURE(seed);
+    const SimulatedJob job = pipeline(2 + static_cast<int>(seed % 3), seed);
+    const int heavy = static_cast<int>(seed / 3) % job.stages;
+    const double extra = 0.2 + uniform(seed, 43);
+    const Fault uneven = [&](auto& step) { step.scale_passes(step.stage == heavy ? 1 + extra : 1); };
+    const Fault even = [&](auto& step) { step.scale_passes(1 + extra / job.stages); };
+    double found = 0;
+    for (const Finding& finding : job.diagnose({uneven}).findings) {
+      CHECK(finding.kind == FindingKind::stage_imbalance);
+      found += *finding.lost_share;
+    }
+    // With few micro-batches, a heavier first stage is the better split.
+    CHECK(std::abs(found - std::max(0.0, job.saving({uneven}, {even}))) < 0.035);
+  }
+}
+
+TEST_CASE("one pass that grows is found on cores whose speed changes by more") {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    const Fault neighbours = [=](SimulatedStep& step) {
+      step.scale_passes(1 + 0.15 * uniform(seed, step.number / 7, step.rank));
+    };
+    const model::Phase pass = seed % 2 == 0 ? model::forward : model::backward;
+    const Fault growth = [=](SimulatedStep& step) {
+      step.add(pass, 0.0003 * static_cast<double>(step.number));
+    };
+    const std::string mistake =
+        mistake_in({.replicas = 2, .steps = 80, .seed = seed, .jitter = 0.01},
+                   {growth, FindingKind::slowdown, {}, pass}, 0.03, {neighbours});
+    CHECK_MESSAGE(mistake.empty(), mistake);
+  }
+}
+
+TEST_CASE("short delays that all ranks share are found, at a period or not") {
+  for (const bool is_periodic : {true, false}) {
+    expect_for_any_seed(4, [=](unsigned seed) {
+      const auto is_struck = [=](const SimulatedStep& step) {
+        return is_periodic ? step.number % 5 == 0 : uniform(seed, 44, step.number) < 0.3;
+      };
+      return Planted{delay(model::other, 0.025, is_struck),
+                     is_periodic ? FindingKind::periodic_stall : FindingKind::slowdown,
+                     first_ranks(is_periodic ? 4 : 0), model::other};
+    });
+  }
 }
 
 TEST_CASE("time outside the phases on all ranks is overhead, in seconds too") {

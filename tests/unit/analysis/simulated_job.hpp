@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "analysis/analyse.hpp"
+#include "analysis/diagnosis/what_if.hpp"
 
 namespace trainprof::test {
 
-inline constexpr std::array training_phases{model::data, model::forward, model::backward,
-                                            model::optimizer, model::other};
+using analysis::training_phases;
 
 // One rank's step, in seconds. The passes are given for each micro-batch.
 struct SimulatedStep {

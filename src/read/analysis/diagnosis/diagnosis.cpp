@@ -107,7 +107,7 @@ void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt) {
     set_profilers_aside(what_if, stalls);
     append(findings, find_side_phases(attempt, what_if, stalls));
     stalls = without_side_phases(stalls, shortened_stalls);
-    append(findings, find_stalls(what_if, stalls));
+    append(findings, find_stalls(attempt, what_if, stalls));
     append(findings, find_gc_pauses(attempt, what_if, stalls));
   }
   RuleInputs inputs(what_if, attempt);
@@ -121,7 +121,7 @@ void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt) {
       if (!clear.table.ranks.empty()) inputs.apply(&clear.what_if, of_attempt(find_stragglers));
     }
     append(findings, find_input_bound(attempt, what_if));
-    if (!is_found_in_kernels) inputs.apply(&inputs.alike(), of_attempt(find_moving_straggler));
+    if (!is_found_in_kernels) inputs.apply(&inputs.alike(), of_attempt(find_moving_stragglers));
     append(findings, find_remaining_stalls(what_if, stalls));
     inputs.apply(inputs.with_waits(), of_attempt(find_stage_imbalance));
     if (!has_straggler())
@@ -136,7 +136,7 @@ void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt) {
   const bool are_steps_cleared = inputs.with_waits() == &what_if || !has_straggler();
   if (!table.ranks.empty() && are_steps_cleared) {
     if (!has_kind(findings, FindingKind::throttling))
-      append(findings, find_slowdown(attempt, what_if));
+      append(findings, find_slowdowns(attempt, what_if));
     append(findings, find_overhead(attempt, what_if));
   }
   inputs.apply(inputs.with_waits(), of_attempt(find_extra_gradient_syncs));

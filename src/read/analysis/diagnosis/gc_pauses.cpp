@@ -94,7 +94,32 @@ std::vector<float> least_work(const WhatIf& what_if) {
   return least;
 }
 
-// The few ranks that have nearly all pauses, if it is so.
+// A stage's median phases in the steps without a pause, if there are any.
+std::optional<Cell> usual_without_pause(const WhatIf& what_if, const RankIndices& group) {
+  Cell usual;
+  for (const model::Phase phase : training_phases) {
+    std::vector<double> seconds;
+    for (const std::size_t rank_index : group) {
+      for (const std::size_t row : what_if.rows()) {
+        const StepTimes& step = what_if.table().ranks[rank_index].rows[row];
+        if (step.is_recorded() && step.gc < min_excess_seconds) seconds.push_back(step.phases[phase]);
+      }
+    }
+    if (seconds.empty()) return std::nullopt;
+    usual.in(phase) = static_cast<float>(median_of(std::move(seconds)));
+  }
+  return usual;
+}
+
+// It is not recorded. It is the phase that has grown by about as much, or else the loop's own code.
+model::Phase phase_of_pause(const Cell& cell, float pause, const std::optional<Cell>& usual) {
+  if (!usual && 2 * cell.in(model::other) > pause) return model::other;
+  return std::ranges::min(training_phases, {}, [&](model::Phase phase) {
+    return std::abs(cell.in(phase) - (usual ? usual->in(phase) : 0) - pause);
+  });
+}
+
+// The ranks that have nearly all pauses, unless that is all of them.
 RankIndices stragglers_among(const Pauses& pauses) {
   const double most = std::ranges::max(pauses.seconds);
   RankIndices rank_indices;
@@ -106,8 +131,10 @@ RankIndices stragglers_among(const Pauses& pauses) {
     theirs += pauses.seconds[rank_index];
   }
   const double all = std::accumulate(pauses.seconds.begin(), pauses.seconds.end(), 0.0);
-  const bool are_few = rank_indices.size() * 2 <= pauses.seconds.size();
-  return are_few && theirs >= min_share_of_stragglers * all ? rank_indices : RankIndices();
+  const auto some = static_cast<double>(rank_indices.size());
+  const double others = static_cast<double>(pauses.seconds.size()) - some;
+  const bool stand_out = others > 0 && theirs * others >= min_ratio * (all - theirs) * some;
+  return stand_out && theirs >= min_share_of_stragglers * all ? rank_indices : RankIndices();
 }
 
 Finding describe(const AttemptResult& attempt, const StepTable& table, const Pauses& pauses,
@@ -165,14 +192,16 @@ std::optional<Finding> find_gc_pauses(const AttemptResult& attempt, WhatIf& what
     return std::nullopt;
 
   const std::vector<float> least = least_work(what_if);
+  std::vector<std::optional<Cell>> unpaused;
+  for (const RankIndices& group : what_if.groups()) unpaused.push_back(usual_without_pause(what_if, group));
   const auto without_gc = [&](std::size_t row, std::span<Cell> cells) {
     if (logged.has(table.sampling.step_at(row))) return;
     for (std::size_t rank_index = 0; rank_index < cells.size(); ++rank_index) {
       Cell& cell = cells[rank_index];
       const float gc = table.ranks[rank_index].rows[row].gc;
       if (gc <= 0 || !(cell.work > least[rank_index])) continue;
-      // Its phase is not known. Taking it from `other` keeps it from being reported there again.
-      cell.take(model::other, std::min(gc, cell.work - least[rank_index]));
+      cell.take(phase_of_pause(cell, gc, unpaused[table.ranks[rank_index].peer_group]),
+                std::min(gc, cell.work - least[rank_index]));
     }
   };
   if (what_if.saving(without_gc) + logged.seconds / what_if.job_seconds() < min_lost_share)

@@ -12,8 +12,7 @@
 namespace trainprof::analysis {
 namespace {
 
-// A late rank must cost this share of the time, and cause this share of all waiting for late ranks.
-constexpr double min_gpu_loss = 0.05;
+// A late rank must cause this share of all waiting for late ranks.
 constexpr double min_share_of_blame = 0.75;
 constexpr std::uint64_t min_times_last = 3;
 
@@ -68,6 +67,16 @@ std::optional<double> excess_ns(const AttemptResult& attempt, std::span<const Ca
   return per_step(own) - median_of(std::move(peers));
 }
 
+// Whether its work is mostly no longer than its peers', by half of that delay.
+bool has_recovered(const WhatIf& what_if, int rank, double delay_ns) {
+  const std::vector<RankSteps>& ranks = what_if.table().ranks;
+  const auto found = std::ranges::find(ranks, rank, &RankSteps::rank);
+  if (found == ranks.end() || !found->is_waiting_known) return false;
+  const std::vector<Excess> work = beside_peers(what_if, what_if.groups()[found->peer_group])(
+      static_cast<std::size_t>(found - ranks.begin()), std::nullopt);
+  return !work.empty() && median_in(work) < delay_ns / base::ns_per_second / 2;
+}
+
 // Its lateness shows in its work or, where idle time counts as waiting, in every rank's wait.
 double remove_lateness(WhatIf& what_if, int rank, double seconds_a_step, double share) {
   const std::vector<RankSteps>& ranks = what_if.table().ranks;
@@ -80,7 +89,7 @@ double remove_lateness(WhatIf& what_if, int rank, double seconds_a_step, double 
   double taken = what_if.remove([&](std::size_t row, std::span<Cell> cells) {
     const double excess = cells[rank_index].work - mean_work(peers, cells);
     if (!(excess > 0)) return;
-    cells[rank_index].work -= static_cast<float>(std::min(excess, seconds_a_step));
+    cells[rank_index].take(std::nullopt, static_cast<float>(std::min(excess, seconds_a_step)));
     left[row] -= excess;
   });
   taken += what_if.remove_exposed_wait([&](std::size_t row) { return left[row]; });
@@ -94,7 +103,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
   const auto rank = std::ranges::max_element(all, {}, &Captured::blame_ns);
   if (rank == all.end() || rank->blame_ns() <= 0) return std::nullopt;
   const auto is_of_it_alone = [&](const Finding& finding) {
-    return finding.steps && finding.lost_share >= min_gpu_loss &&
+    return finding.steps && 
            finding.ranks == std::vector{rank->rank};
   };
   if (std::ranges::any_of(attempt.findings, is_of_it_alone)) return std::nullopt;
@@ -104,7 +113,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
   const auto blame_ns = static_cast<double>(rank->blame_ns());
   const auto span_ns = static_cast<double>(rank->times.span_ns());
   if (lateness.times_last < min_times_last || blame_ns < min_share_of_blame * all_blame_ns ||
-      blame_ns < min_gpu_loss * span_ns)
+      blame_ns < pass_noise * span_ns)
     return std::nullopt;
 
   // Waiting that compute hides costs nothing, and other stages have other work.
@@ -113,7 +122,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
   const double steps = rank->steps;
   const auto caused_ns = static_cast<double>(lateness.caused_wait_ns);
   const double lost_ns = std::min(caused_ns, -*wait_ns * steps);
-  if (lost_ns < min_gpu_loss * span_ns) return std::nullopt;
+  if (lost_ns < min_lost_share * span_ns) return std::nullopt;
 
   const bool is_compute = excess_ns(attempt, all, *rank, &GpuTimes::compute_ns) > -*wait_ns / 2;
   // A host may be late for just a few steps. Steps timed on the GPU show whether that lasted.
@@ -121,7 +130,8 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
       what_if.rows().size() >= min_steps_to_judge &&
       std::ranges::all_of(what_if.table().ranks,
                           [](const RankSteps& each) { return each.clock == StepClock::gpu; });
-  if (!is_compute && are_steps_timed) return std::nullopt;
+  if (are_steps_timed && (!is_compute || has_recovered(what_if, rank->rank, lost_ns / steps)))
+    return std::nullopt;
   const double lost_share = remove_lateness(
       what_if, rank->rank, lost_ns / steps / base::ns_per_second, lost_ns / span_ns);
   return Finding{

@@ -11,7 +11,6 @@ namespace {
 
 constexpr double min_idle_share = 0.15;
 constexpr double min_share_to_be_named = 0.1;
-constexpr double min_launch_loss = 0.05;
 constexpr double min_events = 500;
 constexpr double min_span_seconds = 0.05;
 
@@ -80,7 +79,7 @@ std::vector<const RankLaunches*> launches_by_index(const WhatIf& what_if,
 std::optional<double> remove_cost(WhatIf& what_if, const std::vector<RankLaunches>& paces) {
   if (has_no_steps(what_if)) {
     const double common = std::ranges::min(paces, {}, &RankLaunches::share).share();
-    return common < min_launch_loss ? std::nullopt : std::optional(what_if.claim(common));
+    return common < min_lost_share ? std::nullopt : std::optional(what_if.claim(common));
   }
   // Capturing slows the host, so other steps may have less to gain: none goes below the GPU's work.
   const auto without_gaps = [by_index = launches_by_index(what_if, paces)](std::size_t /*row*/,
@@ -89,11 +88,11 @@ std::optional<double> remove_cost(WhatIf& what_if, const std::vector<RankLaunche
       const RankLaunches* pace = by_index[rank_index];
       Cell& cell = cells[rank_index];
       if (pace == nullptr || !cell.is_recorded()) continue;
-      cell.work -= static_cast<float>(std::clamp(cell.work - pace->work, 0.0, pace->idle));
-      cell.data = std::min(cell.data, cell.work);
+      cell.take(std::nullopt,
+                static_cast<float>(std::clamp(cell.work - pace->work, 0.0, pace->idle)));
     }
   };
-  if (what_if.saving(without_gaps) < min_launch_loss) return std::nullopt;
+  if (what_if.saving(without_gaps) < min_lost_share) return std::nullopt;
   return what_if.remove(without_gaps);
 }
 

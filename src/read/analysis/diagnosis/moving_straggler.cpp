@@ -1,45 +1,19 @@
-// A different rank is the slowest in each step, by more than ordinary jitter.
+// A different rank is the slowest in each step: by a delay that strikes any rank, or because the
+// ranks' inputs differ.
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/excess.hpp"
-#include "analysis/diagnosis/rule_helpers.hpp"
 #include "analysis/diagnosis/rules.hpp"
-#include "analysis/diagnosis/what_if.hpp"
-#include "analysis/math/statistics.hpp"
+#include "analysis/diagnosis/delays.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
 namespace {
 
-struct LateStep {
-  std::size_t row;
-  std::size_t rank_index;  // of the slowest rank
-  double work;
-  double others;   // their mean
-  double gap = 0;  // to the second slowest
-
-  double lead() const { return work - others; }
-};
-
-// A busy host also makes ranks late at random, and by as much. These are the signs that the job
-// itself is the cause.
-struct LateStepEvidence {
-  std::optional<double> token_correlation;  // with work
-  std::optional<double> pass_correlation;   // of forward with backward
-  model::Phase phase = model::other;        // that leads most
-  double phase_share = 0;                   // of the late steps in which it has most of the lead
-
-  bool is_by_tokens = false;
-  bool is_by_input = false;  // by tokens, or with both passes growing alike
-  bool is_delay = false;     // of one size, or in that phase
-  bool is_in_one_phase = false;
-};
-
 constexpr double min_token_correlation = 0.6;
-constexpr double min_share_of_phase = 0.6;
 constexpr double min_pass_correlation = 0.8;
-constexpr double max_share_of_short_phase = 0.25;
+constexpr double min_share_of_phase = 0.6;  // of the delays, for it to be their cause
+constexpr double max_share_of_one_rank = 0.8;
 
 // The correlation of two values of a step, each taken relative to its mean over the stage's ranks.
 std::optional<double> correlation(const WhatIf& what_if, const auto& first, const auto& second) {
@@ -70,124 +44,126 @@ std::optional<double> correlation(const WhatIf& what_if, const auto& first, cons
   return xx > 0 && yy > 0 ? std::optional(xy / std::sqrt(xx * yy)) : std::nullopt;
 }
 
-struct LatePhase {
-  model::Phase phase = model::other;
-  double share = 0;
+// A rank that keeps the others waiting in one step.
+struct Turn {
+  std::size_t row;
+  std::size_t rank_index;
+  float seconds;
+  model::Phase phase;  // that leads most
+};
+using Turns = std::vector<Turn>;  // by row
+
+struct MovingFault {
+  Turns turns;
+  Measure measure;          // of the delays
+  bool is_delay = false;    // or else uneven work
+  bool is_in_both_passes = false;
 };
 
-LatePhase find_cause(const WhatIf& what_if, std::span<const LateStep> late) {
-  const StepTable& table = what_if.table();
-  std::array<double, model::phase_names.size()> leads{};
-  std::array<double, model::phase_names.size()> dominated{};
-  for (const LateStep& step : late) {
-    StepTimes others{{}};
-    float count = 0;
-    for (const std::size_t rank_index : what_if.groups()[table.ranks[step.rank_index].peer_group]) {
-      const StepTimes& times = table.ranks[rank_index].rows[step.row];
-      if (rank_index == step.rank_index || !times.is_recorded()) continue;
-      for (const model::Phase phase : what_if.phases()) others.phases[phase] += times.phases[phase];
-      ++count;
-    }
-    for (const model::Phase phase : what_if.phases()) {
-      const double lead =
-          seconds_in(what_if, step.rank_index, step.row, phase) - others.phases[phase] / count;
-      leads[phase] += lead;
-      if (lead >= 0.6 * step.lead()) ++dominated[phase];
-    }
-  }
-  const model::Phase phase =
-      std::ranges::max(what_if.phases(), {}, [&](model::Phase each) { return leads[each]; });
-  return {phase, dominated[phase] / static_cast<double>(late.size())};
+double median_lead(const Turns& turns) {
+  std::vector<double> leads;
+  for (const Turn& turn : turns) leads.push_back(turn.seconds);
+  return median_of(std::move(leads));
 }
 
-// Noise strikes a phase as often as that is long. Jitter comes mostly from the longest phase, so
-// this tells only of a short one.
-bool is_struck_too_often(const WhatIf& what_if, std::span<const LateStep> late, LatePhase cause) {
-  const StepTable& table = what_if.table();
-  std::vector<double> shares;  // of a rank that was not the slowest
-  for (const LateStep& step : late) {
-    const RankIndices& group = what_if.groups()[table.ranks[step.rank_index].peer_group];
-    std::size_t index = step.row % group.size();
-    if (group[index] == step.rank_index) index = (index + 1) % group.size();
-    const StepTimes& times = table.ranks[group[index]].rows[step.row];
-    if (times.is_recorded() && times.work() > 0)
-      shares.push_back(times.phases[cause.phase] / times.work());
-  }
-  const auto count = static_cast<double>(late.size());
-  return !shares.empty() && median_of(std::move(shares)) < max_share_of_short_phase &&
-         log_chance_of(cause.share * count, count, max_share_of_short_phase) <
-             std::log(max_false_alarm_chance);
-}
-
-// `gaps` has those of all steps, late or not. With mere noise the two slowest ranks are often
-// close.
-LateStepEvidence gather_evidence(const WhatIf& what_if, std::span<const LateStep> late,
-                                 std::span<const double> gaps, double usual_lead) {
-  const LatePhase cause = find_cause(what_if, late);
-  LateStepEvidence signs{
-      .token_correlation =
-          correlation(what_if, std::mem_fn(&StepTimes::tokens), std::mem_fn(&StepTimes::work)),
-      .pass_correlation = correlation(
-          what_if, [](const StepTimes& step) { return step.phases[model::forward]; },
-          [](const StepTimes& step) { return step.phases[model::backward]; }),
-      .phase = cause.phase,
-      .phase_share = cause.share};
-  signs.is_by_tokens = signs.token_correlation >= min_token_correlation;
-  signs.is_by_input = signs.is_by_tokens || signs.pass_correlation >= min_pass_correlation;
-  const RankSteps& rank = what_if.table().ranks[late.front().rank_index];
-  signs.is_in_one_phase = cause.share >= min_share_of_phase;
-  signs.is_delay = rank.has_phases && !signs.is_by_input &&
-                   ((signs.is_in_one_phase && is_struck_too_often(what_if, late, cause)) ||
-                    stands_apart(gaps, usual_lead));
-  return signs;
-}
-
-constexpr std::size_t min_late_steps = 8;
-// The slowest rank is late if it leads by this many times a rank's jitter, or by this share of the
-// step, which a frequent fault cannot raise.
-constexpr double late_jitters = 4;
-constexpr double late_share = 0.12;
-constexpr double min_lead_seconds = 0.002;
-constexpr double max_share_of_one_rank = 0.8;
-// Waiting for the slowest of many healthy GPUs can cost this share.
-constexpr double gpu_jitter_loss = 0.08;
-
-std::optional<LateStep> latest_of(const WhatIf& what_if, std::size_t row) {
+// The phase in which the rank is furthest behind the fastest rank of its stage.
+model::Phase leading_phase(const WhatIf& what_if, std::size_t row, std::size_t rank_index) {
   const std::span<const Cell> cells = what_if.cells(row);
-  std::optional<LateStep> latest;
-  for (const RankIndices& group : what_if.groups()) {
-    LateStep step{row, 0, 0, 0};
-    double second = 0;
-    double count = 0;
-    for (const std::size_t rank_index : group) {
-      if (!cells[rank_index].is_recorded()) continue;
-      second = std::max<double>(second, std::min<double>(step.work, cells[rank_index].work));
-      if (cells[rank_index].work >= step.work)
-        std::tie(step.rank_index, step.work) = std::pair(rank_index, cells[rank_index].work);
-      step.others += cells[rank_index].work;
-      ++count;
-    }
-    if (count < 2) continue;
-    step.gap = step.work - second;
-    step.others = (step.others - step.work) / (count - 1);
-    if (!latest || step.lead() > latest->lead()) latest = step;
-  }
-  return latest;
+  const std::size_t fastest = std::ranges::min(
+      what_if.groups()[what_if.table().ranks[rank_index].peer_group], {},
+      [&](std::size_t each) { return cells[each].is_recorded() ? cells[each].work : INFINITY; });
+  return std::ranges::max(training_phases, {}, [&](model::Phase phase) {
+    return cells[rank_index].in(phase) - cells[fastest].in(phase);
+  });
 }
 
-// Of the first rank's work, from step to step.
-double jitter_of(const WhatIf& what_if) {
-  std::vector<Excess> work;
+// The slowest rank of each step and its lead over the others' mean, where that is above the floor.
+Turns slowest_ranks(const WhatIf& what_if) {
+  Turns turns;
   for (const std::size_t row : what_if.rows()) {
-    if (const Cell& cell = what_if.cells(row).front(); cell.is_recorded())
-      work.push_back({static_cast<std::uint32_t>(row), cell.work, 0});
+    const std::span<const Cell> cells = what_if.cells(row);
+    Turn slowest{row, 0, 0, model::other};
+    for (const RankIndices& group : what_if.groups()) {
+      const float mean = mean_work(group, cells);
+      const auto ranks = static_cast<float>(group.size());
+      for (const std::size_t rank_index : group) {
+        const float lead = (cells[rank_index].work - mean) * ranks / std::max(1.0F, ranks - 1);
+        if (lead > slowest.seconds) slowest = {row, rank_index, lead, model::other};
+      }
+    }
+    if (slowest.seconds < std::max(min_excess_seconds, min_lost_share * what_if.step_seconds(row)))
+      continue;
+    slowest.phase = leading_phase(what_if, row, slowest.rank_index);
+    turns.push_back(slowest);
   }
-  return work.size() < 2 ? INFINITY : noise_in(work);
+  return turns;
 }
 
-// Uneven work is rebalanced, so every rank gets the mean.
-WhatIf::Change even_work(const WhatIf& what_if) {
-  return [&what_if](std::size_t /*row*/, std::span<Cell> cells) {
+// The delays of all stages that have them on any rank.
+MovingFault find_moving_delays(const WhatIf& what_if, Measure measure, bool is_beyond_speed) {
+  MovingFault fault{.measure = measure, .is_delay = true};
+  for (const RankIndices& group : what_if.groups()) {
+    const StageTimes times = times_of(what_if, group, measure);
+    const std::optional<Delays> delays = find_own_delays(
+        what_if, is_beyond_speed ? times_beyond_speed(what_if, group, *measure) : times, measure);
+    if (!delays || delays->are_of_some_ranks) continue;
+    const std::vector<Excess> fast = excesses_over(what_if, fast_times(times), 0);
+    for (const auto& [rank_index, rows] : delays->rows) {
+      for (const std::size_t row : rows) {
+        const float seconds = seconds_in(what_if, rank_index, row, measure) - seconds_at(fast, row);
+        fault.turns.push_back({row, rank_index, seconds - static_cast<float>(delays->usual_seconds),
+                               measure ? *measure : leading_phase(what_if, row, rank_index)});
+      }
+    }
+  }
+  std::ranges::stable_sort(fault.turns, {}, &Turn::row);
+  return fault;
+}
+
+// A phase of the late ranks, against the median rank.
+Increase increase_in(const WhatIf& what_if, const Turns& turns, model::Phase phase) {
+  std::vector<std::vector<Excess>> medians;
+  for (const RankIndices& group : what_if.groups())
+    medians.push_back(excesses_over(what_if, quantile_by_step(times_of(what_if, group, phase), 0.5), 0));
+  std::vector<double> usual;
+  std::vector<double> excess;
+  for (const Turn& turn : turns) {
+    usual.push_back(seconds_at(medians[what_if.table().ranks[turn.rank_index].peer_group], turn.row));
+    excess.push_back(seconds_in(what_if, turn.rank_index, turn.row, phase) - usual.back());
+  }
+  return {median_of(std::move(usual)), median_of(std::move(excess))};
+}
+
+// Whether most of the lead is in both passes alike, and the phase is no exception.
+bool is_like_passes(const WhatIf& what_if, const Turns& turns, model::Phase phase) {
+  const auto increase_of = std::bind_front(increase_in, std::cref(what_if), std::cref(turns));
+  return increase_of(model::forward).excess + increase_of(model::backward).excess >= median_lead(turns) / 2 && is_slower_like_passes(increase_of, phase);
+}
+
+// The phase that leads in most turns, and its share of them.
+std::pair<model::Phase, double> main_phase(const Turns& turns) {
+  const auto share_of = [&](model::Phase phase) {
+    return static_cast<double>(std::ranges::count(turns, phase, &Turn::phase)) /
+           static_cast<double>(turns.size());
+  };
+  const model::Phase phase = std::ranges::max(training_phases, {}, share_of);
+  return {phase, share_of(phase)};
+}
+
+std::map<std::size_t, double> shares_by_rank(const Turns& turns) {
+  std::map<std::size_t, double> shares;
+  for (const Turn& turn : turns) shares[turn.rank_index] += 1 / static_cast<double>(turns.size());
+  return shares;
+}
+
+// A delay is removed. Uneven work is rebalanced, so every rank gets the mean.
+WhatIf::Change cure_of(const WhatIf& what_if, const MovingFault& fault) {
+  return [&](std::size_t row, std::span<Cell> cells) {
+    if (fault.is_delay) {
+      for (const Turn& turn : std::ranges::equal_range(fault.turns, row, {}, &Turn::row))
+        cells[turn.rank_index].take(fault.is_in_both_passes ? Measure() : turn.phase, turn.seconds);
+      return;
+    }
     for (const RankIndices& group : what_if.groups()) {
       const float mean = mean_work(group, cells);
       for (const std::size_t rank_index : group)
@@ -196,137 +172,136 @@ WhatIf::Change even_work(const WhatIf& what_if) {
   };
 }
 
-// A delay is removed, and the jitter stays: a rank that leads the median by `least` falls back to
-// it.
-WhatIf::Change without_delays(const WhatIf& what_if, const Measure& measure, double least) {
-  return [&what_if, &measure, least](std::size_t row, std::span<Cell> cells) {
-    for (const RankIndices& group : what_if.groups()) {
-      std::vector<double> work;
-      std::vector<double> in_phase;
-      for (const std::size_t rank_index : group) {
-        if (!cells[rank_index].is_recorded()) continue;
-        work.push_back(cells[rank_index].work);
-        in_phase.push_back(seconds_in(what_if, rank_index, row, measure));
-      }
-      if (work.empty()) continue;
-      const double usual_work = lower_median_of(std::move(work));
-      const double usual = lower_median_of(std::move(in_phase));
-      for (const std::size_t rank_index : group) {
-        const double delay = seconds_in(what_if, rank_index, row, measure) - usual;
-        if (delay >= least && cells[rank_index].work - usual_work >= delay / 2)
-          cells[rank_index].take(measure, static_cast<float>(delay));
-      }
+class MovingSearch {
+ public:
+  MovingSearch(const AttemptResult& attempt, WhatIf& what_if)
+      : attempt_(attempt),
+        what_if_(what_if),
+        first_(what_if.table().ranks.front()),
+        token_correlation_(
+            correlation(what_if, std::mem_fn(&StepTimes::tokens), std::mem_fn(&StepTimes::work))),
+        pass_correlation_(correlation(
+            what_if, [](const StepTimes& step) { return step.phases[model::forward]; },
+            [](const StepTimes& step) { return step.phases[model::backward]; })) {}
+
+  // Delays that strike several phases alike are one fault, so they are sought first.
+  std::vector<Finding> run() {
+    if (!is_by_tokens()) find_delays_of_work();
+    for (const model::Phase phase : training_phases) {
+      if (!is_told_apart(first_, phase)) continue;
+      if (!(is_pass(phase) && find_delays_in(phase, true))) find_delays_in(phase, false);
     }
-  };
-}
-
-std::string advice_on(const LateStepEvidence& signs, const model::TrainingFacts& facts) {
-  if (signs.is_by_tokens)
-    return "Pack or bucket the sequences, so that each rank gets as many tokens.";
-  if (!signs.is_delay) {
-    return "This is usually sequences of uneven length: pack or bucket them. Passing tokens to "
-           "trainprof.step would confirm it.";
+    // A busy host also makes ranks late at random, and by as much.
+    if (is_by_tokens() || pass_correlation_ >= min_pass_correlation || is_on_gpu(what_if_.table()))
+      report({slowest_ranks(what_if_)}, is_by_tokens() ? min_lost_share : gpu_jitter_loss);
+    return std::move(findings_);
   }
-  if (!signs.is_in_one_phase)
-    return "The delays strike any phase, so look for what interrupts the process: another thread, "
-           "or a CPU quota.";
-  if (signs.phase == model::data) return advice_on_workers(facts) + ", and look for slow samples.";
-  return "Look for what ranks do now and then in that phase, such as logging or freeing cached "
-         "memory.";
-}
 
-std::optional<Cause> cause_of(const LateStepEvidence& signs, const StepTable& table) {
-  if (signs.is_by_tokens) return Cause::tokens;
-  if (signs.is_delay && !signs.is_in_one_phase) return std::nullopt;
-  if (table.ranks.front().has_phases) return signs.phase;
-  return is_on_gpu(table) ? Cause(Cause::gpu_compute) : model::other;
-}
+ private:
+  bool is_by_tokens() const { return token_correlation_ >= min_token_correlation; }
+
+  void find_delays_of_work() {
+    MovingFault fault = find_moving_delays(what_if_, std::nullopt, false);
+    if (fault.turns.empty()) return;
+    fault.is_in_both_passes = is_like_passes(what_if_, fault.turns, model::forward);
+    const auto [phase, share] = main_phase(fault.turns);
+    // Cores change their speed, which is no fault of the job.
+    if (fault.is_in_both_passes ? first_.clock == StepClock::gpu
+                                : share < min_share_of_phase || !is_told_apart(first_, phase))
+      report(fault, min_lost_share);
+  }
+
+  bool find_delays_in(model::Phase phase, bool is_beyond_speed) {
+    const MovingFault fault = find_moving_delays(what_if_, phase, is_beyond_speed);
+    return !fault.turns.empty() && !is_like_passes(what_if_, fault.turns, phase) &&
+           report(fault, min_lost_share);
+  }
+
+  bool report(const MovingFault& fault, double least_share) {
+    const auto has_most = [](const auto& rank) { return rank.second > max_share_of_one_rank; };
+    if (fault.turns.size() < min_steps_to_judge ||
+        (!fault.is_delay && std::ranges::any_of(shares_by_rank(fault.turns), has_most)))
+      return false;
+    const WhatIf::Change cure = cure_of(what_if_, fault);
+    const double share = what_if_.saving(cure) - (fault.is_delay ? what_if_.overlap_share() : 0);
+    if (share < least_share) return false;
+    findings_.push_back(describe(fault, what_if_.remove(cure, share)));
+    return true;
+  }
+
+  std::optional<Cause> cause_of(const MovingFault& fault) const {
+    if (!fault.is_delay && is_by_tokens()) return Cause::tokens;
+    if (fault.is_in_both_passes || (!first_.has_phases && first_.is_on_gpu)) return Cause::gpu_compute;
+    const auto [phase, share] = main_phase(fault.turns);
+    return fault.is_delay && share < min_share_of_phase ? std::nullopt : std::optional<Cause>(phase);
+  }
+
+  std::string advice_on(const MovingFault& fault, std::optional<Cause> cause) const {
+    if (cause == Cause::tokens)
+      return "Pack or bucket the sequences, so that each rank gets as many tokens.";
+    if (fault.is_in_both_passes && token_correlation_)
+      return "The ranks' tokens do not explain it. Check the GPUs' clocks and power limits.";
+    if (!fault.is_delay || fault.is_in_both_passes) {
+      return "This is usually sequences of uneven length: pack or bucket them. Passing tokens to "
+             "trainprof.step would confirm it.";
+    }
+    if (!cause) {
+      return "The delays strike any phase, so look for what interrupts the process: another "
+             "thread, or a CPU quota.";
+    }
+    if (cause == model::data)
+      return advice_on_workers(facts_of(attempt_)) + ", and look for slow samples.";
+    return "Look for what ranks do now and then in that phase, such as logging or freeing cached "
+           "memory.";
+  }
+
+  Finding describe(const MovingFault& fault, double lost_share) const {
+    const StepTable& table = what_if_.table();
+    Rows rows;
+    for (const Turn& turn : fault.turns) {
+      if (rows.empty() || rows.back() != turn.row) rows.push_back(turn.row);
+    }
+    const double lead = median_lead(fault.turns);
+    const std::optional<Cause> cause = cause_of(fault);
+    const bool is_now_and_then = rows.size() * 10 < what_if_.rows().size() * 9;
+    return {
+        .kind = FindingKind::moving_straggler,
+        .cause = cause,
+        .lost_share = lost_share,
+        .steps = span_of(table, rows),
+        .message = {fmt::format("A different rank is slowest from step to step{}, typically by {}.",
+                                cause == Cause::tokens    ? ", the one with most tokens"
+                                : fault.measure           ? fmt::format(", {}", where_in(*fault.measure))
+                                : fault.is_in_both_passes ? ", in both passes"
+                                                          : "",
+                                base::format_seconds(lead)),
+                    fmt::format("No one rank is at fault, but all wait for the slowest, which costs "
+                                "{} of training time.",
+                                percent(lost_share))},
+        .advice = advice_on(fault, cause),
+        .evidence = {{"lead_seconds", lead},
+                     {"late_steps", evidence_value(rows.size() * table.sampling.stride)},
+                     {"ranks_that_were_slowest", evidence_value(shares_by_rank(fault.turns).size())},
+                     {"token_correlation", evidence_value(token_correlation_)},
+                     {"pass_correlation", evidence_value(pass_correlation_)},
+                     {"share_in_cause", first_.has_phases ? base::Value(main_phase(fault.turns).second)
+                                                          : base::Value()}},
+        .marked_steps = is_now_and_then ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
+  }
+
+  const AttemptResult& attempt_;
+  WhatIf& what_if_;
+  const RankSteps& first_;
+  std::optional<double> token_correlation_;  // with work
+  std::optional<double> pass_correlation_;   // of forward with backward
+  std::vector<Finding> findings_;
+};
 
 }  // namespace
 
-std::optional<Finding> find_moving_straggler(const AttemptResult& attempt, WhatIf& what_if) {
-  const StepTable& table = what_if.table();
-  const double jitter = jitter_of(what_if);
-  std::vector<LateStep> late;
-  std::map<std::size_t, std::size_t> turns;
-  Rows rows;
-  std::vector<double> gaps;
-  std::vector<double> leads;
-  for (const std::size_t row : what_if.rows()) {
-    const std::optional<LateStep> step = latest_of(what_if, row);
-    if (!step) continue;
-    gaps.push_back(step->gap);
-    const double seconds = what_if.step_seconds(row);
-    if (step->lead() <
-        std::max(min_lead_seconds,
-                 std::clamp(late_jitters * jitter, min_lost_share * seconds, late_share * seconds)))
-      continue;
-    late.push_back(*step);
-    rows.push_back(row);
-    leads.push_back(step->lead());
-    ++turns[step->rank_index];
-  }
-  const auto has_most = [count = static_cast<double>(late.size())](const auto& rank) {
-    return static_cast<double>(rank.second) > max_share_of_one_rank * count;
-  };
-  if (late.size() < min_late_steps || std::ranges::any_of(turns, has_most)) return std::nullopt;
-
-  const bool has_phases = table.ranks.front().has_phases;
-  const double lead = median_of(std::move(leads));
-  const LateStepEvidence signs = gather_evidence(what_if, late, gaps, lead);
-  const bool has_sign = signs.is_by_input || signs.is_delay;
-  if (!has_sign && !is_on_gpu(table)) return std::nullopt;
-  const Measure delayed = signs.is_delay && signs.is_in_one_phase ? signs.phase : Measure();
-  const WhatIf::Change change =
-      signs.is_delay ? without_delays(what_if, delayed, lead / 3) : even_work(what_if);
-  const bool is_sure = signs.is_by_tokens || signs.is_delay;
-  const double share = what_if.saving(change) - (signs.is_delay ? what_if.overlap_share() : 0);
-  if (share < (is_sure ? min_lost_share : gpu_jitter_loss)) return std::nullopt;
-
-  const double lost_share = what_if.remove(change, share);
-  const bool is_now_and_then = rows.size() * 10 < what_if.rows().size() * 9;
-  return Finding{
-      .kind = FindingKind::moving_straggler,
-      .cause = cause_of(signs, table),
-      .lost_share = lost_share,
-      .steps = span_of(table, rows),
-      .message = {fmt::format("A different rank is slowest from step to step{}, typically by {}.",
-                              signs.is_by_tokens ? ", the one with most tokens"
-                              : delayed          ? fmt::format(", {}", where_in(*delayed))
-                                                 : "",
-                              base::format_seconds(lead)),
-                  fmt::format("No one rank is at fault, but all wait for the slowest, which costs "
-                              "{} of training time.",
-                              percent(lost_share))},
-      .advice = advice_on(signs, facts_of(attempt)),
-      .evidence = {{"lead_seconds", lead},
-                   {"late_steps", evidence_value(late.size() * table.sampling.stride)},
-                   {"ranks_that_were_slowest", evidence_value(turns.size())},
-                   {"token_correlation", evidence_value(signs.token_correlation)},
-                   {"pass_correlation", evidence_value(signs.pass_correlation)},
-                   {"share_in_cause", has_phases ? base::Value(signs.phase_share) : base::Value()}},
-      .marked_steps =
-          is_now_and_then ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
-}
-
-std::optional<Finding> find_unexplained(WhatIf& what_if) {
-  const StepTable& table = what_if.table();
-  if (what_if.rows().size() < min_late_steps) return std::nullopt;
-  const Measure all_work;
-  const WhatIf::Change change = without_delays(what_if, all_work, min_lead_seconds);
-  const double share = what_if.saving(change) - what_if.overlap_share();
-  if (share < min_lost_share + (is_on_gpu(table) ? gpu_jitter_loss : cpu_speed_noise))
-    return std::nullopt;
-  const double lost_share = what_if.remove(change, share);
-  return Finding{
-      .kind = FindingKind::unexplained,
-      .lost_share = lost_share,
-      .steps = span_of(table, what_if.rows()),
-      .message = {"Ranks wait for each other, and no rank or phase stands out as the cause.",
-                  that_costs(lost_share)},
-      .advice = is_on_gpu(table) ? "Capture a few steps on every rank, and compare their timelines."
-                                 : "Ranks that share their cores look like this. Check for other "
-                                   "processes, and for more threads than cores."};
+std::vector<Finding> find_moving_stragglers(const AttemptResult& attempt, WhatIf& what_if) {
+  if (what_if.rows().size() < min_steps_to_judge) return {};
+  return MovingSearch(attempt, what_if).run();
 }
 
 }  // namespace trainprof::analysis

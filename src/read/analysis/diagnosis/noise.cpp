@@ -25,8 +25,6 @@ constexpr double min_standard_errors = 3.5;
 // Every rank's worst stretch looks bad by chance.
 constexpr double stretch_strictness = 2;
 
-constexpr double max_chance_of_group = 1e-3;
-
 // The chance of so high a mean if the true excess is 0: Student's t-test, with outliers clamped.
 double chance_of_mean(std::span<const Excess> steps, double median, double scatter) {
   Accumulator values;
@@ -91,16 +89,6 @@ bool is_clear_of_noise(std::span<const Excess> steps, std::span<const Excess> al
   // A stretch could have begun at any step.
   const auto tests = static_cast<double>(noise.ranks * (is_stretch ? all.size() : 1));
   return chance_of_mean(steps, median, scatter) * tests < max_false_alarm_chance;
-}
-
-bool stands_apart(std::span<const double> values, double typical) {
-  double below = 0;
-  double at = 0;
-  for (const double value : values) {
-    if (value > typical / 3 && value < typical * 1.5) ++(value < typical * 2 / 3 ? below : at);
-  }
-  // Values that thin out from 0 on have at most two thirds of these in the wider, upper range.
-  return at > 4 * below && log_chance_of(at, at + below, 2.0 / 3) < std::log(max_chance_of_group);
 }
 
 double log_binomial(double all, double chosen) {

@@ -14,11 +14,22 @@ inline constexpr double min_lost_share = 0.03;
 inline constexpr double min_excess_seconds = 0.001;
 // The accepted chance that noise passes one kind of test, anywhere in a job.
 inline constexpr double max_false_alarm_chance = 1e-4;
+// The same for delays that come and go, whose several signs and sizes are all tried.
+inline constexpr double max_chance_of_delays = 1e-5;
+// Noise is never quite even, so a difference in how often something happens counts only from this
+// ratio on, however significant it is.
+inline constexpr double min_ratio = 4;
 // A busy machine seldom causes so long a delay, so it needs less statistical evidence.
 inline constexpr double min_obvious_delay_seconds = 0.1;
+inline constexpr double max_chance_of_obvious_delays = 0.002;
+
 // Cores differ in speed, and change with their neighbours' load. On a CPU, work that is slower in
 // every phase alike by less than this share is noise.
 inline constexpr double cpu_speed_noise = 0.2;
+// A pass differs by this share between healthy replicas, and with a GPU's temperature.
+inline constexpr double pass_noise = 0.05;
+// Waiting for the slowest of many healthy GPUs can cost this share.
+inline constexpr double gpu_jitter_loss = 0.08;
 
 // By how much a step is longer than a baseline.
 struct Excess {
@@ -45,10 +56,6 @@ struct NoiseModel {
 // Whether the excess is steady in `steps`, which are `all` or a stretch of them.
 bool is_clear_of_noise(std::span<const Excess> steps, std::span<const Excess> all,
                        NoiseModel noise);
-
-// Whether the values near `typical` are a group of their own. Noise, however heavy its
-// tail, has more values just below any size than at it.
-bool stands_apart(std::span<const double> values, double typical);
 
 // The logarithm of the chance of at least `hits` in `tries`, each with the chance `rate`.
 double log_chance_of(double hits, double tries, double rate);

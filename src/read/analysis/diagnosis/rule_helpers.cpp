@@ -23,6 +23,11 @@ std::string that_costs(double lost_share) {
   return fmt::format("That costs {} of training time.", percent(lost_share));
 }
 
+bool is_told_apart(const RankSteps& rank, model::Phase phase) {
+  if (phase == model::data || is_side_phase(phase)) return rank.has_phases;
+  return has_passes(rank) && !(rank.is_on_gpu && rank.clock == StepClock::host);
+}
+
 bool has_waits(const StepTable& table) {
   return std::ranges::any_of(table.ranks, &RankSteps::has_waited);
 }

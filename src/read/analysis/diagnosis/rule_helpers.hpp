@@ -17,6 +17,10 @@ std::string_view where_in(model::Phase phase);  // "in data loading"
 // As where_in(), for a clause that has commas of its own.
 std::string_view where_shortly(model::Phase phase);
 
+// Whether the rank's time in that phase is the phase's own. A host that runs ahead of its GPU has
+// the GPU's time wherever it happens to wait for it.
+bool is_told_apart(const RankSteps& rank, model::Phase phase);
+
 bool has_waits(const StepTable& table);
 bool is_on_gpu(const StepTable& table);
 

@@ -12,7 +12,7 @@ namespace trainprof::analysis {
 
 // These two remove from `stalls` those that they have explained.
 void set_profilers_aside(WhatIf& what_if, Stalls& stalls);
-std::vector<Finding> find_stalls(WhatIf& what_if, Stalls& stalls);
+std::vector<Finding> find_stalls(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls);
 
 std::vector<Finding> find_side_phases(const AttemptResult& attempt, WhatIf& what_if,
                                       const Stalls& stalls);
@@ -23,8 +23,8 @@ std::optional<Finding> find_gc_pauses(const AttemptResult& attempt, WhatIf& what
                                       const Stalls& stalls);
 std::vector<Finding> find_stragglers(const AttemptResult& attempt, WhatIf& what_if);
 std::optional<Finding> find_input_bound(const AttemptResult& attempt, WhatIf& what_if);
-std::optional<Finding> find_moving_straggler(const AttemptResult& attempt, WhatIf& what_if);
-std::optional<Finding> find_slowdown(const AttemptResult& attempt, WhatIf& what_if);
+std::vector<Finding> find_moving_stragglers(const AttemptResult& attempt, WhatIf& what_if);
+std::vector<Finding> find_slowdowns(const AttemptResult& attempt, WhatIf& what_if);
 std::optional<Finding> find_overhead(const AttemptResult& attempt, WhatIf& what_if);
 // Long steps that are too short or too many for find_stalls, and that no rule since has explained.
 std::optional<Finding> find_remaining_stalls(WhatIf& what_if, const Stalls& stalls);

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/excess.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rules.hpp"
 #include "analysis/steps/comparable_steps.hpp"
 #include "base/text.hpp"
@@ -15,31 +15,18 @@ constexpr double min_shared_seconds = 0.002;
 
 struct SharedPhase {
   model::Phase phase;
-  float Cell::*left;
   double usual_share;  // of a step, that a healthy job may spend in it
 };
 
 // A batch must be fetched. A loss must be computed, and gradients clipped and cleared.
-constexpr SharedPhase loading{model::data, &Cell::data, 0.02};
-constexpr SharedPhase outside_phases{model::other, &Cell::other, 0.07};
+constexpr SharedPhase loading{model::data, 0.02};
+constexpr SharedPhase outside_phases{model::other, 0.07};
 
 // For each step, what most of the group spent. Ranks that are late in turn make a moving straggler
 // instead.
 std::vector<Excess> common_times(const WhatIf& what_if, const RankIndices& group,
                                  const SharedPhase& shared) {
-  std::vector<Excess> steps;
-  std::vector<double> times;
-  for (const std::size_t row : what_if.rows()) {
-    const std::span<const Cell> cells = what_if.cells(row);
-    times.clear();
-    for (const std::size_t rank_index : group) {
-      if (cells[rank_index].is_recorded()) times.push_back(cells[rank_index].*shared.left);
-    }
-    if (times.empty()) continue;
-    steps.push_back({static_cast<std::uint32_t>(row), static_cast<float>(lower_median_of(times)),
-                     static_cast<float>(what_if.step_seconds(row))});
-  }
-  return steps;
+  return excesses_over(what_if, quantile_by_step(times_of(what_if, group, shared.phase), 0.5), 0);
 }
 
 // The longest times are left out, since a few hiccups make no pattern.
@@ -69,7 +56,7 @@ RankIndices losing_ranks(const WhatIf& what_if, const RankIndices& group,
   for (const Excess& step : steps) {
     const std::span<const Cell> cells = what_if.cells(step.row);
     for (std::size_t index = 0; index < group.size(); ++index)
-      seconds[index] += cells[group[index]].*shared.left;
+      seconds[index] += cells[group[index]].in(shared.phase);
   }
   RankIndices rank_indices;
   const double least = sum_of(steps) / 3;
@@ -114,7 +101,7 @@ std::optional<SharedLoss> remove_shared(WhatIf& what_if, const SharedPhase& shar
       const double idle = idle_shares[rank_index].value_or(1) * loss.step_seconds;
       Cell& cell = cells[rank_index];
       cell.take(shared.phase,
-                cell.*shared.left * static_cast<float>(std::min(1.0, idle / loss.seconds)));
+                cell.in(shared.phase) * static_cast<float>(std::min(1.0, idle / loss.seconds)));
     }
   };
   const double usual = shared.usual_share * what_if.share_of_rows(count * loss.step_seconds);
@@ -128,13 +115,13 @@ bool is_other_told_apart(const AttemptResult& attempt, const StepTable& table) {
   const auto has_time = [](const RankResult& rank, model::Phase phase) {
     return rank.phases[phase].value_or(Stats{}).median > 0;
   };
-  const auto is_told_apart = [&](const RankSteps& steps) {
+  const auto is_apart = [&](const RankSteps& steps) {
     const RankResult* rank = find_rank(attempt, steps.rank);
     return rank != nullptr && has_passes(steps) && has_time(*rank, model::forward) &&
            (has_time(*rank, model::backward) || !has_time(*rank, model::optimizer)) &&
            (steps.is_on_gpu || (!rank->gpu.times && !rank->facts.contains(model::gpu_uuid_fact)));
   };
-  return std::ranges::all_of(table.ranks, is_told_apart) && is_all_waiting_known(table) &&
+  return std::ranges::all_of(table.ranks, is_apart) && is_all_waiting_known(table) &&
          (table.ranks.size() == 1 || has_waits(table));
 }
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/excess.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rules.hpp"
 #include "analysis/diagnosis/stalls.hpp"
 #include "base/text.hpp"

@@ -11,117 +11,57 @@
 namespace trainprof::analysis {
 namespace {
 
-// A stage's baseline is taken from its faster steps, so that it can be found slow in most steps.
-constexpr double usual_quantile = 0.15;
-constexpr double min_rise_share = 0.12;  // of a step
-constexpr std::size_t min_mean_stretch_steps = 8;
 constexpr double min_lopsided_share = 0.8;
 
-using Series = std::vector<double>;  // for each row judged; NaN where it is unknown
+double median_or_zero(std::span<const Excess> steps) { return steps.empty() ? 0 : median_in(steps); }
 
-Series mean_of(const WhatIf& what_if, const RankIndices& rank_indices, Measure measure) {
-  Series sums(what_if.rows().size());
-  Series counts(sums.size());
-  for (const std::size_t rank_index : rank_indices) {
-    for (std::size_t index = 0; index < sums.size(); ++index) {
-      const float seconds = seconds_in(what_if, rank_index, what_if.rows()[index], measure);
-      if (std::isnan(seconds)) continue;
-      sums[index] += seconds;
-      ++counts[index];
-    }
-  }
-  for (std::size_t index = 0; index < sums.size(); ++index)
-    sums[index] = counts[index] > 0 ? sums[index] / counts[index] : NAN;
-  return sums;
+// What a series has over its level in the other steps.
+std::vector<Excess> over_other_steps(const WhatIf& what_if, const Series& series, const Rows& rows) {
+  const double level = median_or_zero(except_at(excesses_over(what_if, series, 0), rows));
+  return excesses_over(what_if, series, level);
 }
 
-std::vector<Excess> excesses_over(const WhatIf& what_if, const Series& series, double level) {
-  std::vector<Excess> found;
-  for (std::size_t index = 0; index < series.size(); ++index) {
-    const std::size_t row = what_if.rows()[index];
-    if (std::isnan(series[index])) continue;
-    found.push_back({static_cast<std::uint32_t>(row), static_cast<float>(series[index] - level),
-                     static_cast<float>(what_if.step_seconds(row))});
-  }
-  return found;
-}
-
-// The known values in `rows`, or outside them.
-Series part_of(const WhatIf& what_if, const Series& series, const Rows& rows, bool is_inside) {
-  Series part;
-  for (std::size_t index = 0; index < series.size(); ++index) {
-    if (!std::isnan(series[index]) &&
-        std::ranges::binary_search(rows, what_if.rows()[index]) == is_inside)
-      part.push_back(series[index]);
-  }
-  return part;
-}
-
-double level_outside(const WhatIf& what_if, const Series& series, const Rows& rows) {
-  const Series part = part_of(what_if, series, rows, false);
-  return part.empty() ? 0 : median_of(part);
-}
-
-double rise_in(const WhatIf& what_if, const Series& series, const Rows& rows) {
-  const Series part = part_of(what_if, series, rows, true);
-  return part.empty() ? 0 : median_of(part) - level_outside(what_if, series, rows);
-}
-
-// Slow steps that are scattered are left to the moving-straggler rule.
-bool are_stretches(const WhatIf& what_if, const Rows& rows) {
-  std::size_t stretches = 0;
-  bool was_slow = false;
-  for (const std::size_t row : what_if.rows()) {
-    const bool is_slow = std::ranges::binary_search(rows, row);
-    if (is_slow && !was_slow) ++stretches;
-    was_slow = is_slow;
-  }
-  return !rows.empty() && rows.size() >= min_mean_stretch_steps * stretches;
-}
-
-// The rows in which the measure is plainly higher than in the rest, on this stage and not on most.
-Rows risen_rows(const WhatIf& what_if, std::size_t group, Measure measure) {
-  const Series own = mean_of(what_if, what_if.groups()[group], measure);
-  const Series known = part_of(what_if, own, {}, false);
-  if (known.empty()) return {};
-  const std::vector<Excess> excesses =
-      excesses_over(what_if, own, quantile_of(known, usual_quantile));
+// The stretches in which the stage is plainly slower than in the rest.
+Rows risen_rows(const WhatIf& what_if, const Series& series) {
+  const std::vector<Excess> excesses = excesses_over(what_if, series, healthy_level(series));
   Rows rows = slow_rows(excesses);
-  const Series outside = part_of(what_if, own, rows, false);
-  if (!are_stretches(what_if, rows) || outside.size() < min_steps_to_judge ||
-      quantile_of(part_of(what_if, own, rows, true), 0.1) <= quantile_of(outside, 0.9))
-    return {};
-  const double rise = rise_in(what_if, mean_of(what_if, what_if.groups()[group], {}), rows);
-  if (rise < min_rise_share * median_in(only_at(excesses, rows), &Excess::step_seconds)) return {};
-  Series others;
-  for (std::size_t other = 0; other < what_if.groups().size(); ++other) {
-    if (other != group && !what_if.groups()[other].empty())
-      others.push_back(rise_in(what_if, mean_of(what_if, what_if.groups()[other], {}), rows));
-  }
-  return others.empty() || median_of(others) > rise / 3 ? Rows() : rows;
+  const std::vector<Excess> outside = except_at(excesses, rows);
+  const bool is_plain = !rows.empty() && outside.size() >= min_steps_to_judge &&
+                        quantile_of(values_of(only_at(excesses, rows)), 0.1) >
+                            quantile_of(values_of(outside), 0.9);
+  return is_plain ? rows : Rows();
 }
 
-std::vector<SlowRank> slower_than_before(const WhatIf& what_if, std::size_t group) {
-  Rows rows;
-  for (const model::Phase phase : what_if.phases()) {
-    if (Rows risen = risen_rows(what_if, group, phase); risen.size() > rows.size())
-      rows = std::move(risen);
+// Whether most other stages have the measure, and are no slower in those rows.
+bool is_only_on_stage(const WhatIf& what_if, std::size_t group, Measure measure, const Rows& rows) {
+  std::vector<double> rises(what_if.groups().size());
+  bool do_others_have_it = false;
+  for (std::size_t each = 0; each < rises.size(); ++each) {
+    const Series series = fast_times(times_of(what_if, what_if.groups()[each], measure));
+    rises[each] = median_or_zero(only_at(over_other_steps(what_if, series, rows), rows));
+    do_others_have_it |= each != group && healthy_level(series) > 0;
   }
-  if (rows.empty()) rows = risen_rows(what_if, group, std::nullopt);
-  if (rows.empty()) return {};
-  std::vector<SlowRank> found;
-  for (const std::size_t rank_index : what_if.groups()[group]) {
-    auto rank = measure_slow_rank(what_if, rank_index, rows, [&](Measure measure) {
-      const Series own = mean_of(what_if, {rank_index}, measure);
-      return excesses_over(what_if, own, level_outside(what_if, own, rows));
-    });
-    if (!rank || !(median_in(rank->excesses) >
-                   min_rise_share / 2 * median_in(rank->excesses, &Excess::step_seconds)))
-      continue;
-    rank->basis = SlowRank::own_past;
-    found.push_back(std::move(*rank));
+  const double own = rises[group];
+  rises.erase(rises.begin() + static_cast<std::ptrdiff_t>(group));
+  // Often only one stage loads data, and then the job is input bound.
+  return (do_others_have_it || measure != model::data) && lower_median_of(rises) < own / 3;
+}
+
+Suspects suspects_beside_past(const WhatIf& what_if, std::size_t group, const StageTimes& times,
+                            Measure measure) {
+  Rows rows = risen_rows(what_if, fast_times(times));
+  const std::optional<Delays> delays = find_shared_delays(what_if, times, measure);
+  const bool is_on_and_off = delays && 4 * delays->rows.begin()->second.size() > 5 * rows.size();
+  if (is_on_and_off) rows = delays->rows.begin()->second;
+  if (rows.empty() || !is_only_on_stage(what_if, group, measure, rows)) return {};
+  Suspects suspects{.compare = [&what_if, rows](std::size_t rank_index, Measure each) {
+    return over_other_steps(what_if, series_of(what_if, rank_index, each), rows);
+  }};
+  for (const auto& [rank_index, series] : times) {
+    suspects.rows[rank_index] = rows;
+    if (is_on_and_off) suspects.on_and_off.insert(rank_index);
   }
-  return found;
+  return suspects;
 }
 
 // More layers, or the loss on the last stage, lengthen both passes.
@@ -132,22 +72,21 @@ std::vector<SlowRank> slow_in_one_phase(const WhatIf& what_if, std::size_t rank_
   RankIndices others(table.ranks.size());
   std::iota(others.begin(), others.end(), 0);
   std::erase(others, rank_index);
-  const PeerMedians levels(what_if, others);
-  const std::vector<Excess> work = levels.excesses(rank_index, std::nullopt);
+  const Comparison compare = beside_peers(what_if, others);
+  const std::vector<Excess> work = compare(rank_index, std::nullopt);
   const Rows rows = slow_rows(work);
-  auto slow = measure_slow_rank(what_if, rank_index, rows,
-                                std::bind_front(&PeerMedians::excesses, &levels, rank_index));
+  auto slow = measure_slow_rank(what_if, rank_index, rows, compare);
   if (!slow) return {};
   const double excess = slow->own_seconds - slow->usual_seconds;
   if (excess < min_lopsided_share * median_in(only_at(work, rows))) return {};
   if (slow->cause == model::forward && *rank.stage + 1 == table.stages) return {};
-  if (slow->cause == model::forward || slow->cause == model::backward) {
+  if (is_pass(slow->cause)) {
     // The first stage has no gradient of its input to compute, so backward passes differ anyway.
     if (excess < slow->usual_seconds) return {};
   }
   for (const std::size_t other : others) {
-    const Series theirs = part_of(what_if, mean_of(what_if, {other}, slow->cause), rows, true);
-    if (!theirs.empty() && median_of(theirs) > slow->own_seconds - excess / 2) return {};
+    const auto theirs = excesses_over(what_if, series_of(what_if, other, slow->cause), 0);
+    if (median_or_zero(only_at(theirs, rows)) > slow->own_seconds - excess / 2) return {};
   }
   slow->basis = SlowRank::other_stages;
   return {std::move(*slow)};
@@ -280,8 +219,10 @@ std::optional<SlowRank> with_slow_gpu(const WhatIf& what_if, std::size_t rank_in
 
 std::vector<SlowRank> slow_as_a_stage(const WhatIf& what_if, std::size_t group) {
   if (what_if.groups().size() < 2 || what_if.groups()[group].empty()) return {};
-  std::vector<SlowRank> found = slower_than_before(what_if, group);
   const RankIndices& rank_indices = what_if.groups()[group];
+  std::vector<SlowRank> found = find_slow_phases(
+      what_if, rank_indices, std::bind_front(suspects_beside_past, std::cref(what_if), group));
+  for (SlowRank& slow : found) slow.basis = SlowRank::own_past;
   return found.empty() && rank_indices.size() == 1
              ? slow_in_one_phase(what_if, rank_indices.front())
              : found;

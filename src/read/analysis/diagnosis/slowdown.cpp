@@ -1,7 +1,9 @@
-// The steps of all ranks become longer than they were, at once or bit by bit.
+// The steps of all ranks become longer than they were, at once, bit by bit, or on and off.
 #include <fmt/format.h>
 
-#include "analysis/diagnosis/excess.hpp"
+#include "analysis/diagnosis/stalls.hpp"
+#include "analysis/diagnosis/delays.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rules.hpp"
 #include "analysis/math/densest_run.hpp"
 #include "analysis/steps/comparable_steps.hpp"
@@ -13,10 +15,9 @@ namespace {
 
 constexpr std::size_t min_steps_before = 3;
 constexpr std::size_t past_blocks = 20;
+constexpr std::size_t max_stretches = 3;  // more are a fault that comes and goes
 // The steps before were chosen for being fast, so the rise must be far beyond their median's error.
 constexpr double min_errors_of_rise = 6;
-// Kernels vary by this share with the GPU's temperature.
-constexpr double gpu_speed_noise = 0.05;
 
 using Steps = std::span<const Excess>;
 
@@ -39,25 +40,30 @@ Rows undisturbed_rows(const AttemptResult& attempt, const WhatIf& what_if) {
   return rows;
 }
 
+// The mean over the stages of what their median rank has.
+std::vector<Excess> shared_times(const WhatIf& what_if, const Rows& rows, const auto& times_in) {
+  Series mean(what_if.rows().size());
+  for (const RankIndices& group : what_if.groups()) {
+    const Series median = quantile_by_step(times_in(group), 0.5);
+    for (std::size_t index = 0; index < median.size(); ++index)
+      mean[index] += median[index] / static_cast<float>(what_if.groups().size());
+  }
+  std::vector<Excess> steps = only_at(excesses_over(what_if, mean, 0), rows);
+  for (Excess& step : steps) step.step_seconds = static_cast<float>(what_if.seconds_left(step.row));
+  return steps;
+}
+
 // What is left of a phase on the usual rank, of the waiting that every rank has, or of the step.
-std::vector<Excess> shared_times(const WhatIf& what_if, const Rows& rows, Measure measure) {
-  const auto seconds_at = [&](std::size_t row) {
-    if (!measure) return what_if.seconds_left(row);
-    if (measure == model::comm_wait) return what_if.exposed_wait(row);
-    std::vector<double> seconds;
-    for (std::size_t rank_index = 0; rank_index < what_if.table().ranks.size(); ++rank_index) {
-      const Cell& cell = what_if.cells(row)[rank_index];
-      if (!cell.is_recorded()) continue;
-      seconds.push_back(measure == model::data    ? cell.data
-                        : measure == model::other ? cell.other
-                                                  : seconds_in(what_if, rank_index, row, measure));
-    }
-    return lower_median_of(std::move(seconds));
-  };
+std::vector<Excess> times_left(const WhatIf& what_if, const Rows& rows, Measure measure) {
+  if (measure.value_or(model::comm_wait) != model::comm_wait) {
+    return shared_times(what_if, rows,
+                        [&](const RankIndices& group) { return times_of(what_if, group, measure); });
+  }
   std::vector<Excess> steps;
   for (const std::size_t row : rows) {
-    steps.push_back({static_cast<std::uint32_t>(row), static_cast<float>(seconds_at(row)),
-                     static_cast<float>(what_if.seconds_left(row))});
+    const auto step = static_cast<float>(what_if.seconds_left(row));
+    steps.push_back({static_cast<std::uint32_t>(row),
+                     measure ? static_cast<float>(what_if.exposed_wait(row)) : step, step});
   }
   return steps;
 }
@@ -96,6 +102,7 @@ struct Rise {
   Rows before;
   std::vector<Excess> excesses;  // of the slow steps, without their noise
   bool is_gradual = false;
+  bool is_on_and_off = false;
 };
 
 // A running median, so that a few long steps add nothing.
@@ -109,7 +116,26 @@ std::vector<Excess> smoothed(Steps steps) {
   return smooth;
 }
 
+// A rise along one line through the whole job, far beyond the steps' distance from that line.
+std::optional<Rise> find_steady_rise(Steps steps) {
+  const std::size_t third = steps.size() / 3;
+  if (third < min_steps_to_judge) return std::nullopt;
+  const double first = median_in(steps.first(third));
+  const double rise = median_in(steps.last(third)) - first;
+  const double slope = rise / static_cast<double>(steps.size() - third);
+  const double start = first - slope * static_cast<double>(third) / 2;
+  std::vector<Excess> line(steps.begin(), steps.end());
+  std::vector<double> distances;
+  for (std::size_t index = 0; index < line.size(); ++index) {
+    line[index].seconds = static_cast<float>(slope * static_cast<double>(index));
+    distances.push_back(std::abs(steps[index].seconds - start - line[index].seconds));
+  }
+  if (rise <= min_errors_of_rise * quantile_of(std::move(distances), 0.75)) return std::nullopt;
+  return Rise{rows_in(steps.first(std::max(min_steps_to_judge, third / 3))), std::move(line), true};
+}
+
 std::optional<Rise> find_rise(Steps steps, NoiseModel noise) {
+  if (std::optional<Rise> steady = find_steady_rise(steps)) return steady;
   Steps before = steps_before_rise(steps, noise);
   if (before.size() < min_steps_before) return std::nullopt;
   const auto error_of = [jitter = noise_in(steps)](Steps part) {
@@ -138,21 +164,49 @@ std::optional<Rise> find_rise(Steps steps, NoiseModel noise) {
               true};
 }
 
-struct BeforeAndAfter {
-  double before = 0;  // medians
-  double after = 0;
+std::size_t count_stretches(const WhatIf& what_if, const Rows& rows) {
+  std::size_t count = 0;
+  bool was_slow = false;
+  for (const std::size_t row : what_if.rows()) {
+    const bool is_slow = std::ranges::binary_search(rows, row);
+    count += is_slow && !was_slow ? 1 : 0;
+    was_slow = is_slow;
+  }
+  return count;
+}
 
-  double seconds() const { return after - before; }
-  double share() const { return before > 0 ? seconds() / before : 0; }
-};
+// A pass is judged without the changes of speed that the other pass has too.
+std::optional<Rise> find_rise_in(const WhatIf& what_if, const Rows& rows, model::Phase phase,
+                                 NoiseModel noise) {
+  const auto times_in = [&](const RankIndices& group) {
+    return is_pass(phase) && !noise.is_on_gpu ? times_beyond_speed(what_if, group, phase)
+                                              : times_of(what_if, group, phase);
+  };
+  const std::vector<Excess> steps = shared_times(what_if, rows, times_in);
+  const auto delays = find_shared_delays(what_if, times_in(what_if.groups().front()), phase);
+  const Rows delayed = delays ? delays->rows.begin()->second : Rows();
+  const bool is_on_and_off = count_stretches(what_if, delayed) > max_stretches;
+  if (auto rise = is_on_and_off ? std::nullopt : find_rise(steps, noise)) return rise;
+  const std::vector<Excess> rest = except_at(steps, delayed);
+  if (rest.size() < min_steps_before || rest.size() == steps.size()) return std::nullopt;
+  return Rise{.before = rows_in(rest),
+              .excesses = less(only_at(steps, delayed), median_in(rest)),
+              .is_on_and_off = true};
+}
 
-BeforeAndAfter growth_of(const WhatIf& what_if, const Rise& rise, Measure measure) {
-  return {median_in(shared_times(what_if, rise.before, measure)),
-          median_in(shared_times(what_if, rows_in(rise.excesses), measure))};
+// Between the medians of the steps before and of the slow ones; of a gradual rise, their last third.
+Increase increase_of(const WhatIf& what_if, const Rise& rise, Measure measure) {
+  const std::vector<Excess> steps = times_left(what_if, what_if.rows(), measure);
+  const std::vector<Excess> before = only_at(steps, rise.before);
+  const Steps slow = rise.excesses;
+  const std::vector<Excess> after =
+      only_at(steps, rows_in(rise.is_gradual ? slow.last((slow.size() + 2) / 3) : slow));
+  if (before.empty() || after.empty()) return {};
+  return {median_in(before), median_in(after) - median_in(before)};
 }
 
 // Larger batches and longer sequences make steps longer, and lose nothing.
-bool is_by_more_tokens(const WhatIf& what_if, const Rise& rise, const BeforeAndAfter& step) {
+bool is_by_more_tokens(const WhatIf& what_if, const Rise& rise, const Increase& step) {
   const auto tokens_in = [&](const Rows& rows) {
     double tokens = 0;
     for (const RankSteps& rank : what_if.table().ranks) {
@@ -160,39 +214,52 @@ bool is_by_more_tokens(const WhatIf& what_if, const Rise& rise, const BeforeAndA
     }
     return tokens / static_cast<double>(rows.size());
   };
-  const BeforeAndAfter tokens{tokens_in(rise.before), tokens_in(rows_in(rise.excesses))};
-  return tokens.share() > step.share() / 3;
+  const double before = tokens_in(rise.before);
+  return Increase{before, tokens_in(rows_in(rise.excesses)) - before}.share() > step.share() / 3;
 }
 
 struct Slowdown {
   Rise rise;
   model::Phase phase = model::other;  // that grew most
   bool is_overall = false;            // no one phase has most of it
-  BeforeAndAfter step;
+  bool is_in_both_passes = false;
+  Increase step;
 };
 
-// Nothing if the device's speed varies by as much without a fault.
-std::optional<Slowdown> explain(const WhatIf& what_if, Rise rise, NoiseModel noise) {
-  std::array<BeforeAndAfter, model::phases.size()> growths{};
-  growths[model::comm_wait] = growth_of(what_if, rise, model::comm_wait);
-  for (const model::Phase phase : what_if.phases()) {
-    if (!is_side_phase(phase)) growths[phase] = growth_of(what_if, rise, phase);
-  }
-  const auto most = std::ranges::max_element(growths, {}, &BeforeAndAfter::seconds);
-  Slowdown found{.phase = static_cast<model::Phase>(most - growths.begin()),
-                 .step = growth_of(what_if, rise, std::nullopt)};
-  const double speed = std::min(growths[model::forward].share(), growths[model::backward].share());
-  const double beyond_speed = most->seconds() - std::max(0.0, speed) * most->before;
-  const bool is_pass = found.phase == model::forward || found.phase == model::backward;
-  found.is_overall =
-      !has_passes(what_if.table().ranks.front()) || beyond_speed < found.step.seconds() / 2;
-  // On a CPU the cores that compute also communicate.
-  const bool follows_speed = found.is_overall || is_pass || found.phase == model::comm_wait;
-  const double usual = noise.is_on_gpu ? gpu_speed_noise : cpu_speed_noise;
-  if ((follows_speed && found.step.share() < usual) || found.step.seconds() < min_excess_seconds ||
-      is_by_more_tokens(what_if, rise, found.step))
+std::optional<Slowdown> slowdown_of_phase(const WhatIf& what_if, const Rows& rows,
+                                          model::Phase phase, NoiseModel noise) {
+  std::optional<Rise> rise = find_rise_in(what_if, rows, phase, noise);
+  if (!rise) return std::nullopt;
+  const auto increase_in = [&](Measure measure) { return increase_of(what_if, *rise, measure); };
+  const Increase own = increase_in(phase);
+  const Increase step{increase_in(std::nullopt).usual, median_in(rise->excesses)};
+  if (is_slower_like_passes(increase_in, phase) || (is_pass(phase) && own.share() < pass_noise) ||
+      increase_in(std::nullopt).excess < step.excess / 3)
     return std::nullopt;
-  found.rise = std::move(rise);
+  return Slowdown{.rise = std::move(*rise), .phase = phase, .step = step};
+}
+
+// Nothing if the device's speed varies by as much without a fault.
+std::optional<Slowdown> slowdown_of_step(const WhatIf& what_if, const Rows& rows, NoiseModel noise) {
+  std::optional<Rise> rise = find_rise(times_left(what_if, rows, std::nullopt), noise);
+  if (!rise) return std::nullopt;
+  std::array<Increase, model::phases.size()> increases{};
+  increases[model::comm_wait] = increase_of(what_if, *rise, model::comm_wait);
+  for (const model::Phase phase : training_phases) increases[phase] = increase_of(what_if, *rise, phase);
+  const auto most = std::ranges::max_element(increases, {}, &Increase::excess);
+  Slowdown found{.phase = static_cast<model::Phase>(most - increases.begin()),
+                 .step = increase_of(what_if, *rise, std::nullopt)};
+  found.is_in_both_passes =
+      is_slower_like_passes([&](model::Phase phase) { return increases[phase]; }, found.phase) &&
+      2 * (increases[model::forward].excess + increases[model::backward].excess) >= found.step.excess;
+  found.is_overall = !has_passes(what_if.table().ranks.front()) || found.is_in_both_passes ||
+                     most->excess < found.step.excess / 2;
+  // On a CPU the cores that compute also communicate.
+  const bool follows_speed =
+      found.is_overall || is_pass(found.phase) || found.phase == model::comm_wait;
+  if (follows_speed && found.step.share() < (noise.is_on_gpu ? pass_noise : cpu_speed_noise))
+    return std::nullopt;
+  found.rise = std::move(*rise);
   return found;
 }
 
@@ -201,6 +268,9 @@ std::string advice_on_slowdown(const WhatIf& what_if, const Slowdown& found, boo
   if (!is_known) return "Capture such steps, with trainprof start --steps 10.";
   if (found.phase == model::comm_wait && !found.is_overall)
     return "Check the network's load and error counters at that time.";
+  if (found.rise.is_on_and_off) return "See what the job does in that phase in those steps alone.";
+  if (found.rise.is_gradual && is_gpu && found.is_in_both_passes)
+    return "Check the GPUs' clocks and temperature over the run, and whether the inputs grow.";
   if (found.rise.is_gradual) {
     return "Look for something that grows with each step and is never reset, such as a list, a "
            "metric's state or a graph that is kept.";
@@ -211,68 +281,114 @@ std::string advice_on_slowdown(const WhatIf& what_if, const Slowdown& found, boo
                   "its hosts.";
 }
 
+// Waiting that is not measured shows in some phase, and may be for one slow rank.
+bool is_cause_known(const StepTable& table) {
+  return table.ranks.size() == 1 || (has_waits(table) && is_all_waiting_known(table));
+}
+
+std::optional<Cause> cause_of(const StepTable& table, const Slowdown& found) {
+  if (!is_cause_known(table)) return std::nullopt;
+  if (found.is_in_both_passes && table.ranks.front().clock == StepClock::gpu)
+    return Cause::gpu_compute;
+  return found.is_overall ? std::nullopt : std::optional<Cause>(found.phase);
+}
+
 Finding describe_slowdown(const WhatIf& what_if, const Slowdown& found, double lost_share) {
   const StepTable& table = what_if.table();
   const Steps slow = found.rise.excesses;
   const StepSpan steps = span_of(table, rows_in(slow));
-  // Waiting that is not measured shows in some phase, and may be for one slow rank.
-  const bool is_known =
-      table.ranks.size() == 1 || (has_waits(table) && is_all_waiting_known(table));
-  const bool has_cause = is_known && !found.is_overall;
-  const std::string where = has_cause ? fmt::format(", {}", where_shortly(found.phase)) : "";
-  const double after = found.rise.is_gradual
-                           ? found.step.before + median_in(slow.last(1 + slow.size() / past_blocks))
-                           : found.step.after;
+  const bool is_known = is_cause_known(table);
+  const std::optional<Cause> cause = cause_of(table, found);
+  const std::string where = !cause                        ? ""
+                            : cause == Cause::gpu_compute ? ", in GPU compute"
+                                                          : fmt::format(", {}", where_shortly(found.phase));
+  const double after =
+      found.step.usual + (found.rise.is_gradual ? median_in(slow.last(1 + slow.size() / past_blocks))
+                                                : found.step.excess);
+  const std::string usual_text = base::format_seconds(found.step.usual);
+  const std::string after_text = base::format_seconds(after);
+  const bool is_on_and_off = found.rise.is_on_and_off;
+  const std::string which =
+      is_on_and_off ? base::counted(slow.size() * table.sampling.stride, "step") + " from" : "Steps";
   return {
       .kind = FindingKind::slowdown,
-      .cause = has_cause ? std::optional<Cause>(found.phase) : std::nullopt,
+      .cause = cause,
       .lost_share = lost_share,
       .steps = steps,
       .message = {found.rise.is_gradual
                       ? fmt::format("Steps grow longer and longer{}: from {} to {} by step {}.",
-                                    where, base::format_seconds(found.step.before),
-                                    base::format_seconds(after), steps.last)
-                      : fmt::format("Steps {} to {} take {} longer than those before{}: {} "
-                                    "against {}.",
-                                    steps.first, steps.last, percent(found.step.share()), where,
-                                    base::format_seconds(after),
-                                    base::format_seconds(found.step.before)),
+                                    where, usual_text, after_text, steps.last)
+                      : fmt::format("{} {} to {} take {} longer than {}{}: {} against {}.", which,
+                                    steps.first, steps.last, percent(found.step.share()),
+                                    is_on_and_off ? "the others" : "those before", where,
+                                    after_text, usual_text),
                   that_costs(lost_share) + (is_known ? "" : " One slow rank may be behind it.")},
       .advice = advice_on_slowdown(what_if, found, is_known),
-      .evidence = {{"usual_step_seconds", found.step.before},
+      .evidence = {{"usual_step_seconds", found.step.usual},
                    {"step_seconds", after},
-                   {"gradual", found.rise.is_gradual}}};
+                   {"gradual", found.rise.is_gradual}},
+      .marked_steps =
+          is_on_and_off ? marked(steps_at(table, rows_in(slow))) : std::vector<std::uint64_t>()};
 }
 
-double remove_slowdown(WhatIf& what_if, const Slowdown& found, double share) {
-  const auto excess_at = [&](std::size_t row) {
-    const auto step = std::ranges::lower_bound(found.rise.excesses, row, {}, &Excess::row);
-    return step != found.rise.excesses.end() && step->row == row ? step->seconds : 0;
-  };
+// Delays at a steady period are a periodic stall, however short. A sampled table hides the period.
+std::optional<Finding> describe_if_periodic(const StepTable& table, const Slowdown& found,
+                                            double lost_share) {
+  if (!found.rise.is_on_and_off || table.sampling.stride > 1) return std::nullopt;
+  std::deque<Stall> storage;
+  Stalls stalls;
+  for (const Excess& step : found.rise.excesses) {
+    stalls.push_back(&storage.emplace_back(
+        Stall{.worst = {.number = table.sampling.step_at(step.row),
+                        .usual_seconds = static_cast<float>(found.step.usual),
+                        .extra_seconds = step.seconds,
+                        .phase = found.phase},
+              .runs_at_fault = {{0, table.ranks.size()}}}));
+  }
+  Finding finding = describe_known_stalls(table, stalls, lost_share);
+  const auto* period = evidence_in<std::int64_t>(finding, "period_steps");
+  return period != nullptr && *period > 1 ? std::optional(std::move(finding)) : std::nullopt;
+}
+
+// Nothing if it costs less than the floor.
+std::optional<double> remove_slowdown(WhatIf& what_if, const Slowdown& found) {
+  const auto excess_at = std::bind_front(seconds_at, Steps(found.rise.excesses));
+  const double share = what_if.share_of_rows(sum_of(found.rise.excesses));
+  if (share < min_lost_share) return std::nullopt;
   if (found.phase == model::comm_wait) return what_if.remove_exposed_wait(excess_at);
+  const Measure measure = found.is_in_both_passes ? Measure() : found.phase;
   const auto without = [&](std::size_t row, std::span<Cell> cells) {
-    for (Cell& cell : cells) cell.take(found.phase, excess_at(row));
+    for (Cell& cell : cells) cell.take(measure, excess_at(row));
   };
-  return what_if.remove(without, share);
+  // A longer pass lengthens a pipeline's bubble too.
+  return what_if.remove(without, !found.is_overall && is_pass(measure) ? 1 : share);
 }
 
 }  // namespace
 
-std::optional<Finding> find_slowdown(const AttemptResult& attempt, WhatIf& what_if) {
+std::vector<Finding> find_slowdowns(const AttemptResult& attempt, WhatIf& what_if) {
+  const StepTable& table = what_if.table();
   const Rows rows = undisturbed_rows(attempt, what_if);
-  if (rows.size() < min_steps_before + min_steps_to_judge) return std::nullopt;
+  if (rows.size() < min_steps_before + min_steps_to_judge) return {};
   const NoiseModel noise{.is_on_gpu = noise_of(what_if, 0).is_on_gpu};
-  // A rise outside the passes shows more sharply without their noise.
-  for (const Measure measure : {Measure(), Measure(model::other), Measure(model::optimizer)}) {
-    std::optional<Rise> rise = find_rise(shared_times(what_if, rows, measure), noise);
-    auto found = rise ? explain(what_if, std::move(*rise), noise) : std::nullopt;
-    if (!found) continue;
-    if (do_kernels_contradict_waits(attempt, what_if)) found->is_overall = true;
-    const double share = what_if.share_of_rows(sum_of(found->rise.excesses));
-    if (share >= min_lost_share)
-      return describe_slowdown(what_if, *found, remove_slowdown(what_if, *found, share));
+  const bool are_phases_wrong = do_kernels_contradict_waits(attempt, what_if);
+  std::vector<Finding> findings;
+  const auto report = [&](std::optional<Slowdown> found) {
+    if (!found || found->step.excess < min_excess_seconds ||
+        is_by_more_tokens(what_if, found->rise, found->step))
+      return;
+    if (are_phases_wrong) std::tie(found->is_overall, found->is_in_both_passes) = std::pair(true, false);
+    const std::optional<double> share = remove_slowdown(what_if, *found);
+    if (!share) return;
+    findings.push_back(describe_if_periodic(table, *found, *share)
+                           .value_or(describe_slowdown(what_if, *found, *share)));
+  };
+  for (const model::Phase phase : training_phases) {
+    if (is_cause_known(table) && !are_phases_wrong && is_told_apart(table.ranks.front(), phase))
+      report(slowdown_of_phase(what_if, rows, phase, noise));
   }
-  return std::nullopt;
+  report(slowdown_of_step(what_if, rows, noise));
+  return findings;
 }
 
 }  // namespace trainprof::analysis

@@ -11,10 +11,7 @@ namespace trainprof::analysis {
 namespace {
 
 constexpr std::size_t min_stage_steps = 3;
-constexpr double min_stage_excess_share = 0.15;  // of the other stages' work
-constexpr double min_stage_excess_seconds = 0.001;
 constexpr double min_share_of_heavy_steps = 0.8;
-constexpr double min_excess_cost_share = 0.07;
 constexpr double max_share_beside = 0.2;
 
 struct StageWork {
@@ -179,27 +176,28 @@ std::optional<Finding> find_stage_imbalance(const AttemptResult& attempt, WhatIf
   if (first_light == stages.begin() || first_light == stages.end()) return std::nullopt;
   const StageWork& light = first_light[(stages.end() - first_light - 1) / 2];
   const double heaviest = stages.front().usual;
-  if (heaviest - light.usual <
-          std::max(min_stage_excess_share * light.usual, min_stage_excess_seconds) ||
-      !is_steadily_above(stages.front(), light))
-    return std::nullopt;
+  if (!is_steadily_above(stages.front(), light)) return std::nullopt;
 
   const std::span heavy(stages.begin(), first_light);
   const RankIndices rank_indices = indices_of(heavy);
   const StageCause cause = find_cause(what_if, *stages.front().rank_indices, *light.rank_indices);
+  const double noise = cause.is_alone || is_on_gpu(table) ? pass_noise : cpu_speed_noise;
+  if (heaviest - light.usual < std::max(noise * light.usual, min_excess_seconds)) return std::nullopt;
   const auto set_to = [&](const auto& new_work) {
-    return [&stages, new_work](std::size_t /*row*/, std::span<Cell> cells) {
+    return [&stages, new_work, measure = cause.is_alone ? cause.phase : Measure()](std::size_t /*row*/, std::span<Cell> cells) {
       for (const StageWork& stage : stages) {
+        const auto share = static_cast<float>(1 - new_work(stage.usual) / stage.usual);
         for (const std::size_t rank_index : *stage.rank_indices)
-          cells[rank_index].work *= static_cast<float>(new_work(stage.usual) / stage.usual);
+          cells[rank_index].take(measure, share * cells[rank_index].work);
       }
     };
   };
   const WhatIf::Change lightened = set_to([&](double work) { return std::min(work, light.usual); });
   const WhatIf::Change evened = set_to([&](double /*work*/) { return mean; });
   const double excess_share = what_if.saving(lightened);
-  if (excess_share < min_excess_cost_share) return std::nullopt;
-  const double lost_share = what_if.remove(cause.is_alone ? lightened : evened);
+  const WhatIf::Change& cure = cause.is_alone ? lightened : evened;
+  if (what_if.saving(cure) < min_lost_share) return std::nullopt;
+  const double lost_share = what_if.remove(cure);
 
   const PhaseSeconds all = phases_of(what_if, indices_of(stages));
   const double idle_share = all[model::comm_wait] / std::reduce(all.begin(), all.end());

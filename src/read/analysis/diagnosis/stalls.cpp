@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/diagnosis/advice.hpp"
 #include "analysis/diagnosis/rule_helpers.hpp"
 #include "analysis/diagnosis/rules.hpp"
 #include "analysis/diagnosis/what_if.hpp"
@@ -287,17 +288,18 @@ double set_aside(WhatIf& what_if, const Stalls& taken, Stalls& all) {
   return what_if.set_aside(steps_of(taken), total_seconds(taken));
 }
 
-bool is_for_another_rule(const StepTable& table, const Recurrence& found,
+bool is_for_another_rule(const AttemptResult& attempt, const StepTable& table, const Recurrence& found,
                          const RankIndices& rank_indices) {
   const model::Phase phase = phase_of(found.stalls);
   if (covering_range(found.stalls) && phase != model::data) return false;
   if (rank_indices.empty()) return phase != model::comm_wait;  // the ranks take turns
   if (rank_indices.size() * 2 > table.ranks.size())
-    return phase == model::data && found.period <= max_loader_period;
+    return phase == model::data && found.period <= max_loader_period &&
+           2 * facts_of(attempt).worker_startup_seconds.value_or(0) < total_seconds(found.stalls);
   return found.period <= max_straggler_period;
 }
 
-void find_periodic(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) {
+void find_periodic(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) {
   const StepTable& table = what_if.table();
   const StepSpan job{table.sampling.step_at(what_if.rows().front()),
                      table.sampling.step_at(what_if.rows().back() + 1) - 1};
@@ -309,7 +311,7 @@ void find_periodic(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findin
     if (!found || seconds < min_lost_share * what_if.job_seconds()) return;
     erase_stalls(found->stalls, left);
     const RankIndices rank_indices = at_fault(table, found->stalls, 0.6);
-    if (is_for_another_rule(table, *found, rank_indices)) continue;
+    if (is_for_another_rule(attempt, table, *found, rank_indices)) continue;
     findings.push_back(
         describe_periodic(table, *found, rank_indices, set_aside(what_if, found->stalls, stalls)));
   }
@@ -354,10 +356,10 @@ void set_profilers_aside(WhatIf& what_if, Stalls& stalls) {
   set_aside(what_if, of_profilers, stalls);
 }
 
-std::vector<Finding> find_stalls(WhatIf& what_if, Stalls& stalls) {
+std::vector<Finding> find_stalls(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls) {
   std::vector<Finding> findings;
   if (what_if.rows().size() < min_steps_to_judge) return findings;
-  find_periodic(what_if, stalls, findings);
+  find_periodic(attempt, what_if, stalls, findings);
   find_isolated(what_if, stalls, findings);
   return findings;
 }

@@ -18,8 +18,7 @@ bool overlap_in_time(const SlowRank& one, const SlowRank& other) {
 }
 
 bool have_one_fault(const SlowRank& one, const SlowRank& other) {
-  return one.fault == other.fault && (one.fault != SlowRank::phase || one.cause == other.cause) &&
-         one.basis == other.basis;
+  return one.fault == other.fault && (one.fault != SlowRank::phase || one.cause == other.cause);
 }
 
 // A host whose ranks are all slow at once is one fault, in whichever phases it shows.
@@ -56,9 +55,14 @@ WhatIf::Change without(const SlowRanks& slow) {
     for (const SlowRank* rank : slow) {
       const auto step = std::ranges::lower_bound(rank->excesses, row, {}, &Excess::row);
       if (step == rank->excesses.end() || step->row != row) continue;
+      Cell& cell = cells[rank->rank_index];
+      if (rank->is_in_both_passes) {
+        cell.take(std::nullopt, step->seconds);
+        continue;
+      }
       const auto [second, in_second] = rank->second_cause.value_or(std::pair(rank->cause, 0.0));
-      cells[rank->rank_index].take(second, static_cast<float>(in_second));
-      cells[rank->rank_index].take(rank->cause, step->seconds - static_cast<float>(in_second));
+      cell.take(second, static_cast<float>(in_second));
+      cell.take(rank->cause, step->seconds - static_cast<float>(in_second));
     }
   };
 }
@@ -166,6 +170,25 @@ double worst_excess(const SlowRanks& slow) {
   return worst;
 }
 
+// Ranks that have one fault in turn may each lose less than the floor.
+void join_small_faults(const WhatIf& what_if, std::vector<SlowRanks>& faults) {
+  const auto is_small = [&](const SlowRanks& slow) {
+    return what_if.share_of_rows(worst_excess(slow)) < 2 * min_lost_share;
+  };
+  for (auto fault = faults.begin(); fault != faults.end();) {
+    const auto same = std::find_if(faults.begin(), fault, [&](const SlowRanks& other) {
+      return have_one_fault(*other.front(), *fault->front()) && is_small(other);
+    });
+    if (same == fault || !is_small(*fault)) {
+      ++fault;
+      continue;
+    }
+    same->insert(same->end(), fault->begin(), fault->end());
+    std::ranges::stable_sort(*same, {}, &SlowRank::rank_index);
+    fault = faults.erase(fault);
+  }
+}
+
 // Faults hide each other. This is what each would cost once all others are fixed.
 std::vector<double> shares_if_last(const WhatIf& what_if, const std::vector<SlowRanks>& faults) {
   const auto saving_but = [&](const SlowRanks* kept) {
@@ -184,12 +207,31 @@ std::vector<double> shares_if_last(const WhatIf& what_if, const std::vector<Slow
 
 }  // namespace
 
+RankIndices indices_of(const SlowRanks& slow) {
+  RankIndices rank_indices;
+  for (const SlowRank* rank : slow) rank_indices.push_back(rank->rank_index);
+  rank_indices.erase(std::ranges::unique(rank_indices).begin(), rank_indices.end());
+  return rank_indices;
+}
+
+Rows rows_of(const SlowRanks& slow, std::size_t all_rows) {
+  std::vector<bool> is_slow(all_rows);
+  for (const SlowRank* rank : slow) {
+    for (const Excess& step : rank->excesses) is_slow[step.row] = true;
+  }
+  Rows rows;
+  for (std::size_t row = 0; row < all_rows; ++row) {
+    if (is_slow[row]) rows.push_back(row);
+  }
+  return rows;
+}
+
 std::vector<Finding> find_stragglers(const AttemptResult& attempt, WhatIf& what_if) {
   if (what_if.rows().size() < min_steps_to_judge) return {};
   std::vector<SlowRank> all;
   for (std::size_t group = 0; group < what_if.groups().size(); ++group) {
     std::vector<SlowRank> found = slower_than_peers(what_if, what_if.groups()[group]);
-    if (found.empty()) found = slow_as_a_stage(what_if, group);
+    std::ranges::move(slow_as_a_stage(what_if, group), std::back_inserter(found));
     find_faults(attempt, what_if, found);
     if (found.empty()) {
       found = slower_in_kernels(attempt, what_if, what_if.groups()[group]);
@@ -198,8 +240,9 @@ std::vector<Finding> find_stragglers(const AttemptResult& attempt, WhatIf& what_
     if (found.empty()) found = slower_than_other_stages(attempt, what_if, group);
     std::ranges::move(found, std::back_inserter(all));
   }
-  std::ranges::sort(all, {}, &SlowRank::rank_index);
+  std::ranges::stable_sort(all, {}, &SlowRank::rank_index);
   std::vector<SlowRanks> faults = group_by_fault(what_if.table(), all);
+  join_small_faults(what_if, faults);
   // The worst fault masks the others, so it is removed first.
   std::ranges::stable_sort(faults, std::greater{}, worst_excess);
   const std::vector<double> if_last = shares_if_last(what_if, faults);

@@ -1,13 +1,15 @@
-// The parts of the straggler rule. slow_ranks.cpp, on_and_off.cpp and slow_stage.cpp find the slow
-// ranks, slow_gpu.cpp decides why each is slow, straggler.cpp groups and costs them, and
-// straggler_wording.cpp writes the findings.
+// The parts of the straggler rule. slow_ranks.cpp and slow_stage.cpp find the slow ranks,
+// slow_phases.cpp splits what each loses by phase, slow_gpu.cpp decides why it is slow,
+// straggler.cpp groups and costs them, and straggler_wording.cpp writes the findings.
 #pragma once
 
-#include "analysis/diagnosis/excess.hpp"
+#include "analysis/diagnosis/delays.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/result.hpp"
 
 namespace trainprof::analysis {
 
+// One fault of one rank, which may have others.
 struct SlowRank {
   enum Basis : std::uint8_t { peers, own_past, other_stages };  // the baseline
 
@@ -50,16 +52,25 @@ std::vector<SlowRank> slower_in_kernels(const AttemptResult& attempt, const What
 // For a stage whose ranks are all equally slow, or that has only one rank.
 std::vector<SlowRank> slow_as_a_stage(const WhatIf& what_if, std::size_t group);
 
-using SlowRows = std::map<std::size_t, Rows>;  // by rank index
-
-// The ranks that have far more than their share of the delays of some size and phase, and the rows
-// of those delays.
-SlowRows find_slow_on_and_off(const WhatIf& what_if, const RankIndices& ranks);
-
 // Returns a rank's excesses over its baseline.
-using Comparison = std::function<std::vector<Excess>(Measure)>;
+using Comparison = std::function<std::vector<Excess>(std::size_t rank_index, Measure)>;
 
-// Finds the cause and the excess of a rank that is slow in `rows`.
+// Compares with the median of `peers` in the same step.
+Comparison beside_peers(const WhatIf& what_if, RankIndices peers);
+
+// The ranks that are slow in one measure, and what shows it.
+struct Suspects {
+  SlowRows rows;
+  std::set<std::size_t> on_and_off;
+  Comparison compare;
+};
+using SuspectSearch = std::function<Suspects(const StageTimes&, Measure)>;
+
+// Searches each phase of the ranks, and then the work that those faults leave.
+std::vector<SlowRank> find_slow_phases(const WhatIf& what_if, const RankIndices& ranks,
+                                       const SuspectSearch& search);
+
+// Finds the cause and the excess of a rank whose work is slow in `rows`.
 std::optional<SlowRank> measure_slow_rank(const WhatIf& what_if, std::size_t rank_index,
                                           const Rows& rows, const Comparison& compare);
 

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/excess.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rule_helpers.hpp"
 #include "analysis/diagnosis/straggler.hpp"
 #include "analysis/diagnosis/what_if.hpp"
@@ -158,7 +158,7 @@ Finding describe(const AttemptResult& attempt, const WhatIf& what_if, const Slow
   const SlowRank& worst = *std::ranges::max(
       slow, {}, [](const SlowRank* each) { return each->own_seconds - each->usual_seconds; });
   const RankIndices rank_indices = indices_of(slow);
-  const bool is_one = slow.size() == 1;
+  const bool is_one = rank_indices.size() == 1;
   const RankSteps& rank = table.ranks[worst.rank_index];
   const BlamedRanks blamed(table, rank_indices);
   const std::optional<std::string> host = blamed.whole_host();
@@ -195,7 +195,7 @@ Finding describe(const AttemptResult& attempt, const WhatIf& what_if, const Slow
           has_gaps ? " in " + base::counted(count, "step") : "", during_steps(what_if, steps),
           worst.fault == SlowRank::slow_host ? "the GPU is idle for " : "", is_one ? "" : "up to ",
           base::format_seconds(worst.own_seconds), base::format_seconds(worst.usual_seconds),
-          describe_baseline(what_if, worst, slow.size()),
+          describe_baseline(what_if, worst, rank_indices.size()),
           second ? fmt::format(", and {} more {}", base::format_seconds(second->second),
                                where_in(second->first))
                  : ""),

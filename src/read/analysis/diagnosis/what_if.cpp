@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "analysis/diagnosis/pipeline_time.hpp"
+#include "analysis/diagnosis/rule_helpers.hpp"
+
 namespace trainprof::analysis {
 namespace {
 
@@ -12,6 +15,20 @@ namespace {
 constexpr float max_uneven_rate = 1.0F / 3;
 
 }  // namespace
+
+void Cell::take(Measure measure, float seconds) {
+  if (!is_recorded()) return;
+  work = std::max(0.0F, work - seconds);
+  const auto shorten = [this](model::Phase phase, float by) {
+    in(phase) = std::clamp(in(phase) - by, 0.0F, work);
+  };
+  if (const float both = passes(); !measure && both > 0) {
+    for (const model::Phase pass : {model::forward, model::backward})
+      shorten(pass, seconds * in(pass) / both);
+  } else if (!measure || !is_side_phase(*measure)) {
+    shorten(measure.value_or(model::other), seconds);
+  }
+}
 
 WhatIf::WhatIf(const StepTable& table, std::uint64_t first_step, double warmup_seconds)
     : table_(table),
@@ -33,8 +50,9 @@ WhatIf::WhatIf(const StepTable& table, std::uint64_t first_step, double warmup_s
       if (!step.is_recorded() || table.sampling.step_at(row) < first_step) continue;
       const double total = step.total();
       const float wait = step.phases[model::comm_wait];
-      cells_[row * ranks + rank_index] = {static_cast<float>(total - wait),
-                                          step.phases[model::data], step.phases[model::other]};
+      Cell& cell = cells_[row * ranks + rank_index];
+      cell.work = static_cast<float>(total - wait);
+      for (const model::Phase phase : training_phases) cell.in(phase) = step.phases[phase];
       for (const model::Phase phase : working_phases) is_used[phase] |= step.phases[phase] > 0;
       costs_[row].wait = recorded[row]++ == 0 ? wait : std::min(costs_[row].wait, wait);
       totals[row] += total;
@@ -54,6 +72,11 @@ WhatIf::WhatIf(const StepTable& table, std::uint64_t first_step, double warmup_s
   }
   // Traces may hold different steps of each rank.
   if (table.sampling.stride == 1) job_seconds_ = std::max(job_seconds_, row_seconds);
+  is_scheduled_ = table.schedule != Schedule::unknown && table.micro_batches >= 1 &&
+                  groups_.size() > 1 && std::cmp_equal(groups_.size(), table.stages) &&
+                  std::ranges::all_of(table.ranks, [](const RankSteps& rank) {
+                    return rank.stage && is_told_apart(rank, model::forward);
+                  });
   find_usual_offsets();
   double modelled_seconds = 0;
   for (const std::size_t row : rows_) {
@@ -133,11 +156,37 @@ std::vector<WhatIf::ReplicaLoad> WhatIf::loads(std::span<const Cell> cells) cons
   return replicas;
 }
 
-// With m micro-batches the bubble is 1/m of the other stages' work. An unknown m is fitted to the
+// Of the replica that takes longest. Its stage is as slow as its busiest rank.
+float WhatIf::scheduled_seconds(std::span<const Cell> cells) const {
+  std::vector<Cell> stages(replicas_ * groups_.size(), Cell{.work = 0});
+  for (std::size_t rank_index = 0; rank_index < cells.size(); ++rank_index) {
+    const RankSteps& rank = table_.ranks[rank_index];
+    Cell& stage = stages[rank.replica * groups_.size() + rank.stage.value_or(0)];
+    if (cells[rank_index].work > stage.work) stage = cells[rank_index];
+  }
+  float longest = 0;
+  for (std::size_t first = 0; first < stages.size(); first += groups_.size()) {
+    longest = std::max(longest, pipeline_seconds(std::span(stages).subspan(first, groups_.size()),
+                                                 table_.schedule,
+                                                 static_cast<float>(table_.micro_batches.value_or(1))));
+  }
+  return longest;
+}
+
+// Without a known schedule, with m micro-batches the bubble is 1/m of the other stages' work. An unknown m is fitted to the
 // waiting, but is at least the number of stages, as in any efficient pipeline.
 void WhatIf::calibrate(std::size_t row) {
   StepCost& cost = costs_[row];
   const ReplicaLoad load = std::ranges::max(loads(cells(row)), {}, &ReplicaLoad::busiest);
+  if (is_scheduled_) {
+    const float measured = load.busiest + cost.wait;
+    const float beyond = std::max(0.0F, measured - scheduled_seconds(cells(row)));
+    if (load.uneven > 0) cost.uneven_rate = std::min(max_uneven_rate, beyond / 2 / load.uneven);
+    cost.path = INFINITY;
+    cost.path = std::min(measured, path(row, cells(row)));
+    cost.exposed = cost.wait = measured - cost.path;
+    return;
+  }
   if (load.other_stages > 0) {
     float wait = cost.wait;
     if (load.uneven > 0) cost.uneven_rate = std::min(max_uneven_rate, wait / 2 / load.uneven);
@@ -156,6 +205,11 @@ void WhatIf::calibrate(std::size_t row) {
 
 float WhatIf::path(std::size_t row, std::span<const Cell> cells) const {
   const StepCost& cost = costs_[row];
+  if (is_scheduled_) {
+    const float uneven = std::ranges::max(loads(cells), {}, &ReplicaLoad::busiest).uneven;
+    // Stages that do not wait for each other's updates hide more than the model says.
+    return std::min(cost.path, scheduled_seconds(cells) + cost.uneven_rate * uneven);
+  }
   float longest = 0;
   for (const ReplicaLoad& load : loads(cells)) {
     longest = std::max(longest, load.busiest + cost.bubble_rate * load.other_stages +

@@ -15,19 +15,30 @@ using RankIndices = std::vector<std::size_t>;  // into StepTable::ranks, ascendi
 // A phase, or all the work that is left.
 using Measure = std::optional<model::Phase>;
 
+// The phases that every training step can have.
+inline constexpr std::array training_phases{model::data, model::forward, model::backward,
+                                            model::optimizer, model::other};
+
+constexpr bool is_pass(Measure measure) {
+  return measure == model::forward || measure == model::backward;
+}
+
 // One rank's work in one step, in seconds, less the faults that were removed.
 struct Cell {
   float work = NAN;
-  float data = 0;  // these two are within the work
-  float other = 0;
+  std::array<float, training_phases.size()> phases{};  // within the work
 
   bool is_recorded() const { return !std::isnan(work); }
-  // Removes time that passed in that phase, or in any.
-  void take(Measure measure, float seconds) {
-    if (!is_recorded()) return;
-    work = std::max(0.0F, work - seconds);
-    data = std::clamp(data - (measure == model::data ? seconds : 0), 0.0F, work);
-    other = std::clamp(other - (measure == model::other ? seconds : 0), 0.0F, work - data);
+  // Takes one of `training_phases`.
+  float& in(model::Phase phase) { return phases[slot_of(phase)]; }
+  float in(model::Phase phase) const { return phases[slot_of(phase)]; }
+  float passes() const { return in(model::forward) + in(model::backward); }
+
+  // Removes time that passed in that phase; or else in both passes, or in `other` if it has none.
+  void take(Measure measure, float seconds);
+
+  static constexpr std::size_t slot_of(model::Phase phase) {
+    return std::min<std::size_t>(phase, training_phases.size() - 1);
   }
 };
 
@@ -66,7 +77,8 @@ class WhatIf {
   // model counts both, and so has this share more than the steps took.
   double overlap_share() const { return overlap_share_; }
 
-  // One over the number of micro-batches, as it was given or fitted; 0 without a pipeline.
+  // One over the number of micro-batches, as it was given or fitted. 0 without a pipeline, and
+  // where its schedule is known.
   double bubble_rate(std::size_t row) const { return costs_[row].bubble_rate; }
 
   // These return a share of the job's time. saving() only estimates; the others also remove the
@@ -100,12 +112,14 @@ class WhatIf {
   void find_usual_offsets();
   std::vector<float> group_means(std::span<const Cell> cells) const;
   std::vector<ReplicaLoad> loads(std::span<const Cell> cells) const;
+  float scheduled_seconds(std::span<const Cell> cells) const;
   void calibrate(std::size_t row);
   float path(std::size_t row, std::span<const Cell> cells) const;
 
   const StepTable& table_;
   std::vector<RankIndices> groups_;
   std::size_t replicas_ = 1;
+  bool is_scheduled_ = false;  // whether pipeline_seconds() can be used
   std::vector<model::Phase> phases_;
   std::vector<std::size_t> rows_;
   std::vector<Cell> cells_;  // row after row

@@ -137,7 +137,7 @@ StepTable steps_from_kernels(const WhatIf& whole, const AttemptResult& attempt) 
 
   const StepSpan run = latest_run(numbers);
   StepTable table{
-      StepSampling(run.last, run.first, captured.size()), {}, timed.stages, timed.micro_batches};
+      StepSampling(run.last, run.first, captured.size()), {}, timed.stages, timed.micro_batches, timed.schedule};
   for (const auto& [steps, rank] : captured) {
     std::vector<StepTimes> rows(table.sampling.rows);
     for (const GpuStep* step : judged_steps(whole, *rank)) {

@@ -2,17 +2,27 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "model/megatron_flags.hpp"
 
 namespace trainprof::analysis {
 namespace {
 
 std::optional<double> micro_batches(const model::Layout& layout, const model::FactsByRank& facts) {
+  if (const auto count = model::first_fact(facts, "pipeline.micro_batches"))
+    return base::parse_whole_number(*count);
   const model::KeyValues flags(model::first_fact(facts, model::megatron_flags_fact).value_or(""));
   const auto global = flags.number("global-batch-size");
   const auto micro = flags.number("micro-batch-size");
   if (!global || !micro || flags.has("rampup-batch-size")) return std::nullopt;
   return std::max(1.0, static_cast<double>(*global) / *micro / layout.dp) * layout.vpp;
+}
+
+Schedule schedule_of(const model::Layout& layout, const model::FactsByRank& facts) {
+  const bool is_megatron = model::first_fact(facts, model::megatron_flags_fact) && layout.vpp == 1;
+  const std::string name(model::first_fact(facts, "pipeline.schedule").value_or(is_megatron ? "1F1B" : ""));
+  if (name.ends_with("1F1B")) return Schedule::one_forward_one_backward;
+  return name.ends_with("GPipe") ? Schedule::gpipe : Schedule::unknown;
 }
 
 }  // namespace
@@ -45,6 +55,7 @@ void place_ranks(StepTable& table, const model::FoundLayout& layout,
   if (!has_one_layout) return;
   table.stages = layout.topology->modules.front().layout.pp;
   table.micro_batches = micro_batches(layout.topology->modules.front().layout, facts);
+  table.schedule = schedule_of(layout.topology->modules.front().layout, facts);
 }
 
 }  // namespace trainprof::analysis

@@ -87,11 +87,14 @@ inline bool has_passes(const RankSteps& rank) {
   return rank.has_phases && rank.clock != StepClock::kernels;
 }
 
+enum class Schedule : std::uint8_t { unknown, gpipe, one_forward_one_backward };
+
 struct StepTable {
   StepSampling sampling;
   std::vector<RankSteps> ranks;
   int stages = 1;                       // of the pipeline, recorded or not
   std::optional<double> micro_batches;  // that pass a stage in a step, times virtual stages
+  Schedule schedule = Schedule::unknown;
 };
 
 }  // namespace trainprof::analysis

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from trainprof._hooks._layout_hooks import SCHEDULES, report_schedule
 from trainprof._hooks._optimizer import as_update, count_no_steps_in
-from trainprof._hooks._wrap import count_as
+from trainprof._hooks._wrap import count_as, observe
 from trainprof._probe import native
 
 _BACKWARD = native.phase_number("backward")
@@ -22,6 +23,7 @@ def hook_engine(module: Any) -> None:
 
 def hook_pipeline_engine(module: Any) -> None:
     engine, schedule = module.PipelineEngine, module.schedule
+    observe(SCHEDULES, lambda own, _: report_schedule("1F1B", own.micro_batches), engine, "__init__")
     for instruction in (schedule.BackwardPass, schedule.ReduceGrads, schedule.ReduceTiedGrads):
         name = engine._INSTRUCTION_MAP[instruction].__name__
         count_as(_BACKWARD, engine, name)
