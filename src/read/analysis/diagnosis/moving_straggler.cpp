@@ -100,12 +100,12 @@ Turns slowest_ranks(const WhatIf& what_if) {
 }
 
 // The delays of all stages that have them on any rank.
-MovingFault find_moving_delays(const WhatIf& what_if, Measure measure, bool is_beyond_speed) {
+MovingFault find_moving_delays(const WhatIf& what_if, Measure measure) {
   MovingFault fault{.measure = measure, .is_delay = true};
   for (const RankIndices& group : what_if.groups()) {
     const StageTimes times = times_of(what_if, group, measure);
     const std::optional<Delays> delays = find_own_delays(
-        what_if, is_beyond_speed ? times_beyond_speed(what_if, group, *measure) : times, measure);
+        what_if, times, measure);
     if (!delays || delays->are_of_some_ranks) continue;
     const std::vector<Excess> fast = excesses_over(what_if, fast_times(times), 0);
     for (const auto& [rank_index, rows] : delays->rows) {
@@ -188,8 +188,7 @@ class MovingSearch {
   std::vector<Finding> run() {
     if (!is_by_tokens()) find_delays_of_work();
     for (const model::Phase phase : training_phases) {
-      if (!is_told_apart(first_, phase)) continue;
-      if (!(is_pass(phase) && find_delays_in(phase, true))) find_delays_in(phase, false);
+      if (is_told_apart(first_, phase)) find_delays_in(phase);
     }
     // A busy host also makes ranks late at random, and by as much.
     if (is_by_tokens() || pass_correlation_ >= min_pass_correlation || is_on_gpu(what_if_.table()))
@@ -201,7 +200,7 @@ class MovingSearch {
   bool is_by_tokens() const { return token_correlation_ >= min_token_correlation; }
 
   void find_delays_of_work() {
-    MovingFault fault = find_moving_delays(what_if_, std::nullopt, false);
+    MovingFault fault = find_moving_delays(what_if_, std::nullopt);
     if (fault.turns.empty()) return;
     fault.is_in_both_passes = is_like_passes(what_if_, fault.turns, model::forward);
     const auto [phase, share] = main_phase(fault.turns);
@@ -211,22 +210,19 @@ class MovingSearch {
       report(fault, min_lost_share);
   }
 
-  bool find_delays_in(model::Phase phase, bool is_beyond_speed) {
-    const MovingFault fault = find_moving_delays(what_if_, phase, is_beyond_speed);
-    return !fault.turns.empty() && !is_like_passes(what_if_, fault.turns, phase) &&
-           report(fault, min_lost_share);
+  void find_delays_in(model::Phase phase) {
+    const MovingFault fault = find_moving_delays(what_if_, phase);
+    if (!fault.turns.empty() && !is_like_passes(what_if_, fault.turns, phase)) report(fault, min_lost_share);
   }
 
-  bool report(const MovingFault& fault, double least_share) {
+  void report(const MovingFault& fault, double least_share) {
     const auto has_most = [](const auto& rank) { return rank.second > max_share_of_one_rank; };
     if (fault.turns.size() < min_steps_to_judge ||
         (!fault.is_delay && std::ranges::any_of(shares_by_rank(fault.turns), has_most)))
-      return false;
+      return;
     const WhatIf::Change cure = cure_of(what_if_, fault);
     const double share = what_if_.saving(cure) - (fault.is_delay ? what_if_.overlap_share() : 0);
-    if (share < least_share) return false;
-    findings_.push_back(describe(fault, what_if_.remove(cure, share)));
-    return true;
+    if (share >= least_share) findings_.push_back(describe(fault, what_if_.remove(cure, share)));
   }
 
   std::optional<Cause> cause_of(const MovingFault& fault) const {

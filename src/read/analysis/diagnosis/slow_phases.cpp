@@ -125,17 +125,11 @@ std::vector<SlowRank> find_slow_phases(const WhatIf& what_if, const RankIndices&
     slow->is_on_and_off = suspects.on_and_off.contains(slow->rank_index);
     kept.push_back(std::move(*slow));
   };
-  const auto search_phase = [&](const StageTimes& times, model::Phase phase) {
-    const std::size_t before = found.size();
-    const Suspects suspects = search(times, phase);
-    for (const auto& [rank_index, rows] : suspects.rows)
-      keep(measure_phase({what_if, rank_index, rows, suspects.compare}, phase), suspects, found);
-    return found.size() > before;
-  };
   for (const model::Phase phase : what_if.phases()) {
     if (!is_told_apart(first, phase)) continue;
-    if (!(is_pass(phase) && search_phase(times_beyond_speed(what_if, ranks, phase), phase)))
-      search_phase(times_of(what_if, ranks, phase), phase);
+    const Suspects suspects = search(times_of(what_if, ranks, phase), phase);
+    for (const auto& [rank_index, rows] : suspects.rows)
+      keep(measure_phase({what_if, rank_index, rows, suspects.compare}, phase), suspects, found);
   }
 
   StageTimes work = times_of(what_if, ranks, std::nullopt);

@@ -40,11 +40,11 @@ Rows undisturbed_rows(const AttemptResult& attempt, const WhatIf& what_if) {
   return rows;
 }
 
-// The mean over the stages of what their median rank has.
-std::vector<Excess> shared_times(const WhatIf& what_if, const Rows& rows, const auto& times_in) {
+// The mean over the stages of what their median rank has left of a phase.
+std::vector<Excess> shared_times(const WhatIf& what_if, const Rows& rows, model::Phase phase) {
   Series mean(what_if.rows().size());
   for (const RankIndices& group : what_if.groups()) {
-    const Series median = quantile_by_step(times_in(group), 0.5);
+    const Series median = quantile_by_step(times_of(what_if, group, phase), 0.5);
     for (std::size_t index = 0; index < median.size(); ++index)
       mean[index] += median[index] / static_cast<float>(what_if.groups().size());
   }
@@ -53,12 +53,9 @@ std::vector<Excess> shared_times(const WhatIf& what_if, const Rows& rows, const 
   return steps;
 }
 
-// What is left of a phase on the usual rank, of the waiting that every rank has, or of the step.
+// What is left of a phase, of the waiting that every rank has, or of the step.
 std::vector<Excess> times_left(const WhatIf& what_if, const Rows& rows, Measure measure) {
-  if (measure.value_or(model::comm_wait) != model::comm_wait) {
-    return shared_times(what_if, rows,
-                        [&](const RankIndices& group) { return times_of(what_if, group, measure); });
-  }
+  if (measure && measure != model::comm_wait) return shared_times(what_if, rows, *measure);
   std::vector<Excess> steps;
   for (const std::size_t row : rows) {
     const auto step = static_cast<float>(what_if.seconds_left(row));
@@ -175,20 +172,37 @@ std::size_t count_stretches(const WhatIf& what_if, const Rows& rows) {
   return count;
 }
 
-// A pass is judged without the changes of speed that the other pass has too.
+// Takes out of one pass the changes of speed that the other has, if that leaves it steadier.
+std::vector<Excess> at_even_speed(std::vector<Excess> steps, Steps other) {
+  std::vector<Excess> even = steps;
+  const double usual = median_in(other);
+  const double ratio = usual > 0 ? median_in(steps) / usual : 0;
+  for (Excess& step : even)
+    step.seconds -= static_cast<float>(ratio * (seconds_at(other, step.row) - usual));
+  const auto wander = [](Steps all) {
+    std::vector<double> changes;
+    for (std::size_t index = min_steps_to_judge; index < all.size(); ++index)
+      changes.push_back(all[index].seconds - all[index - min_steps_to_judge].seconds);
+    return scatter_of(std::move(changes));
+  };
+  return wander(even) < wander(steps) ? even : steps;
+}
+
 std::optional<Rise> find_rise_in(const WhatIf& what_if, const Rows& rows, model::Phase phase,
                                  NoiseModel noise) {
-  const auto times_in = [&](const RankIndices& group) {
-    return is_pass(phase) && !noise.is_on_gpu ? times_beyond_speed(what_if, group, phase)
-                                              : times_of(what_if, group, phase);
-  };
-  const std::vector<Excess> steps = shared_times(what_if, rows, times_in);
-  const auto delays = find_shared_delays(what_if, times_in(what_if.groups().front()), phase);
+  std::vector<Excess> steps = shared_times(what_if, rows, phase);
+  if (steps.size() < min_steps_before + min_steps_to_judge) return std::nullopt;
+  if (is_pass(phase) && !noise.is_on_gpu) {
+    const model::Phase other = phase == model::forward ? model::backward : model::forward;
+    steps = at_even_speed(std::move(steps), shared_times(what_if, rows, other));
+  }
+  const auto delays =
+      find_shared_delays(what_if, times_of(what_if, what_if.groups().front(), phase), phase);
   const Rows delayed = delays ? delays->rows.begin()->second : Rows();
   const bool is_on_and_off = count_stretches(what_if, delayed) > max_stretches;
   if (auto rise = is_on_and_off ? std::nullopt : find_rise(steps, noise)) return rise;
   const std::vector<Excess> rest = except_at(steps, delayed);
-  if (rest.size() < min_steps_before || rest.size() == steps.size()) return std::nullopt;
+  if (rest.size() < min_steps_before || rest.size() + min_steps_before > steps.size()) return std::nullopt;
   return Rise{.before = rows_in(rest),
               .excesses = less(only_at(steps, delayed), median_in(rest)),
               .is_on_and_off = true};

@@ -46,23 +46,6 @@ StageTimes times_of(const WhatIf& what_if, const RankIndices& ranks, Measure mea
   return times;
 }
 
-StageTimes times_beyond_speed(const WhatIf& what_if, const RankIndices& ranks, model::Phase pass) {
-  StageTimes times = times_of(what_if, ranks, pass);
-  const StageTimes others =
-      times_of(what_if, ranks, pass == model::forward ? model::backward : model::forward);
-  const auto level = static_cast<float>(healthy_level(fast_times(times)));
-  const auto other_level = static_cast<float>(healthy_level(fast_times(others)));
-  if (other_level <= 0) return times;
-  for (auto& [rank_index, own] : times) {
-    const Series& other = others.at(rank_index);
-    for (std::size_t index = 0; index < own.size(); ++index) {
-      const float slower = std::min(own[index], other[index] / other_level * level) - level;
-      own[index] -= std::max(0.0F, slower);
-    }
-  }
-  return times;
-}
-
 Series quantile_by_step(const StageTimes& times, double share) {
   std::vector<const Series*> ranks;
   for (const auto& [rank_index, series] : times) ranks.push_back(&series);

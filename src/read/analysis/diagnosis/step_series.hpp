@@ -17,10 +17,6 @@ float seconds_in(const WhatIf& what_if, std::size_t rank_index, std::size_t row,
 Series series_of(const WhatIf& what_if, std::size_t rank_index, Measure measure);
 StageTimes times_of(const WhatIf& what_if, const RankIndices& ranks, Measure measure);
 
-// A pass without the part by which the other pass is longer too. A slower core and a larger batch
-// lengthen both alike, so a fault of one pass shows more sharply here.
-StageTimes times_beyond_speed(const WhatIf& what_if, const RankIndices& ranks, model::Phase pass);
-
 // In each step, the time that has this share of the ranks below it.
 Series quantile_by_step(const StageTimes& times, double share);
 // The time of the fastest eighth, which is healthy however many of the others are slow.

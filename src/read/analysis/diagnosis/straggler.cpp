@@ -21,6 +21,11 @@ bool have_one_fault(const SlowRank& one, const SlowRank& other) {
   return one.fault == other.fault && (one.fault != SlowRank::phase || one.cause == other.cause);
 }
 
+bool are_alike_in_size(const SlowRank& one, const SlowRank& other) {
+  const auto [less, more] = std::minmax({median_in(one.excesses), median_in(other.excesses)});
+  return more < min_ratio * less;
+}
+
 // A host whose ranks are all slow at once is one fault, in whichever phases it shows.
 std::vector<SlowRanks> group_by_fault(const StepTable& table, const std::vector<SlowRank>& all) {
   std::map<std::string, SlowRanks> by_host;
@@ -42,7 +47,8 @@ std::vector<SlowRanks> group_by_fault(const StepTable& table, const std::vector<
     if (taken.contains(&rank)) continue;
     const auto same = std::ranges::find_if(faults, [&](const SlowRanks& fault) {
       return have_one_fault(*fault.front(), rank) &&
-             (faults.size() >= max_findings || overlap_in_time(*fault.front(), rank));
+             (faults.size() >= max_findings ||
+              (overlap_in_time(*fault.front(), rank) && are_alike_in_size(*fault.front(), rank)));
     });
     (same == faults.end() ? faults.emplace_back() : *same).push_back(&rank);
   }
@@ -118,8 +124,8 @@ double remove_timing_noise(WhatIf& what_if, const SlowRank& slow, std::vector<Ex
 }
 
 // Under 1F1B a stage runs one micro-batch for each later stage while it would wait for them anyway,
-// so that part of a slow GPU's excess costs nothing. Under GPipe all of it does. Only Megatron's
-// flags tell the schedule and the micro-batches; without them, half is taken.
+// so that part of a slow GPU's excess costs nothing. A pipeline whose schedule is unknown is taken
+// to run 1F1B or a variant, as nearly all do.
 double share_hidden_in_bubble(const WhatIf& what_if, const SlowRank& slow) {
   const StepTable& table = what_if.table();
   const std::optional<int> stage = table.ranks[slow.rank_index].stage;
@@ -129,8 +135,7 @@ double share_hidden_in_bubble(const WhatIf& what_if, const SlowRank& slow) {
   for (const Excess& step : slow.excesses) rates.push_back(what_if.bubble_rate(step.row));
   const double share = std::min(1.0, (table.stages - 1 - *stage) * median_of(std::move(rates)));
   // No more hides than the stage's usual wait.
-  return share * std::min(1.0, slow.usual_seconds / (slow.own_seconds - slow.usual_seconds)) *
-         (table.micro_batches ? 1 : 0.5);
+  return share * std::min(1.0, slow.usual_seconds / (slow.own_seconds - slow.usual_seconds));
 }
 
 // A slow GPU arrives last at each collective, so its communication kernels are all transfer, and

@@ -25,10 +25,23 @@ std::span<const Excess> worst_stretch(std::span<const Excess> steps) {
   return run;
 }
 
+// The most by which the baseline is behind over any run of steps.
+double longest_lead(std::span<const Excess> steps) {
+  double longest = 0;
+  double lead = 0;
+  for (const Excess& step : steps) {
+    lead = std::max(0.0, lead - step.seconds);
+    longest = std::max(longest, lead);
+  }
+  return longest;
+}
+
 void add_stretches(std::span<const Excess> steps, std::span<const Excess> all, NoiseModel noise,
                    int depth, std::vector<Excess>& found) {
   const std::span<const Excess> worst = worst_stretch(steps);
   if (worst.size() < min_stretch_steps || !is_clear_of_noise(worst, all, noise)) return;
+  // Noise that lasts makes stretches too, but as long ones the other way round.
+  if (sum_of(worst) < 2 * longest_lead(all)) return;
   if (depth < max_stretch_depth)
     add_stretches({steps.begin(), worst.begin()}, all, noise, depth + 1, found);
   found.insert(found.end(), worst.begin(), worst.end());
