@@ -270,7 +270,9 @@ TEST_CASE("with a known schedule, any heavy stage costs what even stages would s
     const SimulatedJob job = pipeline(2 + static_cast<int>(seed % 3), seed);
     const int heavy = static_cast<int>(seed / 3) % job.stages;
     const double extra = 0.2 + uniform(seed, 43);
-    const Fault uneven = [&](auto& step) { step.scale_passes(step.stage == heavy ? 1 + extra : 1); };
+    const Fault uneven = [&](auto& step) {
+      step.scale_passes(step.stage == heavy ? 1 + extra : 1);
+    };
     const Fault even = [&](auto& step) { step.scale_passes(1 + extra / job.stages); };
     double found = 0;
     for (const Finding& finding : job.diagnose({uneven}).findings) {
@@ -315,7 +317,7 @@ TEST_CASE("time outside the phases on all ranks is overhead, in seconds too") {
   const Finding found = only_finding({.steps = 101}, delay(model::other, 0.048, always));
   CHECK(found.kind == FindingKind::overhead);
   CHECK(found.cause == model::other);
-  CHECK(*found.lost_seconds == doctest::Approx(100 * 0.05).epsilon(0.02));
+  CHECK(*found.lost_seconds == doctest::Approx(100 * 0.048).epsilon(0.02));
 }
 
 TEST_CASE("a start-up is a finding from 30 s, if that is much of the job") {

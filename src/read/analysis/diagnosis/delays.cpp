@@ -6,7 +6,8 @@ namespace trainprof::analysis {
 namespace {
 
 constexpr std::size_t min_delays_of_a_rank = 3;
-// A window of sizes, and the largest share that noise has in it of its values from half that size on.
+// A window of sizes, and the largest share that noise has in it of its values from half that size
+// on.
 struct SizeWindow {
   int sizes;
   double max_share;
@@ -117,7 +118,8 @@ Signs strongest_signs(const StageTimes& delays, const StageTimes& in_passes, dou
     for (const SizeWindow& window : size_windows) {
       const double alike = hits - total(counts, signs, size + window.sizes);
       if (2 * alike <= from_half) continue;
-      signs.of_size = std::min(signs.of_size, chance_if_strong(alike, from_half - alike, window.max_share));
+      signs.of_size =
+          std::min(signs.of_size, chance_if_strong(alike, from_half - alike, window.max_share));
     }
     if (!rivals.empty())
       signs.of_phase = chance_if_strong(hits, total(rivals, signs, size), min_share_of_noise);
@@ -142,6 +144,22 @@ std::vector<double> values_within(const StageTimes& delays, double least, double
   return values;
 }
 
+// The same ranks' times in both passes, if those are so long that they must get most of the noise.
+StageTimes passes_if_longer(const WhatIf& what_if, const StageTimes& times, Measure measure) {
+  if (!measure || is_pass(measure)) return {};
+  StageTimes passes;
+  for (const auto& [rank_index, series] : times) {
+    Series& own = passes[rank_index];
+    for (const std::size_t row : what_if.rows()) {
+      const Cell& cell = what_if.cells(row)[rank_index];
+      own.push_back(cell.is_recorded() ? cell.passes() : NAN);
+    }
+  }
+  const double own = healthy_level(fast_times(times));
+  return own < min_share_of_noise * (own + healthy_level(fast_times(passes))) ? passes
+                                                                              : StageTimes();
+}
+
 // `delays_in` turns times into what they have over their baseline.
 std::optional<Delays> find_delays(const WhatIf& what_if, const StageTimes& times, Measure measure,
                                   const auto& delays_in) {
@@ -149,43 +167,41 @@ std::optional<Delays> find_delays(const WhatIf& what_if, const StageTimes& times
   const double floor = std::max(min_excess_seconds, min_lost_share * step_seconds);
   StageTimes delays = delays_in(times);
   const std::vector<double> large = values_within(delays, floor, INFINITY);
-  if (std::reduce(large.begin(), large.end()) < floor / 2 * static_cast<double>(what_if.rows().size()))
+  if (std::reduce(large.begin(), large.end()) <
+      floor / 2 * static_cast<double>(what_if.rows().size()))
     return std::nullopt;
 
-  StageTimes passes;
-  if (measure && !is_pass(measure) &&
-      healthy_level(fast_times(times)) < min_share_of_noise * step_seconds) {
-    for (const auto& [rank_index, series] : times) {
-      for (const std::size_t row : what_if.rows()) {
-        const Cell& cell = what_if.cells(row)[rank_index];
-        passes[rank_index].push_back(cell.is_recorded() ? cell.passes() : NAN);
-      }
-    }
-    passes = healthy_level(fast_times(passes)) > 0 ? delays_in(passes) : StageTimes();
-  }
-  const Signs signs = strongest_signs(delays, passes, floor);
+  const StageTimes passes = passes_if_longer(what_if, times, measure);
+  const Signs signs = strongest_signs(delays, passes.empty() ? passes : delays_in(passes), floor);
   if (signs.all() == 0) return std::nullopt;
   if (!signs.ranks.empty()) {
     std::erase_if(delays, [&](const auto& each) {
       return !std::ranges::binary_search(signs.ranks, each.first);
     });
   }
-  const double least = floor * std::exp2(static_cast<double>(signs.size) / SizeCounts::per_doubling);
+  const double least =
+      floor * std::exp2(static_cast<double>(signs.size) / SizeCounts::per_doubling);
   Delays found{.seconds = median_of(values_within(delays, 0.99 * least, INFINITY)),
                .are_of_some_ranks = !signs.ranks.empty(),
- .are_ranks_certain = signs.of_ranks < std::log(max_chance_of_delays)};
+               .are_of_one_size = signs.of_size < 0,
+               .are_ranks_certain = signs.of_ranks < std::log(max_chance_of_delays)};
   const bool are_obvious = found.seconds >= std::max(min_obvious_delay_seconds, step_seconds);
   const double allowed = are_obvious ? max_chance_of_obvious_delays : max_chance_of_delays;
   if (signs.all() > std::log(allowed)) return std::nullopt;
 
   // They must be far outside the range of the other steps.
-  if (std::vector<double> rest = values_within(delays, -INFINITY, found.seconds / 2); !rest.empty()) {
+  if (!found.are_of_one_size &&
+      found.seconds < min_ratio * noise_in(excesses_over(what_if, fast_times(times), 0)))
+    return std::nullopt;
+  if (std::vector<double> rest = values_within(delays, -INFINITY, found.seconds / 2);
+      !rest.empty()) {
     found.usual_seconds = median_of(rest);
     if (min_ratio * quantile_of(std::move(rest), 0.75) > found.seconds) return std::nullopt;
   }
   for (const auto& [rank_index, series] : delays) {
     for (std::size_t index = 0; index < series.size(); ++index) {
-      if (series[index] > found.seconds / 2) found.rows[rank_index].push_back(what_if.rows()[index]);
+      if (series[index] > found.seconds / 2)
+        found.rows[rank_index].push_back(what_if.rows()[index]);
     }
   }
   return found;

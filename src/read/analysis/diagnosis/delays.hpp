@@ -10,9 +10,10 @@ using SlowRows = std::map<std::size_t, Rows>;  // by rank index
 
 struct Delays {
   SlowRows rows;
-  double seconds = 0;             // the median one
-  double usual_seconds = 0;       // by which a step without one is over the baseline
+  double seconds = 0;              // the median one
+  double usual_seconds = 0;        // by which a step without one is over the baseline
   bool are_of_some_ranks = false;  // or else any rank may have one
+  bool are_of_one_size = false;
   bool are_ranks_certain = false;  // the ranks' counts alone are beyond chance
 };
 

@@ -102,7 +102,8 @@ std::optional<Cell> usual_without_pause(const WhatIf& what_if, const RankIndices
     for (const std::size_t rank_index : group) {
       for (const std::size_t row : what_if.rows()) {
         const StepTimes& step = what_if.table().ranks[rank_index].rows[row];
-        if (step.is_recorded() && step.gc < min_excess_seconds) seconds.push_back(step.phases[phase]);
+        if (step.is_recorded() && step.gc < min_excess_seconds)
+          seconds.push_back(step.phases[phase]);
       }
     }
     if (seconds.empty()) return std::nullopt;
@@ -193,7 +194,8 @@ std::optional<Finding> find_gc_pauses(const AttemptResult& attempt, WhatIf& what
 
   const std::vector<float> least = least_work(what_if);
   std::vector<std::optional<Cell>> unpaused;
-  for (const RankIndices& group : what_if.groups()) unpaused.push_back(usual_without_pause(what_if, group));
+  for (const RankIndices& group : what_if.groups())
+    unpaused.push_back(usual_without_pause(what_if, group));
   const auto without_gc = [&](std::size_t row, std::span<Cell> cells) {
     if (logged.has(table.sampling.step_at(row))) return;
     for (std::size_t rank_index = 0; rank_index < cells.size(); ++rank_index) {

@@ -103,8 +103,7 @@ std::optional<Finding> find_late_rank(const AttemptResult& attempt, WhatIf& what
   const auto rank = std::ranges::max_element(all, {}, &Captured::blame_ns);
   if (rank == all.end() || rank->blame_ns() <= 0) return std::nullopt;
   const auto is_of_it_alone = [&](const Finding& finding) {
-    return finding.steps && 
-           finding.ranks == std::vector{rank->rank};
+    return finding.steps && finding.ranks == std::vector{rank->rank};
   };
   if (std::ranges::any_of(attempt.findings, is_of_it_alone)) return std::nullopt;
   double all_blame_ns = 0;

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/rules.hpp"
 #include "analysis/diagnosis/delays.hpp"
+#include "analysis/diagnosis/rules.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {
@@ -55,9 +55,10 @@ using Turns = std::vector<Turn>;  // by row
 
 struct MovingFault {
   Turns turns;
-  Measure measure;          // of the delays
-  bool is_delay = false;    // or else uneven work
+  Measure measure;        // of the delays
+  bool is_delay = false;  // or else uneven work
   bool is_in_both_passes = false;
+  bool is_of_one_size = false;
 };
 
 double median_lead(const Turns& turns) {
@@ -73,7 +74,7 @@ model::Phase leading_phase(const WhatIf& what_if, std::size_t row, std::size_t r
       what_if.groups()[what_if.table().ranks[rank_index].peer_group], {},
       [&](std::size_t each) { return cells[each].is_recorded() ? cells[each].work : INFINITY; });
   return std::ranges::max(training_phases, {}, [&](model::Phase phase) {
-    return cells[rank_index].in(phase) - cells[fastest].in(phase);
+    return cells[rank_index].in(phase)-cells[fastest].in(phase);
   });
 }
 
@@ -104,9 +105,9 @@ MovingFault find_moving_delays(const WhatIf& what_if, Measure measure) {
   MovingFault fault{.measure = measure, .is_delay = true};
   for (const RankIndices& group : what_if.groups()) {
     const StageTimes times = times_of(what_if, group, measure);
-    const std::optional<Delays> delays = find_own_delays(
-        what_if, times, measure);
+    const std::optional<Delays> delays = find_own_delays(what_if, times, measure);
     if (!delays || delays->are_of_some_ranks) continue;
+    fault.is_of_one_size |= delays->are_of_one_size;
     const std::vector<Excess> fast = excesses_over(what_if, fast_times(times), 0);
     for (const auto& [rank_index, rows] : delays->rows) {
       for (const std::size_t row : rows) {
@@ -124,11 +125,13 @@ MovingFault find_moving_delays(const WhatIf& what_if, Measure measure) {
 Increase increase_in(const WhatIf& what_if, const Turns& turns, model::Phase phase) {
   std::vector<std::vector<Excess>> medians;
   for (const RankIndices& group : what_if.groups())
-    medians.push_back(excesses_over(what_if, quantile_by_step(times_of(what_if, group, phase), 0.5), 0));
+    medians.push_back(
+        excesses_over(what_if, quantile_by_step(times_of(what_if, group, phase), 0.5), 0));
   std::vector<double> usual;
   std::vector<double> excess;
   for (const Turn& turn : turns) {
-    usual.push_back(seconds_at(medians[what_if.table().ranks[turn.rank_index].peer_group], turn.row));
+    usual.push_back(
+        seconds_at(medians[what_if.table().ranks[turn.rank_index].peer_group], turn.row));
     excess.push_back(seconds_in(what_if, turn.rank_index, turn.row, phase) - usual.back());
   }
   return {median_of(std::move(usual)), median_of(std::move(excess))};
@@ -137,7 +140,9 @@ Increase increase_in(const WhatIf& what_if, const Turns& turns, model::Phase pha
 // Whether most of the lead is in both passes alike, and the phase is no exception.
 bool is_like_passes(const WhatIf& what_if, const Turns& turns, model::Phase phase) {
   const auto increase_of = std::bind_front(increase_in, std::cref(what_if), std::cref(turns));
-  return increase_of(model::forward).excess + increase_of(model::backward).excess >= median_lead(turns) / 2 && is_slower_like_passes(increase_of, phase);
+  return increase_of(model::forward).excess + increase_of(model::backward).excess >=
+             median_lead(turns) / 2 &&
+         is_slower_like_passes(increase_of, phase);
 }
 
 // The phase that leads in most turns, and its share of them.
@@ -186,13 +191,13 @@ class MovingSearch {
 
   // Delays that strike several phases alike are one fault, so they are sought first.
   std::vector<Finding> run() {
-    if (!is_by_tokens()) find_delays_of_work();
+    if (!is_by_tokens() && (first_.has_phases || first_.is_on_gpu)) find_delays_of_work();
     for (const model::Phase phase : training_phases) {
       if (is_told_apart(first_, phase)) find_delays_in(phase);
     }
     // A busy host also makes ranks late at random, and by as much.
     if (is_by_tokens() || pass_correlation_ >= min_pass_correlation || is_on_gpu(what_if_.table()))
-      report({slowest_ranks(what_if_)}, is_by_tokens() ? min_lost_share : gpu_jitter_loss);
+      report({slowest_ranks(what_if_)}, is_by_tokens() ? min_lost_share : jitter_loss);
     return std::move(findings_);
   }
 
@@ -212,7 +217,9 @@ class MovingSearch {
 
   void find_delays_in(model::Phase phase) {
     const MovingFault fault = find_moving_delays(what_if_, phase);
-    if (!fault.turns.empty() && !is_like_passes(what_if_, fault.turns, phase)) report(fault, min_lost_share);
+    if (fault.turns.empty() || is_like_passes(what_if_, fault.turns, phase)) return;
+    // Samples differ, so a loader's delays do. Elsewhere, delays of any size may be a busy host's.
+    report(fault, fault.is_of_one_size || phase == model::data ? min_lost_share : jitter_loss);
   }
 
   void report(const MovingFault& fault, double least_share) {
@@ -227,9 +234,11 @@ class MovingSearch {
 
   std::optional<Cause> cause_of(const MovingFault& fault) const {
     if (!fault.is_delay && is_by_tokens()) return Cause::tokens;
-    if (fault.is_in_both_passes || (!first_.has_phases && first_.is_on_gpu)) return Cause::gpu_compute;
+    if (fault.is_in_both_passes || (!first_.has_phases && first_.is_on_gpu))
+      return Cause::gpu_compute;
     const auto [phase, share] = main_phase(fault.turns);
-    return fault.is_delay && share < min_share_of_phase ? std::nullopt : std::optional<Cause>(phase);
+    return fault.is_delay && share < min_share_of_phase ? std::nullopt
+                                                        : std::optional<Cause>(phase);
   }
 
   std::string advice_on(const MovingFault& fault, std::optional<Cause> cause) const {
@@ -266,23 +275,27 @@ class MovingSearch {
         .lost_share = lost_share,
         .steps = span_of(table, rows),
         .message = {fmt::format("A different rank is slowest from step to step{}, typically by {}.",
-                                cause == Cause::tokens    ? ", the one with most tokens"
-                                : fault.measure           ? fmt::format(", {}", where_in(*fault.measure))
+                                cause == Cause::tokens ? ", the one with most tokens"
+                                : fault.measure ? fmt::format(", {}", where_in(*fault.measure))
                                 : fault.is_in_both_passes ? ", in both passes"
                                                           : "",
                                 base::format_seconds(lead)),
-                    fmt::format("No one rank is at fault, but all wait for the slowest, which costs "
-                                "{} of training time.",
-                                percent(lost_share))},
+                    fmt::format(
+                        "No one rank is at fault, but all wait for the slowest, which costs "
+                        "{} of training time.",
+                        percent(lost_share))},
         .advice = advice_on(fault, cause),
         .evidence = {{"lead_seconds", lead},
                      {"late_steps", evidence_value(rows.size() * table.sampling.stride)},
-                     {"ranks_that_were_slowest", evidence_value(shares_by_rank(fault.turns).size())},
+                     {"ranks_that_were_slowest",
+                      evidence_value(shares_by_rank(fault.turns).size())},
                      {"token_correlation", evidence_value(token_correlation_)},
                      {"pass_correlation", evidence_value(pass_correlation_)},
-                     {"share_in_cause", first_.has_phases ? base::Value(main_phase(fault.turns).second)
-                                                          : base::Value()}},
-        .marked_steps = is_now_and_then ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
+                     {"share_in_cause", first_.has_phases
+                                            ? base::Value(main_phase(fault.turns).second)
+                                            : base::Value()}},
+        .marked_steps =
+            is_now_and_then ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
   }
 
   const AttemptResult& attempt_;
@@ -296,7 +309,7 @@ class MovingSearch {
 }  // namespace
 
 std::vector<Finding> find_moving_stragglers(const AttemptResult& attempt, WhatIf& what_if) {
-  if (what_if.rows().size() < min_steps_to_judge) return {};
+  if (what_if.rows().size() < min_steps_to_judge || !has_waits(what_if.table())) return {};
   return MovingSearch(attempt, what_if).run();
 }
 

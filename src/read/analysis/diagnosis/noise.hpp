@@ -28,8 +28,8 @@ inline constexpr double max_chance_of_obvious_delays = 0.002;
 inline constexpr double cpu_speed_noise = 0.2;
 // A pass differs by this share between healthy replicas, and with a GPU's temperature.
 inline constexpr double pass_noise = 0.05;
-// Waiting for the slowest of many healthy GPUs can cost this share.
-inline constexpr double gpu_jitter_loss = 0.08;
+// Waiting for the slowest of many healthy ranks can cost this share.
+inline constexpr double jitter_loss = 0.08;
 
 // By how much a step is longer than a baseline.
 struct Excess {

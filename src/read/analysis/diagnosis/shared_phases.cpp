@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rules.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/steps/comparable_steps.hpp"
 #include "base/text.hpp"
 
@@ -16,11 +16,12 @@ constexpr double min_shared_seconds = 0.002;
 struct SharedPhase {
   model::Phase phase;
   double usual_share;  // of a step, that a healthy job may spend in it
+  double least_share;  // that it is sure to
 };
 
 // A batch must be fetched. A loss must be computed, and gradients clipped and cleared.
-constexpr SharedPhase loading{model::data, 0.02};
-constexpr SharedPhase outside_phases{model::other, 0.07};
+constexpr SharedPhase loading{model::data, 0.02, 0};
+constexpr SharedPhase outside_phases{model::other, 0.07, 0.02};
 
 // For each step, what most of the group spent. Ranks that are late in turn make a moving straggler
 // instead.
@@ -105,8 +106,11 @@ std::optional<SharedLoss> remove_shared(WhatIf& what_if, const SharedPhase& shar
     }
   };
   const double usual = shared.usual_share * what_if.share_of_rows(count * loss.step_seconds);
-  if (what_if.saving(without) < usual + min_lost_share) return std::nullopt;
-  loss.lost_share = what_if.remove(without);
+  const double share = what_if.saving(without);
+  if (share < usual + min_lost_share) return std::nullopt;
+  const double needed =
+      what_if.share_of_rows(count * shared.least_share * (loss.step_seconds - loss.seconds));
+  loss.lost_share = what_if.remove(without, share - needed);
   return loss;
 }
 

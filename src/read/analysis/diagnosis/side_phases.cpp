@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rules.hpp"
 #include "analysis/diagnosis/stalls.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "base/text.hpp"
 
 namespace trainprof::analysis {

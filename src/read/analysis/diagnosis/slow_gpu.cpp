@@ -231,7 +231,8 @@ void find_faults(const AttemptResult& attempt, const WhatIf& what_if, std::vecto
     const RankResult& rank = found != nullptr ? *found : unknown;
     if (are_replicas) compare_inputs(what_if, rank, peers, each);
     // Its kernels show the sum of its faults, and so tell nothing about one phase's.
-    if (each.is_in_both_passes || std::ranges::count(slow, each.rank_index, &SlowRank::rank_index) == 1)
+    if (each.is_in_both_passes ||
+        std::ranges::count(slow, each.rank_index, &SlowRank::rank_index) == 1)
       find_fault(what_if, rank, peers, each);
   }
   std::erase_if(slow, [](const SlowRank& each) {

@@ -24,7 +24,9 @@ struct SlowSteps {
   const Rows& rows;
   const Comparison& compare;
 
-  std::vector<Excess> in(Measure measure) const { return only_at(compare(rank_index, measure), rows); }
+  std::vector<Excess> in(Measure measure) const {
+    return only_at(compare(rank_index, measure), rows);
+  }
 
   Increase operator()(model::Phase phase) const {
     const std::vector<Excess> steps = in(phase);
@@ -105,8 +107,9 @@ std::optional<SlowRank> measure_slow_rank(const WhatIf& what_if, std::size_t ran
   const double whole = median_in(work);
 
   SlowRank slow = steps.with_cause(cause);
-  slow.is_in_both_passes = is_slower_like_passes(steps, model::forward) &&
-                           2 * (steps(model::forward).excess + steps(model::backward).excess) >= whole;
+  slow.is_in_both_passes =
+      is_slower_like_passes(steps, model::forward) &&
+      2 * (steps(model::forward).excess + steps(model::backward).excess) >= whole;
   if (slow.is_in_both_passes || most < dominant_share * whole || most * dominant_share > whole)
     slow.excesses = std::move(work);
   if (by_phase.size() > 1 && most < dominant_share * whole &&

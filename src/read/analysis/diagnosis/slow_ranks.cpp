@@ -53,7 +53,7 @@ using ExcessByRank = std::map<std::size_t, std::vector<Excess>>;  // by rank ind
 
 // Compares each rank with the healthy ones, and the only healthy one with all the others.
 ExcessByRank steadily_slow_beside(const WhatIf& what_if, const StageTimes& times,
-                               const RankIndices& healthy) {
+                                  const RankIndices& healthy) {
   const RankIndices all = all_but(times, {});
   const PeerMedians medians(what_if, times, healthy.empty() ? all : healthy);
   ExcessByRank slow;
@@ -62,7 +62,8 @@ ExcessByRank steadily_slow_beside(const WhatIf& what_if, const StageTimes& times
         healthy == RankIndices{rank_index}
             ? PeerMedians(what_if, times, all).excesses(rank_index, series)
             : medians.excesses(rank_index, series);
-    const Rows rows = may_be_costly(steps) ? slow_rows(steps, noise_of(what_if, rank_index)) : Rows();
+    const Rows rows =
+        may_be_costly(steps) ? slow_rows(steps, noise_of(what_if, rank_index)) : Rows();
     if (!rows.empty()) slow[rank_index] = only_at(steps, rows);
   }
   return slow;

@@ -13,10 +13,13 @@ namespace {
 
 constexpr double min_lopsided_share = 0.8;
 
-double median_or_zero(std::span<const Excess> steps) { return steps.empty() ? 0 : median_in(steps); }
+double median_or_zero(std::span<const Excess> steps) {
+  return steps.empty() ? 0 : median_in(steps);
+}
 
 // What a series has over its level in the other steps.
-std::vector<Excess> over_other_steps(const WhatIf& what_if, const Series& series, const Rows& rows) {
+std::vector<Excess> over_other_steps(const WhatIf& what_if, const Series& series,
+                                     const Rows& rows) {
   const double level = median_or_zero(except_at(excesses_over(what_if, series, 0), rows));
   return excesses_over(what_if, series, level);
 }
@@ -26,9 +29,9 @@ Rows risen_rows(const WhatIf& what_if, const Series& series) {
   const std::vector<Excess> excesses = excesses_over(what_if, series, healthy_level(series));
   Rows rows = slow_rows(excesses);
   const std::vector<Excess> outside = except_at(excesses, rows);
-  const bool is_plain = !rows.empty() && outside.size() >= min_steps_to_judge &&
-                        quantile_of(values_of(only_at(excesses, rows)), 0.1) >
-                            quantile_of(values_of(outside), 0.9);
+  const bool is_plain =
+      !rows.empty() && outside.size() >= min_steps_to_judge &&
+      quantile_of(values_of(only_at(excesses, rows)), 0.1) > quantile_of(values_of(outside), 0.9);
   return is_plain ? rows : Rows();
 }
 
@@ -48,7 +51,7 @@ bool is_only_on_stage(const WhatIf& what_if, std::size_t group, Measure measure,
 }
 
 Suspects suspects_beside_past(const WhatIf& what_if, std::size_t group, const StageTimes& times,
-                            Measure measure) {
+                              Measure measure) {
   Rows rows = risen_rows(what_if, fast_times(times));
   const std::optional<Delays> delays = find_shared_delays(what_if, times, measure);
   const bool is_on_and_off = delays && 4 * delays->rows.begin()->second.size() > 5 * rows.size();

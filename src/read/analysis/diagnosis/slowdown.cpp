@@ -1,10 +1,10 @@
 // The steps of all ranks become longer than they were, at once, bit by bit, or on and off.
 #include <fmt/format.h>
 
-#include "analysis/diagnosis/stalls.hpp"
 #include "analysis/diagnosis/delays.hpp"
-#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rules.hpp"
+#include "analysis/diagnosis/stalls.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/math/densest_run.hpp"
 #include "analysis/steps/comparable_steps.hpp"
 #include "analysis/steps/profiled_steps.hpp"
@@ -202,13 +202,15 @@ std::optional<Rise> find_rise_in(const WhatIf& what_if, const Rows& rows, model:
   const bool is_on_and_off = count_stretches(what_if, delayed) > max_stretches;
   if (auto rise = is_on_and_off ? std::nullopt : find_rise(steps, noise)) return rise;
   const std::vector<Excess> rest = except_at(steps, delayed);
-  if (rest.size() < min_steps_before || rest.size() + min_steps_before > steps.size()) return std::nullopt;
+  if (rest.size() < min_steps_before || rest.size() + min_steps_before > steps.size())
+    return std::nullopt;
   return Rise{.before = rows_in(rest),
               .excesses = less(only_at(steps, delayed), median_in(rest)),
               .is_on_and_off = true};
 }
 
-// Between the medians of the steps before and of the slow ones; of a gradual rise, their last third.
+// Between the medians of the steps before and of the slow ones; of a gradual rise, their last
+// third.
 Increase increase_of(const WhatIf& what_if, const Rise& rise, Measure measure) {
   const std::vector<Excess> steps = times_left(what_if, what_if.rows(), measure);
   const std::vector<Excess> before = only_at(steps, rise.before);
@@ -254,18 +256,21 @@ std::optional<Slowdown> slowdown_of_phase(const WhatIf& what_if, const Rows& row
 }
 
 // Nothing if the device's speed varies by as much without a fault.
-std::optional<Slowdown> slowdown_of_step(const WhatIf& what_if, const Rows& rows, NoiseModel noise) {
+std::optional<Slowdown> slowdown_of_step(const WhatIf& what_if, const Rows& rows,
+                                         NoiseModel noise) {
   std::optional<Rise> rise = find_rise(times_left(what_if, rows, std::nullopt), noise);
   if (!rise) return std::nullopt;
   std::array<Increase, model::phases.size()> increases{};
   increases[model::comm_wait] = increase_of(what_if, *rise, model::comm_wait);
-  for (const model::Phase phase : training_phases) increases[phase] = increase_of(what_if, *rise, phase);
+  for (const model::Phase phase : training_phases)
+    increases[phase] = increase_of(what_if, *rise, phase);
   const auto most = std::ranges::max_element(increases, {}, &Increase::excess);
   Slowdown found{.phase = static_cast<model::Phase>(most - increases.begin()),
                  .step = increase_of(what_if, *rise, std::nullopt)};
   found.is_in_both_passes =
       is_slower_like_passes([&](model::Phase phase) { return increases[phase]; }, found.phase) &&
-      2 * (increases[model::forward].excess + increases[model::backward].excess) >= found.step.excess;
+      2 * (increases[model::forward].excess + increases[model::backward].excess) >=
+          found.step.excess;
   found.is_overall = !has_passes(what_if.table().ranks.front()) || found.is_in_both_passes ||
                      most->excess < found.step.excess / 2;
   // On a CPU the cores that compute also communicate.
@@ -313,17 +318,19 @@ Finding describe_slowdown(const WhatIf& what_if, const Slowdown& found, double l
   const StepSpan steps = span_of(table, rows_in(slow));
   const bool is_known = is_cause_known(table);
   const std::optional<Cause> cause = cause_of(table, found);
-  const std::string where = !cause                        ? ""
-                            : cause == Cause::gpu_compute ? ", in GPU compute"
-                                                          : fmt::format(", {}", where_shortly(found.phase));
-  const double after =
-      found.step.usual + (found.rise.is_gradual ? median_in(slow.last(1 + slow.size() / past_blocks))
-                                                : found.step.excess);
+  const std::string where = !cause ? ""
+                            : cause == Cause::gpu_compute
+                                ? ", in GPU compute"
+                                : fmt::format(", {}", where_shortly(found.phase));
+  const double after = found.step.usual + (found.rise.is_gradual
+                                               ? median_in(slow.last(1 + slow.size() / past_blocks))
+                                               : found.step.excess);
   const std::string usual_text = base::format_seconds(found.step.usual);
   const std::string after_text = base::format_seconds(after);
   const bool is_on_and_off = found.rise.is_on_and_off;
   const std::string which =
-      is_on_and_off ? base::counted(slow.size() * table.sampling.stride, "step") + " from" : "Steps";
+      is_on_and_off ? base::counted(slow.size() * table.sampling.stride, "step") + " from"
+                    : "Steps";
   return {
       .kind = FindingKind::slowdown,
       .cause = cause,
@@ -352,12 +359,12 @@ std::optional<Finding> describe_if_periodic(const StepTable& table, const Slowdo
   std::deque<Stall> storage;
   Stalls stalls;
   for (const Excess& step : found.rise.excesses) {
-    stalls.push_back(&storage.emplace_back(
-        Stall{.worst = {.number = table.sampling.step_at(step.row),
-                        .usual_seconds = static_cast<float>(found.step.usual),
-                        .extra_seconds = step.seconds,
-                        .phase = found.phase},
-              .runs_at_fault = {{0, table.ranks.size()}}}));
+    stalls.push_back(
+        &storage.emplace_back(Stall{.worst = {.number = table.sampling.step_at(step.row),
+                                              .usual_seconds = static_cast<float>(found.step.usual),
+                                              .extra_seconds = step.seconds,
+                                              .phase = found.phase},
+                                    .runs_at_fault = {{0, table.ranks.size()}}}));
   }
   Finding finding = describe_known_stalls(table, stalls, lost_share);
   const auto* period = evidence_in<std::int64_t>(finding, "period_steps");
@@ -391,7 +398,12 @@ std::vector<Finding> find_slowdowns(const AttemptResult& attempt, WhatIf& what_i
     if (!found || found->step.excess < min_excess_seconds ||
         is_by_more_tokens(what_if, found->rise, found->step))
       return;
-    if (are_phases_wrong) std::tie(found->is_overall, found->is_in_both_passes) = std::pair(true, false);
+    // Single ranks' delays fall on the same step now and then.
+    if (found->rise.is_on_and_off &&
+        std::ranges::count(attempt.findings, Cause(found->phase), &Finding::cause) > 0)
+      return;
+    if (are_phases_wrong)
+      std::tie(found->is_overall, found->is_in_both_passes) = std::pair(true, false);
     const std::optional<double> share = remove_slowdown(what_if, *found);
     if (!share) return;
     findings.push_back(describe_if_periodic(table, *found, *share)

@@ -182,9 +182,11 @@ std::optional<Finding> find_stage_imbalance(const AttemptResult& attempt, WhatIf
   const RankIndices rank_indices = indices_of(heavy);
   const StageCause cause = find_cause(what_if, *stages.front().rank_indices, *light.rank_indices);
   const double noise = cause.is_alone || is_on_gpu(table) ? pass_noise : cpu_speed_noise;
-  if (heaviest - light.usual < std::max(noise * light.usual, min_excess_seconds)) return std::nullopt;
+  if (heaviest - light.usual < std::max(noise * light.usual, min_excess_seconds))
+    return std::nullopt;
   const auto set_to = [&](const auto& new_work) {
-    return [&stages, new_work, measure = cause.is_alone ? cause.phase : Measure()](std::size_t /*row*/, std::span<Cell> cells) {
+    return [&stages, new_work, measure = cause.is_alone ? cause.phase : Measure()](
+               std::size_t /*row*/, std::span<Cell> cells) {
       for (const StageWork& stage : stages) {
         const auto share = static_cast<float>(1 - new_work(stage.usual) / stage.usual);
         for (const std::size_t rank_index : *stage.rank_indices)

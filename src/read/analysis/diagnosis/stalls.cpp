@@ -288,8 +288,8 @@ double set_aside(WhatIf& what_if, const Stalls& taken, Stalls& all) {
   return what_if.set_aside(steps_of(taken), total_seconds(taken));
 }
 
-bool is_for_another_rule(const AttemptResult& attempt, const StepTable& table, const Recurrence& found,
-                         const RankIndices& rank_indices) {
+bool is_for_another_rule(const AttemptResult& attempt, const StepTable& table,
+                         const Recurrence& found, const RankIndices& rank_indices) {
   const model::Phase phase = phase_of(found.stalls);
   if (covering_range(found.stalls) && phase != model::data) return false;
   if (rank_indices.empty()) return phase != model::comm_wait;  // the ranks take turns
@@ -299,7 +299,8 @@ bool is_for_another_rule(const AttemptResult& attempt, const StepTable& table, c
   return found.period <= max_straggler_period;
 }
 
-void find_periodic(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) {
+void find_periodic(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls,
+                   std::vector<Finding>& findings) {
   const StepTable& table = what_if.table();
   const StepSpan job{table.sampling.step_at(what_if.rows().front()),
                      table.sampling.step_at(what_if.rows().back() + 1) - 1};

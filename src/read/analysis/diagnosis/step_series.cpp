@@ -153,7 +153,8 @@ std::vector<Excess> PeerMedians::excesses(std::size_t rank_index, const Series& 
   for (std::size_t index = 0; index < middles_.size(); ++index) {
     const MedianWindow& middle = middles_[index];
     if (middle.count == 0) continue;
-    over[index] = own[index] - (is_among_them ? middle.median_without(own[index]) : middle.median());
+    over[index] =
+        own[index] - (is_among_them ? middle.median_without(own[index]) : middle.median());
   }
   return excesses_over(what_if_, over, 0);
 }

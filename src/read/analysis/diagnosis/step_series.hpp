@@ -8,8 +8,8 @@
 
 namespace trainprof::analysis {
 
-using Rows = std::vector<std::size_t>;              // in order
-using Series = std::vector<float>;                  // for each judged row; NaN where it is unknown
+using Rows = std::vector<std::size_t>;             // in order
+using Series = std::vector<float>;                 // for each judged row; NaN where it is unknown
 using StageTimes = std::map<std::size_t, Series>;  // by rank index
 
 // What is left of a phase once the faults found so far are removed; NaN if it was not recorded.
@@ -43,7 +43,8 @@ struct Increase {
 
 // Whether both passes have grown by similar factors, and the phase by no larger one. That is one
 // fault, and not one for each phase.
-bool is_slower_like_passes(const std::function<Increase(model::Phase)>& increase_of, model::Phase phase);
+bool is_slower_like_passes(const std::function<Increase(model::Phase)>& increase_of,
+                           model::Phase phase);
 
 // The median of some ranks in each step, as the baseline for one rank.
 class PeerMedians {

@@ -34,7 +34,7 @@ std::vector<SlowRanks> group_by_fault(const StepTable& table, const std::vector<
   std::set<const SlowRank*> taken;
   for (const auto& [host, slow] : by_host) {
     const auto is_with_first = [first = slow.front()](const SlowRank* rank) {
-      return overlap_in_time(*first, *rank);
+      return overlap_in_time(*first, *rank) && are_alike_in_size(*first, *rank);
     };
     if (hosts.size() == max_findings || !BlamedRanks(table, indices_of(slow)).whole_host() ||
         !std::ranges::all_of(slow, is_with_first))

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include "analysis/diagnosis/advice.hpp"
-#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/rule_helpers.hpp"
 #include "analysis/diagnosis/straggler.hpp"
+#include "analysis/diagnosis/stretches.hpp"
 #include "analysis/diagnosis/what_if.hpp"
 #include "analysis/result.hpp"
 #include "analysis/steps/comparable_steps.hpp"

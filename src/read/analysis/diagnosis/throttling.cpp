@@ -289,7 +289,8 @@ std::optional<double> remove_cost(WhatIf& what_if, const ThrottledClocks& all) {
     const std::uint64_t step = table.sampling.step_at(row);
     for (const auto& [rank_index, steps, gain] : gains) {
       if (step >= steps.first && step <= steps.last)
-        cells[rank_index].take(std::nullopt, gain * (cells[rank_index].work - cells[rank_index].in(model::data)));
+        cells[rank_index].take(std::nullopt,
+                               gain * (cells[rank_index].work - cells[rank_index].in(model::data)));
     }
   });
 }

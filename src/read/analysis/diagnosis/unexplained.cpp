@@ -20,12 +20,12 @@ void hold_to_median(const RankIndices& group, std::span<Cell> cells) {
 
 std::optional<Finding> find_unexplained(WhatIf& what_if) {
   const StepTable& table = what_if.table();
-  if (what_if.rows().size() < min_steps_to_judge) return std::nullopt;
+  if (what_if.rows().size() < min_steps_to_judge || !has_waits(table)) return std::nullopt;
   const WhatIf::Change change = [&](std::size_t /*row*/, std::span<Cell> cells) {
     for (const RankIndices& group : what_if.groups()) hold_to_median(group, cells);
   };
   const double share = what_if.saving(change) - what_if.overlap_share();
-  if (share < min_lost_share + (is_on_gpu(table) ? gpu_jitter_loss : cpu_speed_noise))
+  if (share < min_lost_share + (is_on_gpu(table) ? jitter_loss : cpu_speed_noise))
     return std::nullopt;
   const double lost_share = what_if.remove(change, share);
   return Finding{

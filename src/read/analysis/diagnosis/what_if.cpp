@@ -20,7 +20,7 @@ void Cell::take(Measure measure, float seconds) {
   if (!is_recorded()) return;
   work = std::max(0.0F, work - seconds);
   const auto shorten = [this](model::Phase phase, float by) {
-    in(phase) = std::clamp(in(phase) - by, 0.0F, work);
+    in(phase) = std::clamp(in(phase)-by, 0.0F, work);
   };
   if (const float both = passes(); !measure && both > 0) {
     for (const model::Phase pass : {model::forward, model::backward})
@@ -166,15 +166,16 @@ float WhatIf::scheduled_seconds(std::span<const Cell> cells) const {
   }
   float longest = 0;
   for (std::size_t first = 0; first < stages.size(); first += groups_.size()) {
-    longest = std::max(longest, pipeline_seconds(std::span(stages).subspan(first, groups_.size()),
-                                                 table_.schedule,
-                                                 static_cast<float>(table_.micro_batches.value_or(1))));
+    longest = std::max(
+        longest, pipeline_seconds(std::span(stages).subspan(first, groups_.size()), table_.schedule,
+                                  static_cast<float>(table_.micro_batches.value_or(1))));
   }
   return longest;
 }
 
-// Without a known schedule, with m micro-batches the bubble is 1/m of the other stages' work. An unknown m is fitted to the
-// waiting, but is at least the number of stages, as in any efficient pipeline.
+// Without a known schedule, with m micro-batches the bubble is 1/m of the other stages' work. An
+// unknown m is fitted to the waiting, but is at least the number of stages, as in any efficient
+// pipeline.
 void WhatIf::calibrate(std::size_t row) {
   StepCost& cost = costs_[row];
   const ReplicaLoad load = std::ranges::max(loads(cells(row)), {}, &ReplicaLoad::busiest);

@@ -136,8 +136,11 @@ StepTable steps_from_kernels(const WhatIf& whole, const AttemptResult& attempt) 
   if (numbers.empty()) return {StepSampling(0)};
 
   const StepSpan run = latest_run(numbers);
-  StepTable table{
-      StepSampling(run.last, run.first, captured.size()), {}, timed.stages, timed.micro_batches, timed.schedule};
+  StepTable table{StepSampling(run.last, run.first, captured.size()),
+                  {},
+                  timed.stages,
+                  timed.micro_batches,
+                  timed.schedule};
   for (const auto& [steps, rank] : captured) {
     std::vector<StepTimes> rows(table.sampling.rows);
     for (const GpuStep* step : judged_steps(whole, *rank)) {

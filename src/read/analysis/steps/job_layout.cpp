@@ -20,7 +20,8 @@ std::optional<double> micro_batches(const model::Layout& layout, const model::Fa
 
 Schedule schedule_of(const model::Layout& layout, const model::FactsByRank& facts) {
   const bool is_megatron = model::first_fact(facts, model::megatron_flags_fact) && layout.vpp == 1;
-  const std::string name(model::first_fact(facts, "pipeline.schedule").value_or(is_megatron ? "1F1B" : ""));
+  const std::string name(
+      model::first_fact(facts, "pipeline.schedule").value_or(is_megatron ? "1F1B" : ""));
   if (name.ends_with("1F1B")) return Schedule::one_forward_one_backward;
   return name.ends_with("GPipe") ? Schedule::gpipe : Schedule::unknown;
 }

@@ -23,7 +23,9 @@ def hook_engine(module: Any) -> None:
 
 def hook_pipeline_engine(module: Any) -> None:
     engine, schedule = module.PipelineEngine, module.schedule
-    observe(SCHEDULES, lambda own, _: report_schedule("1F1B", own.micro_batches), engine, "__init__")
+    observe(
+        SCHEDULES, lambda own, _: report_schedule("1F1B", own.micro_batches), engine, "__init__"
+    )
     for instruction in (schedule.BackwardPass, schedule.ReduceGrads, schedule.ReduceTiedGrads):
         name = engine._INSTRUCTION_MAP[instruction].__name__
         count_as(_BACKWARD, engine, name)

@@ -69,7 +69,10 @@ _MODULE_HOOKS: dict[str, tuple[str, Hook]] = {
     ),
     _layout_hooks.MESHES: ("torch.distributed.device_mesh", _layout_hooks.hook_meshes),
     _layout_hooks.STAGES: ("torch.distributed.pipelining.stage", _layout_hooks.hook_stages),
-    _layout_hooks.SCHEDULES: ("torch.distributed.pipelining.schedules", _layout_hooks.hook_schedules),
+    _layout_hooks.SCHEDULES: (
+        "torch.distributed.pipelining.schedules",
+        _layout_hooks.hook_schedules,
+    ),
     "Megatron's backward": (
         "megatron.core.pipeline_parallel.schedules",
         _backward.hook_megatron_backward,
