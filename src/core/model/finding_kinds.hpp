@@ -85,6 +85,7 @@ class Cause {
     worker_startup,
     extra_gradient_sync,
     startup,
+    shutdown,
     // of hangs, crashes and missing ranks
     stopped,
     died,
@@ -123,6 +124,7 @@ inline constexpr auto cause_names = std::to_array<base::EnumName<Cause::Known>>(
     {Cause::worker_startup, "worker_startup"},
     {Cause::extra_gradient_sync, "extra_gradient_sync"},
     {Cause::startup, "startup"},
+    {Cause::shutdown, "shutdown"},
     {Cause::stopped, "stopped"},
     {Cause::died, "died"},
     {Cause::exited, "exited"},

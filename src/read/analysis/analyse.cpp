@@ -251,8 +251,7 @@ Result analyse_within(const model::RecordedJob& run, Scope scope, const StepObse
   } else {
     cover_whole_job(run, roster, result);
   }
-  if (auto startup = find_long_startup(result.time_breakdown.value_or(TimeBreakdown{})))
-    result.main.findings.push_back(std::move(*startup));
+  std::ranges::move(diagnose_outside_steps(result), std::back_inserter(result.main.findings));
   return result;
 }
 

@@ -326,7 +326,8 @@ TEST_CASE("a start-up is a finding from 30 s, if that is much of the job") {
                                  .startup_parts = {{"imports", "in imports", startup_seconds}}};
     time.shares[static_cast<std::size_t>(analysis::TimeUse::startup)] =
         startup_seconds / wall_seconds;
-    return analysis::find_long_startup(time);
+    const std::vector<Finding> found = analysis::diagnose_outside_steps({.time_breakdown = time});
+    return found.empty() ? std::nullopt : std::optional(found.front());
   };
   CHECK_FALSE(finding_for(29, 40));
   CHECK_FALSE(finding_for(60, 86'400));
@@ -335,6 +336,26 @@ TEST_CASE("a start-up is a finding from 30 s, if that is much of the job") {
         "Start-up takes 40 s, which is 40% of the job. That is mainly 40 s in imports.");
   CHECK(found.lost_seconds == 40);
   CHECK_FALSE(found.lost_share);
+}
+
+TEST_CASE("a long save, evaluation or wait after the last step is a finding") {
+  using analysis::TimeUse;
+  for (const auto& [use, cause] : {std::pair<TimeUse, Cause>(TimeUse::checkpoint, model::checkpoint),
+                                   {TimeUse::eval, model::eval},
+                                   {TimeUse::shutdown, Cause::shutdown}}) {
+    analysis::Result result{.main = SimulatedJob{}.diagnose(
+                                {delay(model::eval, 1, always), delay(model::checkpoint, 1, always)})};
+    const double in_steps = use == TimeUse::shutdown ? 0 : 60;
+    for (const double seconds : {20, 50}) {
+      result.time_breakdown = {.wall_seconds = 200};
+      result.time_breakdown->shares[static_cast<std::size_t>(use)] = (in_steps + seconds) / 200;
+      const std::vector<Finding> found = analysis::diagnose_outside_steps(result);
+      REQUIRE(found.size() == (seconds < 30 ? 0 : 1));
+      if (found.empty()) continue;
+      CHECK(found[0].cause == cause);
+      CHECK(*found[0].lost_seconds == doctest::Approx(seconds));
+    }
+  }
 }
 
 TEST_CASE("steps that grow with their tokens are no slowdown") {

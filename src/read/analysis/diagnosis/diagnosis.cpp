@@ -150,7 +150,7 @@ void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt) {
     if (finding.lost_share && what_if.job_seconds() > 0)
       finding.lost_seconds = *finding.lost_share * what_if.job_seconds();
   }
-  explain_by_worker_startup(attempt);
+  name_known_causes(attempt);
   add_gpu_symptoms(attempt);
   const WhatIf& judged = inputs.kernels() != nullptr ? *inputs.kernels() : what_if;
   qualify_for_unknown_stages(attempt, judged.rows().size() * judged.table().sampling.stride);

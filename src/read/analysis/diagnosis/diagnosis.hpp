@@ -12,6 +12,6 @@ namespace trainprof::analysis {
 void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt);
 
 // Its time is no share of the training time, so it has only `lost_seconds`.
-std::optional<Finding> find_long_startup(const TimeBreakdown& time);
+std::vector<Finding> diagnose_outside_steps(const Result& result);
 
 }  // namespace trainprof::analysis

@@ -35,7 +35,7 @@ std::optional<Finding> find_exposed_wait(const AttemptResult& attempt, WhatIf& w
 std::optional<Finding> find_unexplained(WhatIf& what_if);
 
 // Becomes the cause of the findings on data loading that it explains.
-void explain_by_worker_startup(AttemptResult& attempt);
+void name_known_causes(AttemptResult& attempt);
 
 // The rules below use GPU activity and readings. They compare durations only, never times on two
 // ranks' clocks.

@@ -295,7 +295,7 @@ bool is_for_another_rule(const AttemptResult& attempt, const StepTable& table,
   if (rank_indices.empty()) return phase != model::comm_wait;  // the ranks take turns
   if (rank_indices.size() * 2 > table.ranks.size())
     return phase == model::data && found.period <= max_loader_period &&
-           2 * facts_of(attempt).worker_startup_seconds.value_or(0) < total_seconds(found.stalls);
+           2 * facts_of(attempt).loader.worker_startup_seconds.value_or(0) < total_seconds(found.stalls);
   return found.period <= max_straggler_period;
 }
 

@@ -148,6 +148,7 @@ const OVERHEAD_LABELS = new Map([
   ['worker_startup', 'starting loader workers'],
   ['extra_gradient_sync', 'extra gradient syncs'],
   ['startup', 'start-up'],
+  ['shutdown', 'shutdown'],
 ]);
 
 // The word "overhead" says little without its cause.

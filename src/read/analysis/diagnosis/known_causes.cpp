@@ -99,7 +99,7 @@ void explain_by_earlier_save(const AttemptResult& attempt, Finding& finding) {
 
 }  // namespace
 
-void explain_by_worker_startup(AttemptResult& attempt) {
+void name_known_causes(AttemptResult& attempt) {
   explain_loading(attempt);
   explain_evaluation(attempt);
   for (Finding& finding : attempt.findings) explain_by_earlier_save(attempt, finding);
