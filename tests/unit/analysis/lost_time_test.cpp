@@ -340,14 +340,16 @@ TEST_CASE("a start-up is a finding from 30 s, if that is much of the job") {
 
 TEST_CASE("a long save, evaluation or wait after the last step is a finding") {
   using analysis::TimeUse;
-  for (const auto& [use, cause] : {std::pair<TimeUse, Cause>(TimeUse::checkpoint, model::checkpoint),
-                                   {TimeUse::eval, model::eval},
-                                   {TimeUse::shutdown, Cause::shutdown}}) {
-    analysis::Result result{.main = SimulatedJob{}.diagnose(
-                                {delay(model::eval, 1, always), delay(model::checkpoint, 1, always)})};
+  for (const auto& [use, cause] :
+       {std::pair<TimeUse, Cause>(TimeUse::checkpoint, model::checkpoint),
+        {TimeUse::eval, model::eval},
+        {TimeUse::shutdown, Cause::shutdown}}) {
+    analysis::Result result{.main = SimulatedJob{}.diagnose({delay(model::eval, 1, always),
+                                                             delay(model::checkpoint, 1, always)})};
     const double in_steps = use == TimeUse::shutdown ? 0 : 60;
     for (const double seconds : {20, 50}) {
       result.time_breakdown = {.wall_seconds = 200};
+      result.time_breakdown->shares[static_cast<std::size_t>(TimeUse::compute)] = 0.1;
       result.time_breakdown->shares[static_cast<std::size_t>(use)] = (in_steps + seconds) / 200;
       const std::vector<Finding> found = analysis::diagnose_outside_steps(result);
       REQUIRE(found.size() == (seconds < 30 ? 0 : 1));

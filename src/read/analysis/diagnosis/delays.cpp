@@ -192,7 +192,8 @@ std::optional<Delays> find_delays(const WhatIf& what_if, const StageTimes& times
 
   // They must be far outside the range of the other steps.
   std::erase_if(lesser, [&](double seconds) { return seconds > found.seconds / 2; });
-  if (lesser.size() >= min_steps_to_judge && min_ratio * quantile_of(std::move(lesser), 0.7) > found.seconds)
+  if (lesser.size() >= min_steps_to_judge &&
+      min_ratio * quantile_of(std::move(lesser), 0.7) > found.seconds)
     return std::nullopt;
   if (!found.are_of_one_size &&
       found.seconds < min_ratio * noise_in(excesses_over(what_if, fast_times(times), 0)))

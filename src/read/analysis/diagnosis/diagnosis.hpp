@@ -11,7 +11,8 @@ namespace trainprof::analysis {
 // `straggler_search`.
 void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt);
 
-// Its time is no share of the training time, so it has only `lost_seconds`.
+// Start-up, and what follows the last step. That is no training time, so they have only
+// `lost_seconds`.
 std::vector<Finding> diagnose_outside_steps(const Result& result);
 
 }  // namespace trainprof::analysis

@@ -10,11 +10,9 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr double min_wait_seconds = 0.002;
-constexpr double min_share_on_gpu = 0.15;
-// Without a GPU the cores that compute also communicate, and a rank that is merely not scheduled
-// looks like a slow network. So the threshold is higher, and must be met in nearly every step.
-constexpr double min_share_on_host = 0.6;
+constexpr double min_share_on_gpu = usual_transfer_share + min_lost_share;
+// It must be met in nearly every step.
+constexpr double min_share_on_host = usual_transfer_share_on_cpu + min_lost_share;
 constexpr double steady_wait_quantile = 0.1;
 
 // In the table an idle GPU may count as waiting; only the ranks' own phases say that it was for
@@ -70,8 +68,6 @@ double median_step_seconds(const WhatIf& what_if, const std::map<std::size_t, do
   return median_of(std::move(seconds));
 }
 
-constexpr double min_share = 0.15;
-constexpr double min_seconds = 0.002;
 constexpr std::uint64_t min_collectives_without_steps = 10;
 
 // The least of any rank.
@@ -175,7 +171,7 @@ std::optional<Finding> find_without_steps(const AttemptResult& attempt, WhatIf& 
   }
   if (!least) return std::nullopt;
   const auto [share, span] = *least;
-  if (share < min_share || share * span < min_seconds) return std::nullopt;
+  if (share < min_share_on_gpu || share * span < min_shared_seconds) return std::nullopt;
   return describe(attempt, share * span, span, base::to_seconds(transfer_ns), std::nullopt,
                   what_if.claim(share));
 }
@@ -192,7 +188,7 @@ std::optional<Finding> find_in_steps(const AttemptResult& attempt, WhatIf& what_
   if (all.count() < min_captured_steps) return std::nullopt;
   const double seconds = all.usual_seconds();
   const double step = all.usual_step_seconds();
-  if (seconds < std::max(min_seconds, min_share * step)) return std::nullopt;
+  if (seconds < std::max(min_shared_seconds, min_share_on_gpu * step)) return std::nullopt;
   // Where waiting is unknown, it is what most likely made some steps longer.
   const double lost_share =
       waits_up_to(is_waiting_known(attempt) ? INFINITY : seconds).remove(true);
@@ -271,7 +267,7 @@ std::optional<Finding> find_exposed_wait(const AttemptResult& attempt, WhatIf& w
   const bool is_large = is_on_gpu(table) ? wait >= min_share_on_gpu * step
                                          : quantile_of(std::move(waits), steady_wait_quantile) >=
                                                min_share_on_host * step;
-  if (!is_large || wait < min_wait_seconds) return std::nullopt;
+  if (!is_large || wait < min_shared_seconds) return std::nullopt;
 
   const double lost_share = what_if.remove_exposed_wait(wait_at);
   const bool is_pipeline = what_if.groups().size() > 1;

@@ -1,6 +1,7 @@
 // The GPU idles because the host launches too slowly.
 #include <fmt/format.h>
 
+#include "analysis/diagnosis/advice.hpp"
 #include "analysis/diagnosis/rule_helpers.hpp"
 #include "analysis/diagnosis/rules.hpp"
 #include "base/clock.hpp"
@@ -9,7 +10,6 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr double min_idle_share = 0.15;
 constexpr double min_share_to_be_named = 0.1;
 constexpr double min_events = 500;
 constexpr double min_span_seconds = 0.05;
@@ -109,7 +109,7 @@ std::optional<Finding> find_launch_bound(const AttemptResult& attempt, WhatIf& w
   }
   if (ranks.empty()) return std::nullopt;
   const RankLaunches worst = std::ranges::max(paces, {}, &RankLaunches::share);
-  if (worst.share() < min_idle_share) return std::nullopt;
+  if (worst.share() < usual_launch_share + min_lost_share) return std::nullopt;
   const std::optional<double> lost_share = remove_cost(what_if, paces);
   if (!lost_share) return std::nullopt;
 
@@ -128,9 +128,8 @@ std::optional<Finding> find_launch_bound(const AttemptResult& attempt, WhatIf& w
                               base::counted(static_cast<std::uint64_t>(worst.events), "kernel"),
                               base::format_seconds(worst.busy / worst.events)),
                   fmt::format("That costs {} of training time.", percent(*lost_share))},
-      .advice =
-          "Launch fewer, larger kernels: torch.compile, CUDA graphs, a fused optimizer, larger "
-          "batches. Tracing slows the host too, so compare with the step time without it.",
+      .advice = advice_on_launches(facts_of(attempt)) +
+                " Tracing slows the host too, so compare with the step time without it.",
       .evidence = {{"launch_idle_seconds", worst.idle},
                    {"other_idle_seconds", worst.span - worst.busy - worst.idle},
                    {"span_seconds", worst.span},

@@ -244,9 +244,11 @@ class MovingSearch {
   std::string advice_on(const MovingFault& fault, std::optional<Cause> cause) const {
     if (cause == Cause::tokens)
       return "Pack or bucket the sequences, so that each rank gets as many tokens.";
-    if (fault.is_in_both_passes && token_correlation_)
-      return "The ranks' tokens do not explain it. Check the GPUs' clocks and power limits.";
     if (!fault.is_delay || fault.is_in_both_passes) {
+      const auto has_tokens = [](const StepTimes& step) { return step.tokens > 0; };
+      if (std::ranges::any_of(first_.rows, has_tokens))
+        return "The ranks' token counts do not explain it. Look for documents of uneven length "
+               "within the sequences, and at the devices' clocks.";
       return "This is usually sequences of uneven length: pack or bucket them. Passing tokens to "
              "trainprof.step would confirm it.";
     }

@@ -1,5 +1,5 @@
-// The floor under which a loss is not reported, and the tests that tell a loss from noise. Every
-// rule on steps decides with these.
+// The floor under which a loss is not reported, what healthy jobs lose anyway, and the tests that
+// tell a loss from noise. Every rule decides with these.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +30,24 @@ inline constexpr double cpu_speed_noise = 0.2;
 inline constexpr double pass_noise = 0.05;
 // Waiting for the slowest of many healthy ranks can cost this share.
 inline constexpr double jitter_loss = 0.08;
+
+// The shares of a step that a healthy job may spend on what all its ranks do. Such a loss is
+// reported if it exceeds these by the floor, and takes `min_shared_seconds`.
+inline constexpr double usual_data_share = 0.02;
+inline constexpr double usual_other_share = 0.07;  // the loss; clipping and clearing gradients
+inline constexpr double usual_launch_share = 0.12;
+inline constexpr double usual_transfer_share = 0.12;
+// Without a GPU the cores that compute also communicate, and a rank that is merely not scheduled
+// looks like a slow network.
+inline constexpr double usual_transfer_share_on_cpu = 0.57;
+inline constexpr double min_shared_seconds = 0.002;
+
+// A busy machine stalls a job now and then. So a stall must take this many steps' time, and be
+// under a timer or take a second; or there must be so many that they cost `min_share_of_stalls`.
+inline constexpr double min_stall_steps = 2;
+inline constexpr double min_lone_stall_steps = 4;
+inline constexpr double min_lone_stall_seconds = 1;
+inline constexpr double min_share_of_stalls = 0.1;
 
 // By how much a step is longer than a baseline.
 struct Excess {

@@ -24,7 +24,7 @@ std::string takes(std::string_view what, const TimeBreakdown& time, double secon
                      percent(seconds / time.wall_seconds));
 }
 
-std::string advice_on_startup(std::string_view part) {
+std::string advice_on_startup(std::string_view part, bool has_resumed) {
   if (part == "imports") return "Put the Python environment on a local disk, or into one image.";
   if (part == "rendezvous")
     return "The ranks wait for the last one to join. Look for a node that starts late.";
@@ -32,12 +32,15 @@ std::string advice_on_startup(std::string_view part) {
     return "Keep TORCHINDUCTOR_CACHE_DIR between runs, so that compiled code is reused.";
   if (part == "launcher") return "Look at what the command does before it starts the ranks.";
   if (part == "data")
-    return "If the job skips batches as it resumes, save the loader's state with the checkpoint.";
+    return has_resumed ? "If the job skips batches as it resumes, save the loader's state with the "
+                         "checkpoint."
+                       : "The first batch is slow to come. Look at what the dataset opens, indexes "
+                         "or shuffles first.";
   if (part == "warmup") return "Look at what only the first step does, such as autotuning.";
   return "Look at what the job does before its first step, such as loading weights.";
 }
 
-std::optional<Finding> find_long_startup(const TimeBreakdown& time) {
+std::optional<Finding> find_long_startup(const AttemptResult& attempt, const TimeBreakdown& time) {
   const double seconds = seconds_of(time, TimeUse::startup);
   if (!is_long_in_job(time, seconds)) return std::nullopt;
   Finding finding{.kind = FindingKind::overhead, .cause = Cause::startup, .lost_seconds = seconds};
@@ -52,7 +55,10 @@ std::optional<Finding> find_long_startup(const TimeBreakdown& time) {
   finding.message = {
       takes("Start-up", time, seconds),
       large.empty() ? "" : fmt::format("That is mainly {}.", fmt::join(large, ", "))};
-  finding.advice = advice_on_startup(parts.empty() ? "" : parts.front().name);
+  const bool has_resumed = std::ranges::any_of(attempt.ranks, [](const RankResult& rank) {
+    return model::find_fact(rank.facts, "startup.loaded_state") != "0";
+  });
+  finding.advice = advice_on_startup(parts.empty() ? "" : parts.front().name, has_resumed);
   return finding;
 }
 
@@ -71,7 +77,8 @@ std::optional<Finding> find_outside_steps(const AttemptResult& attempt, const Ti
                                           model::Phase phase) {
   const auto mean_seconds = [&](model::Phase each) {
     double seconds = 0;
-    for (const RankResult& rank : attempt.ranks) seconds += rank.phases[each].value_or(Stats{}).total;
+    for (const RankResult& rank : attempt.ranks)
+      seconds += rank.phases[each].value_or(Stats{}).total;
     return seconds / static_cast<double>(attempt.ranks.size());
   };
   // In a job that does not train, evaluating is the work.
@@ -80,15 +87,14 @@ std::optional<Finding> find_outside_steps(const AttemptResult& attempt, const Ti
   const double all = seconds_of(time, is_eval ? TimeUse::eval : TimeUse::checkpoint);
   const double seconds = all - mean_seconds(phase);
   if (!is_long_in_job(time, seconds)) return std::nullopt;
-  return Finding{
-      .kind = FindingKind::overhead,
-      .cause = phase,
-      .lost_seconds = seconds,
-      .message = {takes(fmt::format("{} before the first step or after the last",
-                                    is_eval ? "Evaluating" : "Saving"),
-                        time, seconds)},
-      .advice = is_eval ? "Evaluate on fewer samples, or in a smaller job of its own."
-                        : "Save less state, or to faster storage."};
+  return Finding{.kind = FindingKind::overhead,
+                 .cause = phase,
+                 .lost_seconds = seconds,
+                 .message = {takes(fmt::format("{} before the first step or after the last",
+                                               is_eval ? "Evaluating" : "Saving"),
+                                   time, seconds)},
+                 .advice = is_eval ? "Evaluate on fewer samples, or in a smaller job of its own."
+                                   : "Save less state, or to faster storage."};
 }
 
 }  // namespace
@@ -96,7 +102,13 @@ std::optional<Finding> find_outside_steps(const AttemptResult& attempt, const Ti
 std::vector<Finding> diagnose_outside_steps(const Result& result) {
   if (!result.time_breakdown) return {};
   const TimeBreakdown& time = *result.time_breakdown;
-  std::vector findings{find_long_startup(time), find_long_shutdown(time)};
+  std::vector findings{find_long_startup(result.main, time)};
+  // After a failure, that time holds the step that never ended.
+  const bool has_failed = has_kind(result.main.findings, FindingKind::crash) ||
+                          has_kind(result.main.findings, FindingKind::hang);
+  if (!has_failed && !result.is_live && result.attempts.size() <= 1 &&
+      seconds_of(time, TimeUse::compute) > 0)
+    findings.push_back(find_long_shutdown(time));
   // The breakdown also has the steps of other attempts.
   if (result.attempts.size() <= 1 && time.is_whole_job) {
     for (const model::Phase phase : {model::eval, model::checkpoint})

@@ -34,7 +34,7 @@ std::optional<Finding> find_exposed_wait(const AttemptResult& attempt, WhatIf& w
 // The waiting for slower ranks that is left after all other rules.
 std::optional<Finding> find_unexplained(WhatIf& what_if);
 
-// Becomes the cause of the findings on data loading that it explains.
+// After the costs are known: says in each finding which fact of the loop explains it.
 void name_known_causes(AttemptResult& attempt);
 
 // The rules below use GPU activity and readings. They compare durations only, never times on two

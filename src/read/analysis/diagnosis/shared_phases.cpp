@@ -11,7 +11,6 @@ namespace trainprof::analysis {
 namespace {
 
 constexpr std::size_t min_shared_steps = 3;  // it is measured, not inferred, so few are enough
-constexpr double min_shared_seconds = 0.002;
 
 struct SharedPhase {
   model::Phase phase;
@@ -19,9 +18,8 @@ struct SharedPhase {
   double least_share;  // that it is sure to
 };
 
-// A batch must be fetched. A loss must be computed, and gradients clipped and cleared.
-constexpr SharedPhase loading{model::data, 0.02, 0};
-constexpr SharedPhase outside_phases{model::other, 0.07, 0.02};
+constexpr SharedPhase loading{model::data, usual_data_share, 0};
+constexpr SharedPhase outside_phases{model::other, usual_other_share, 0.02};
 
 // For each step, what most of the group spent. Ranks that are late in turn make a moving straggler
 // instead.

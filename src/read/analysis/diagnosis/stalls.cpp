@@ -66,8 +66,6 @@ constexpr double min_share_of_periods = 0.75;
 constexpr double max_chance = 0.002;
 constexpr std::size_t periods_tried = 4;
 
-// A stall as long as this many steps is not noise, so its timing needs less evidence.
-constexpr double obvious_stall_steps = 2;
 // A stall as long as one step is enough in a series of this length that has no gap from the job's
 // start to its end.
 constexpr std::size_t min_long_series = 4;
@@ -78,7 +76,7 @@ std::uint64_t step_of(const Stall* stall) { return stall->worst.number; }
 
 bool is_obvious(const Stall* stall) {
   return !stall->worst.cover.empty() ||
-         stall->seconds() >= obvious_stall_steps * stall->worst.usual_seconds;
+         stall->seconds() >= min_stall_steps * stall->worst.usual_seconds;
 }
 
 std::vector<std::uint64_t> most_common(std::vector<std::uint64_t> values, std::size_t wanted) {
@@ -254,9 +252,12 @@ Finding describe_isolated(const StepTable& table, const Stalls& isolated, double
       describe(table, isolated, {longest}, at_fault(table, {longest}, 1), when, lost_share);
   finding.kind = FindingKind::stall;
   finding.evidence.emplace_back("worst_step", evidence_value(longest->worst.number));
-  finding.advice =
-      "See what the job's log has at that step. --capture-range=anomaly is the mode that keeps the "
-      "timelines of such steps.";
+  if (longest->worst.phase != model::data && longest->worst.cover.empty()) {
+    finding.advice =
+        "See what the job's log has at that step. --capture-range=anomaly is the mode that keeps "
+        "the "
+        "timelines of such steps.";
+  }
   return finding;
 }
 
@@ -267,14 +268,8 @@ constexpr std::size_t max_recurrences = 4;
 constexpr std::uint64_t max_straggler_period = 4;
 constexpr std::uint64_t max_loader_period = 16;
 
-// A busy machine causes lesser stalls now and then.
-constexpr double min_isolated_seconds = 1;
-constexpr double min_isolated_steps = 4;
 // Stalls in more than this share of the steps are the job's normal behaviour.
 constexpr double max_isolated_rate = 0.1;
-
-constexpr double min_remaining_steps = 2;
-constexpr double min_remaining_share = 0.1;
 
 void erase_stalls(const Stalls& taken, Stalls& all) {
   const std::vector<std::uint64_t> steps = steps_of(taken);
@@ -295,7 +290,8 @@ bool is_for_another_rule(const AttemptResult& attempt, const StepTable& table,
   if (rank_indices.empty()) return phase != model::comm_wait;  // the ranks take turns
   if (rank_indices.size() * 2 > table.ranks.size())
     return phase == model::data && found.period <= max_loader_period &&
-           2 * facts_of(attempt).loader.worker_startup_seconds.value_or(0) < total_seconds(found.stalls);
+           2 * facts_of(attempt).loader.worker_startup_seconds.value_or(0) <
+               total_seconds(found.stalls);
   return found.period <= max_straggler_period;
 }
 
@@ -320,9 +316,9 @@ void find_periodic(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls
 
 bool is_isolated(const Stall* stall) {
   const LongStep& step = stall->worst;
-  return !step.is_gc && step.extra_seconds >= min_isolated_steps * step.usual_seconds &&
+  return !step.is_gc && step.extra_seconds >= min_lone_stall_steps * step.usual_seconds &&
          step.extra_seconds >=
-             (step.cover.empty() ? min_isolated_seconds : min_obvious_delay_seconds);
+             (step.cover.empty() ? min_lone_stall_seconds : min_obvious_delay_seconds);
 }
 
 void find_isolated(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findings) {
@@ -370,7 +366,7 @@ std::optional<Finding> find_remaining_stalls(WhatIf& what_if, const Stalls& stal
   Stalls plain;
   std::ranges::copy_if(stalls, std::back_inserter(plain), [](const Stall* stall) {
     return stall->seconds() >=
-           std::max(min_obvious_delay_seconds, min_remaining_steps * stall->worst.usual_seconds);
+           std::max(min_obvious_delay_seconds, min_stall_steps * stall->worst.usual_seconds);
   });
   // In a long job, the steps that have a row stand for the rest.
   Stalls left;
@@ -385,7 +381,7 @@ std::optional<Finding> find_remaining_stalls(WhatIf& what_if, const Stalls& stal
   const std::uint64_t stride = what_if.table().sampling.stride;
   seconds *= static_cast<double>(stride);
   if (left.empty() || (stride > 1 && left.size() < min_steps_to_judge) ||
-      seconds < min_remaining_share * what_if.job_seconds())
+      seconds < min_share_of_stalls * what_if.job_seconds())
     return std::nullopt;
   return describe_isolated(what_if.table(), stride > 1 ? plain : left,
                            what_if.set_aside(steps_of(left), seconds));

@@ -16,8 +16,8 @@ namespace {
 
 using model::Phase;
 
-std::string advice_on(Phase cause, const model::TrainingFacts& facts, bool has_phases,
-                      bool is_one) {
+std::string advice_on(Phase cause, const model::TrainingFacts& facts, bool has_phases, bool is_one,
+                      bool are_inputs_known) {
   if (!has_phases) {
     return fmt::format(
         "Compare {} ranges with the others' in the JSON report, or mark phases with the API.",
@@ -29,9 +29,15 @@ std::string advice_on(Phase cause, const model::TrainingFacts& facts, bool has_p
       return fmt::format("{}, and check {} storage.", advice_on_workers(facts),
                          is_one ? "that host's" : "their hosts'");
     case Phase::forward:
+      if (are_inputs_known)
+        return "The inputs do not explain it. Check for forward hooks, and for code in the model "
+               "that only some ranks run.";
       return fmt::format("Check for larger inputs on {}, and for a throttled or shared device.",
                          is_one ? "that rank" : "those ranks");
     case Phase::backward:
+      if (are_inputs_known)
+        return "The inputs do not explain it. Check for gradient hooks, and for recomputation that "
+               "only some ranks do.";
       return "Check for larger inputs, gradient hooks, and a throttled or shared device.";
     case Phase::optimizer:
       return "Check for uneven shards of its state, and for a busy host.";
@@ -120,11 +126,15 @@ std::string advice_on_fault(const AttemptResult& attempt, const SlowRank& slow,
   }
   if (is_host) return advice_on_host(slow.cause);
   if (slow.fault == SlowRank::more_compute) return advice_on_more_compute(is_one);
+  if (slow.fault == SlowRank::phase && slow.is_in_both_passes && slow.input_ratio)
+    return "Both passes are slower, and the inputs do not explain it. Check for a throttled or "
+           "shared device.";
   if (slow.fault == SlowRank::slow_host)
     return "The kernels take no longer than the others'. Look at the host: logging, a busy CPU, or "
            "bad CPU binding.";
   return advice_on(slow.cause, facts_of(attempt, {&rank.rank, 1}),
-                   has_passes(rank) || slow.cause == model::data, is_one);
+                   has_passes(rank) || slow.cause == model::data, is_one,
+                   slow.input_ratio.has_value());
 }
 
 // Says what a finding is based on, unless that is every rank's waiting in every step.
@@ -190,7 +200,7 @@ Finding describe(const AttemptResult& attempt, const WhatIf& what_if, const Slow
       .marked_steps = has_gaps ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
   finding.message = {
       fmt::format(
-          "{} {} slow {}{}{}: {}{}{} a step, against {} {}{}.", blamed.name_by_host(),
+          "{} {} slow {}{}{}: {}{}{} in the median step, against {} {}{}.", blamed.name_by_host(),
           is_one ? "is" : "are", where_slow(worst, rank),
           has_gaps ? " in " + base::counted(count, "step") : "", during_steps(what_if, steps),
           worst.fault == SlowRank::slow_host ? "the GPU is idle for " : "", is_one ? "" : "up to ",
