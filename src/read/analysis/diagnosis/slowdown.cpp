@@ -359,12 +359,13 @@ std::optional<Finding> describe_if_periodic(const StepTable& table, const Slowdo
   std::deque<Stall> storage;
   Stalls stalls;
   for (const Excess& step : found.rise.excesses) {
-    stalls.push_back(
-        &storage.emplace_back(Stall{.worst = {.number = table.sampling.step_at(step.row),
-                                              .usual_seconds = static_cast<float>(found.step.usual),
-                                              .extra_seconds = step.seconds,
-                                              .phase = found.phase},
-                                    .runs_at_fault = {{0, table.ranks.size()}}}));
+    Stall& stall = storage.emplace_back();
+    stall.worst.number = table.sampling.step_at(step.row);
+    stall.worst.usual_seconds = static_cast<float>(found.step.usual);
+    stall.worst.extra_seconds = step.seconds;
+    stall.worst.phase = found.phase;
+    stall.runs_at_fault.emplace_back(0, table.ranks.size());
+    stalls.push_back(&stall);
   }
   Finding finding = describe_known_stalls(table, stalls, lost_share);
   const auto* period = evidence_in<std::int64_t>(finding, "period_steps");
