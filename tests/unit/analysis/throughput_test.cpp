@@ -134,7 +134,7 @@ TEST_CASE("a heavy stage is no straggler, and a slow rank within a stage is one"
                        "others of its pipeline stage."));
   REQUIRE(staged.findings.size() == 1);
   CHECK(test::contains(staged.findings[0].message.text(),
-                       "(ranks 4-5) works 70 ms in the median step, against 20 ms on the others."));
+                       "(ranks 4-5) works 70 ms a step (median), against 20 ms on the others."));
   CHECK(test::contains(
       analyse_job(ranks, sizes(1, 1, 6)).main.straggler_search.message.value().text(),
       "no stage has two"));

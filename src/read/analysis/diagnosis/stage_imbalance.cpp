@@ -213,7 +213,7 @@ std::optional<Finding> find_stage_imbalance(const AttemptResult& attempt, WhatIf
       .lost_share = lost_share,
       .steps = span_of(table, what_if.rows()),
       .message =
-          {fmt::format("{} {}{} in the median step, against {} on the others.",
+          {fmt::format("{} {}{} a step (median), against {} on the others.",
                        name_stages(table, heavy, rank_indices), heavy.size() > 1 ? "up to " : "",
                        base::format_seconds(heaviest), base::format_seconds(light.usual)),
            fmt::format(

@@ -200,7 +200,7 @@ Finding describe(const AttemptResult& attempt, const WhatIf& what_if, const Slow
       .marked_steps = has_gaps ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
   finding.message = {
       fmt::format(
-          "{} {} slow {}{}{}: {}{}{} in the median step, against {} {}{}.", blamed.name_by_host(),
+          "{} {} slow {}{}{}: {}{}{} a step (median), against {} {}{}.", blamed.name_by_host(),
           is_one ? "is" : "are", where_slow(worst, rank),
           has_gaps ? " in " + base::counted(count, "step") : "", during_steps(what_if, steps),
           worst.fault == SlowRank::slow_host ? "the GPU is idle for " : "", is_one ? "" : "up to ",

@@ -64,8 +64,8 @@ def _train_in_one_frame(original: AnyFunction) -> AnyFunction | None:
         if not _dynamo.is_tracing():
             note_train() if mode else note_eval(self)
         self.training = mode
-        for module in self.children():
-            module.train(mode)
+        for layer in self.children():
+            layer.train(mode)
         return self
 
     code = getattr(original, "__code__", None)
