@@ -95,3 +95,8 @@ def read_every_chart(browser):
         browser.press("ArrowRight", "ArrowDown", "+", "ArrowRight")
         tips.append(browser.text("#tip:not([hidden])"))
     return tips
+
+
+def listed_facts(trainprof):
+    listed = data_of(trainprof.out / "report.html")["about"]["facts"]
+    return {fact["name"]: fact["value"] for fact in listed}

@@ -5,18 +5,13 @@ import os
 import pytest
 from detected import TWO_RANKS, seen_by_ranks
 from harness import WORKLOADS, torch_python
-from pages import data_of
+from pages import listed_facts
 
 
 @pytest.fixture(scope="module")
 def loops(tmp_path_factory):
     command = [torch_python(), *TWO_RANKS, WORKLOADS / "loop_facts.py"]
     return seen_by_ranks(tmp_path_factory.mktemp("loops"), *command)[0]
-
-
-def listed_facts(trainprof):
-    listed = data_of(trainprof.out / "report.html")["about"]["facts"]
-    return {fact["name"]: fact["value"] for fact in listed}
 
 
 def values(facts, prefix, *names):

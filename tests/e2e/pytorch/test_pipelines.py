@@ -2,6 +2,7 @@
 
 import pytest
 from harness import WORKLOADS, findings, tool
+from pages import listed_facts
 
 STEPS = 10
 STALL = 0.2
@@ -56,3 +57,6 @@ def test_a_slow_rank_makes_its_replica_and_the_other_stage_wait(trainprof, sched
     assert longest_phases(report) == ["comm_wait", "comm_wait", "backward", "comm_wait"]
     assert report["ranks"][2]["phases"]["backward"]["min"] >= STALL
     assert blamed(report, "straggler") == [([2], "backward")]
+    facts = listed_facts(trainprof)
+    assert facts["pipeline.schedule"] == f"Schedule{schedule}"
+    assert facts["pipeline.micro_batches"] == "2"
