@@ -313,6 +313,66 @@ TEST_CASE("short delays that all ranks share are found, at a period or not") {
   }
 }
 
+TEST_CASE("ranks that each have one slow stretch are named with it") {
+  const auto is_struck = [](auto& step) {
+    return std::cmp_equal((step.number - 1) / 40, step.rank);
+  };
+  const std::vector<Finding> found = SimulatedJob{.replicas = 3, .steps = 120}
+                                         .diagnose({delay(model::data, 0.04, is_struck)})
+                                         .findings;
+  REQUIRE(found.size() == 3);
+  for (const Finding& each : found) {
+    REQUIRE(each.ranks.size() == 1);
+    CHECK(std::cmp_equal(each.steps->last, 40 * (each.ranks[0] + 1)));
+  }
+}
+
+TEST_CASE("a loader's delays of any length are found, be they many or few") {
+  expect_for_any_seed(2, [](unsigned seed) {
+    const Fault many = [=](SimulatedStep& step) {
+      if (step.rank == 1) step.data -= 0.01 * std::log1p(-uniform(seed, 45, step.number));
+    };
+    return Planted{many, FindingKind::straggler, {1}, model::data};
+  });
+  const Fault few = [](SimulatedStep& step) {
+    step.scale_passes(0.2);
+    if (step.rank == 1 && (step.number == 11 || step.number == 17 || step.number == 52))
+      step.data += 0.07;
+  };
+  const Finding found = only_finding({.replicas = 2, .steps = 100}, few);
+  CHECK(found.ranks == Ranks{1});
+  CHECK(found.cause == model::data);
+}
+
+TEST_CASE("a CPU that is 15% slower in every step is found, if its steps are even") {
+  const Fault slower = [](SimulatedStep& step) { step.scale_passes(step.rank == 1 ? 1.15 : 1); };
+  CHECK(only_finding({.jitter = 0.01}, slower).ranks == Ranks{1});
+}
+
+TEST_CASE("loading that grows says so") {
+  const Fault growth = [](SimulatedStep& step) {
+    step.data += 0.0005 * static_cast<double>(step.number);
+  };
+  const Finding found = only_finding({.steps = 100}, growth);
+  CHECK(found.steps->first == 2);
+  CHECK(contains(found.message.text(), "It grows with each step."));
+}
+
+TEST_CASE("steps that train more are no loss: every fifth, or ever longer inputs") {
+  const Fault generator = [](SimulatedStep& step) {
+    step.scale_passes(step.number % 5 == 0 ? 2.5 : 1);
+  };
+  CHECK(SimulatedJob{}.diagnose({generator}).findings.empty());
+  const Fault curriculum = [](SimulatedStep& step) {
+    step.scale_passes(1 + static_cast<double>(step.number) / 30);
+  };
+  for (const char* const mean : {"100", "160"}) {
+    const SimulatedJob job{
+        .facts = {{"inputs.early_elements", "100"}, {"inputs.mean_elements", mean}}};
+    CHECK(job.diagnose({curriculum}).findings.size() == (mean == std::string_view("100") ? 1 : 0));
+  }
+}
+
 TEST_CASE("time outside the phases on all ranks is overhead, in seconds too") {
   const Finding found = only_finding({.steps = 101}, delay(model::other, 0.048, always));
   CHECK(found.kind == FindingKind::overhead);

@@ -19,11 +19,15 @@ std::string advice_on_worker_count(const model::LoaderFacts& loader,
   if (!facts.usable_cpus || workers < *facts.usable_cpus)
     return fmt::format("Raise the DataLoader's num_workers from {}", *loader.workers);
   if (facts.ranks_on_its_cpus == 1) {
-    return fmt::format("Give the loader more cores: it has {} for {}", *facts.usable_cpus,
-                       base::counted(workers, "worker"));
+    return fmt::format(
+        "Give the loader more cores: it has {} for {} (more workers help only if they wait for "
+        "storage)",
+        *facts.usable_cpus, base::counted(workers, "worker"));
   }
-  return fmt::format("Give the loaders more cores: {} ranks share {} for their {} workers",
-                     facts.ranks_on_its_cpus, *facts.usable_cpus, workers);
+  return fmt::format(
+      "Give the loaders more cores: {} ranks share {} for their {} workers (more workers help only "
+      "if they wait for storage)",
+      facts.ranks_on_its_cpus, *facts.usable_cpus, workers);
 }
 
 std::string advice_on_shapes(const model::TrainingFacts& facts, const std::string& guard) {

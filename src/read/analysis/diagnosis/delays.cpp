@@ -174,11 +174,10 @@ std::optional<Delays> find_delays(const WhatIf& what_if, const StageTimes& times
   const StageTimes passes = passes_if_longer(what_if, times, measure);
   const Signs signs = strongest_signs(delays, passes.empty() ? passes : delays_in(passes), floor);
   if (signs.all() == 0) return std::nullopt;
-  std::vector<double> lesser = values_within(delays, 0, INFINITY);
+  StageTimes others;
   if (!signs.ranks.empty()) {
-    std::erase_if(delays, [&](const auto& each) {
-      return !std::ranges::binary_search(signs.ranks, each.first);
-    });
+    std::swap(delays, others);
+    for (const std::size_t rank_index : signs.ranks) delays.insert(others.extract(rank_index));
   }
   const double least =
       floor * std::exp2(static_cast<double>(signs.size) / SizeCounts::per_doubling);
@@ -191,9 +190,10 @@ std::optional<Delays> find_delays(const WhatIf& what_if, const StageTimes& times
   if (signs.all() > std::log(allowed)) return std::nullopt;
 
   // They must be far outside the range of the other steps.
-  std::erase_if(lesser, [&](double seconds) { return seconds > found.seconds / 2; });
-  if (lesser.size() >= min_steps_to_judge &&
-      min_ratio * quantile_of(std::move(lesser), 0.7) > found.seconds)
+  std::vector<double> noise = others.empty() ? values_within(delays, 0, found.seconds / 2)
+                                             : values_within(others, 0, INFINITY);
+  if (noise.size() >= min_steps_to_judge &&
+      min_ratio * quantile_of(std::move(noise), 0.7) > found.seconds)
     return std::nullopt;
   if (!found.are_of_one_size &&
       found.seconds < min_ratio * noise_in(excesses_over(what_if, fast_times(times), 0)))
@@ -202,7 +202,7 @@ std::optional<Delays> find_delays(const WhatIf& what_if, const StageTimes& times
     found.usual_seconds = median_of(std::move(rest));
   for (const auto& [rank_index, series] : delays) {
     for (std::size_t index = 0; index < series.size(); ++index) {
-      if (series[index] > found.seconds / 2)
+      if (series[index] > std::min(found.seconds / 2, found.are_of_one_size ? INFINITY : least))
         found.rows[rank_index].push_back(what_if.rows()[index]);
     }
   }

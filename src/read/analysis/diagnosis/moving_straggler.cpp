@@ -10,8 +10,7 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr double min_token_correlation = 0.6;
-constexpr double min_pass_correlation = 0.8;
+constexpr double min_correlation = 0.6;
 constexpr double min_share_of_phase = 0.6;  // of the delays, for it to be their cause
 constexpr double max_share_of_one_rank = 0.8;
 
@@ -169,11 +168,7 @@ WhatIf::Change cure_of(const WhatIf& what_if, const MovingFault& fault) {
         cells[turn.rank_index].take(fault.is_in_both_passes ? Measure() : turn.phase, turn.seconds);
       return;
     }
-    for (const RankIndices& group : what_if.groups()) {
-      const float mean = mean_work(group, cells);
-      for (const std::size_t rank_index : group)
-        cells[rank_index].take(std::nullopt, cells[rank_index].work - mean);
-    }
+    for (const RankIndices& group : what_if.groups()) even_out(group, cells);
   };
 }
 
@@ -196,13 +191,13 @@ class MovingSearch {
       if (is_told_apart(first_, phase)) find_delays_in(phase);
     }
     // A busy host also makes ranks late at random, and by as much.
-    if (is_by_tokens() || pass_correlation_ >= min_pass_correlation || is_on_gpu(what_if_.table()))
+    if (is_by_tokens() || pass_correlation_ >= min_correlation || is_on_gpu(what_if_.table()))
       report({slowest_ranks(what_if_)}, is_by_tokens() ? min_lost_share : jitter_loss);
     return std::move(findings_);
   }
 
  private:
-  bool is_by_tokens() const { return token_correlation_ >= min_token_correlation; }
+  bool is_by_tokens() const { return token_correlation_ >= min_correlation; }
 
   void find_delays_of_work() {
     MovingFault fault = find_moving_delays(what_if_, std::nullopt);

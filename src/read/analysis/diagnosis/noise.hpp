@@ -43,7 +43,8 @@ inline constexpr double usual_transfer_share_on_cpu = 0.57;
 inline constexpr double min_shared_seconds = 0.002;
 
 // A busy machine stalls a job now and then. So a stall must take this many steps' time, and be
-// under a timer or take a second; or there must be so many that they cost `min_share_of_stalls`.
+// under a timer or take a second; or there must be so many that they cost `min_share_of_stalls`, or
+// several in one short phase.
 inline constexpr double min_stall_steps = 2;
 inline constexpr double min_lone_stall_steps = 4;
 inline constexpr double min_lone_stall_seconds = 1;

@@ -44,7 +44,8 @@ std::vector<Excess> losing_steps(const WhatIf& what_if, const RankIndices& group
   std::vector<Excess> all = common_times(what_if, group, shared);
   std::vector<Excess> stretch = only_at(all, slow_rows(all));
   const bool is_in_stretch = is_large(stretch, shared);
-  if (is_in_stretch && sum_of(stretch) >= 0.75 * sum_of(all)) return stretch;
+  if (is_in_stretch && sum_of(stretch) >= 0.75 * sum_of(all))
+    return note_on_growth(all).empty() ? stretch : all;
   if (is_large(all, shared)) return all;
   return is_in_stretch ? stretch : std::vector<Excess>();
 }
@@ -71,6 +72,7 @@ struct SharedLoss {
   double seconds = 0;  // means of a step
   double step_seconds = 0;
   double lost_share = 0;
+  std::string_view growth;
 };
 
 // `idle_shares` has, for each rank whose GPU may work meanwhile, the share of a step in which it
@@ -92,6 +94,7 @@ std::optional<SharedLoss> remove_shared(WhatIf& what_if, const SharedPhase& shar
 
   const auto count = static_cast<double>(steps.size());
   loss.steps = span_of(what_if.table(), rows_in(steps));
+  loss.growth = note_on_growth(steps);
   loss.seconds = sum_of(steps) / count;
   loss.step_seconds = sum_of(steps, &Excess::step_seconds) / count;
   const auto without = [&](std::size_t row, std::span<Cell> cells) {
@@ -151,14 +154,16 @@ std::optional<Finding> find_input_bound(const AttemptResult& attempt, WhatIf& wh
       .cause = model::data,
       .lost_share = loss->lost_share,
       .steps = loss->steps,
-      .message = {fmt::format("{} {} for data{}: {} in a step of {}, on average.",
+      .message = {fmt::format("{} {} for data{}: {} in a step of {}, on average.{}",
                               BlamedRanks(table, loss->rank_indices).name(),
                               ranks.size() == 1 ? "waits" : "wait",
                               during_steps(what_if, loss->steps),
                               base::format_seconds(loss->seconds),
-                              base::format_seconds(loss->step_seconds)),
+                              base::format_seconds(loss->step_seconds), loss->growth),
                   that_costs(loss->lost_share)},
-      .advice = advice_on_loader(facts_of(attempt, ranks)),
+      .advice = loss->growth.empty() ? advice_on_loader(facts_of(attempt, ranks))
+                                     : "Look for what grows in the dataset or its loader, such as "
+                                       "a cache, a list or the samples themselves.",
       .evidence = {{"data_seconds", loss->seconds},
                    {"step_seconds", loss->step_seconds},
                    {"gpu_idle_share", evidence_value(idle_shares[loss->rank_indices.front()])}}};

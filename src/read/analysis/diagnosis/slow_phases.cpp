@@ -74,10 +74,15 @@ bool is_usual_difference(const WhatIf& what_if, const SlowRank& slow) {
   const RankSteps& rank = what_if.table().ranks[slow.rank_index];
   const bool is_overall = slow.is_in_both_passes || !has_passes(rank);
   if (!is_pass(slow.cause) && !is_overall) return false;
-  const bool is_cpu_speed = is_overall && rank.clock == StepClock::host && !rank.is_on_gpu;
-  const double excess = slow.own_seconds - slow.usual_seconds;
-  return excess <
-         (is_cpu_speed && rank.has_phases ? cpu_speed_noise : pass_noise) * slow.usual_seconds;
+  // A core's speed also changes from step to step, so an even excess throughout is something else.
+  const bool is_even = slow.excesses.size() * 10 >= what_if.rows().size() * 9 &&
+                       median_in(slow.excesses) > min_ratio * scatter_of(values_of(slow.excesses));
+  const bool is_cpu_speed =
+      is_overall && rank.clock == StepClock::host && !rank.is_on_gpu && rank.has_phases;
+  const double allowed = !is_cpu_speed ? pass_noise
+                         : is_even     ? cpu_speed_noise / 2
+                                       : cpu_speed_noise;
+  return slow.own_seconds - slow.usual_seconds < allowed * slow.usual_seconds;
 }
 
 // Takes the faults that were found out of a comparison.

@@ -97,6 +97,17 @@ bool do_all_have_such_delays(const WhatIf& what_if, const RankIndices& ranks, co
   return all && !all->are_of_some_ranks && std::abs(all->seconds - some.seconds) < some.seconds / 4;
 }
 
+// Whether each rank has all its delays in one stretch.
+bool is_one_stretch_each(const WhatIf& what_if, const SlowRows& delays) {
+  return !delays.empty() && std::ranges::all_of(delays, [&](const auto& each) {
+    const Rows& rows = each.second;
+    const auto span = std::ranges::upper_bound(what_if.rows(), rows.back()) -
+                      std::ranges::lower_bound(what_if.rows(), rows.front());
+    return rows.size() >= min_stretch_steps &&
+           static_cast<double>(rows.size()) >= throughout_share * static_cast<double>(span);
+  });
+}
+
 // Delays that come and go make stretches by chance, so those are believed only where the delays
 // agree, or are much shorter.
 Suspects suspects_among_peers(const WhatIf& what_if, const StageTimes& times, Measure measure) {
@@ -110,6 +121,8 @@ Suspects suspects_among_peers(const WhatIf& what_if, const StageTimes& times, Me
   Delays delays = find_own_delays(what_if, unsteady, measure).value_or(Delays());
   if (measure && delays.are_of_some_ranks && !delays.are_ranks_certain)
     delays.are_of_some_ranks = !do_all_have_such_delays(what_if, all_but(unsteady, {}), delays);
+  if (delays.rows.size() == times.size() && is_one_stretch_each(what_if, delays.rows))
+    return {.rows = std::move(delays.rows), .compare = beside_peers(what_if, all_but(times, {}))};
   for (const auto& [rank_index, rows] : delays.rows) {
     if (const auto slow = steady.find(rank_index); slow != steady.end()) {
       if (delays.are_of_some_ranks ? are_the_delays(slow->second, rows.size())

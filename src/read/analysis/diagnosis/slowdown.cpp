@@ -6,6 +6,7 @@
 #include "analysis/diagnosis/stalls.hpp"
 #include "analysis/diagnosis/stretches.hpp"
 #include "analysis/math/densest_run.hpp"
+#include "analysis/mfu/model_facts.hpp"
 #include "analysis/steps/comparable_steps.hpp"
 #include "analysis/steps/profiled_steps.hpp"
 #include "base/text.hpp"
@@ -113,26 +114,7 @@ std::vector<Excess> smoothed(Steps steps) {
   return smooth;
 }
 
-// A rise along one line through the whole job, far beyond the steps' distance from that line.
-std::optional<Rise> find_steady_rise(Steps steps) {
-  const std::size_t third = steps.size() / 3;
-  if (third < min_steps_to_judge) return std::nullopt;
-  const double first = median_in(steps.first(third));
-  const double rise = median_in(steps.last(third)) - first;
-  const double slope = rise / static_cast<double>(steps.size() - third);
-  const double start = first - slope * static_cast<double>(third) / 2;
-  std::vector<Excess> line(steps.begin(), steps.end());
-  std::vector<double> distances;
-  for (std::size_t index = 0; index < line.size(); ++index) {
-    line[index].seconds = static_cast<float>(slope * static_cast<double>(index));
-    distances.push_back(std::abs(steps[index].seconds - start - line[index].seconds));
-  }
-  if (rise <= min_errors_of_rise * quantile_of(std::move(distances), 0.75)) return std::nullopt;
-  return Rise{rows_in(steps.first(std::max(min_steps_to_judge, third / 3))), std::move(line), true};
-}
-
-std::optional<Rise> find_rise(Steps steps, NoiseModel noise) {
-  if (std::optional<Rise> steady = find_steady_rise(steps)) return steady;
+std::optional<Rise> find_step_up(Steps steps, NoiseModel noise) {
   Steps before = steps_before_rise(steps, noise);
   if (before.size() < min_steps_before) return std::nullopt;
   const auto error_of = [jitter = noise_in(steps)](Steps part) {
@@ -159,6 +141,28 @@ std::optional<Rise> find_rise(Steps steps, NoiseModel noise) {
   return Rise{rows_in(before),
               smoothed(less(steps, before.size() == start.size() ? least : median_in(before))),
               true};
+}
+
+// The mean distance of the steps from one level before the rise, and another in it.
+double distance_from_levels(Steps steps, const Rise& rise) {
+  const Rows slow = rows_in(rise.excesses);
+  double sum = 0;
+  for (const std::vector<Excess>& part : {only_at(steps, slow), except_at(steps, slow)}) {
+    const double level = part.empty() ? 0 : median_in(part);
+    for (const Excess& step : part) sum += std::abs(step.seconds - level);
+  }
+  return sum / static_cast<double>(steps.size());
+}
+
+// Noise can make a rise along one line look as if it began at some step.
+std::optional<Rise> find_rise(Steps steps, NoiseModel noise) {
+  std::optional<Rise> rise = find_step_up(steps, noise);
+  std::optional<Trend> trend = trend_of(steps);
+  if (!trend || !(trend->is_clear || (rise && !rise->is_gradual &&
+                                      trend->distance < distance_from_levels(steps, *rise))))
+    return rise;
+  const Steps start = steps.first(std::max(min_steps_to_judge, steps.size() / 9));
+  return Rise{rows_in(start), std::move(trend->line), true};
 }
 
 std::size_t count_stretches(const WhatIf& what_if, const Rows& rows) {
@@ -234,6 +238,17 @@ bool is_by_more_tokens(const WhatIf& what_if, const Rise& rise, const Increase& 
   return Increase{before, tokens_in(rows_in(rise.excesses)) - before}.share() > step.share() / 3;
 }
 
+// Of a model without tokens, only the inputs' mean sizes are known: early on, and in all.
+bool is_by_larger_inputs(const AttemptResult& attempt, const WhatIf& what_if, const Rise& rise) {
+  const RankResult* rank = find_rank(attempt, what_if.table().ranks.front().rank);
+  const auto early = base::parse_whole_number(
+      rank == nullptr ? "" : model::find_fact(rank->facts, "inputs.early_elements").value_or(""));
+  if (early.value_or(0) <= 0) return false;
+  const double more =
+      input_elements(rank->facts).value_or(0) / static_cast<double>(early.value_or(1)) - 1;
+  return more > what_if.share_of_rows(sum_of(rise.excesses)) / 3;
+}
+
 struct Slowdown {
   Rise rise;
   model::Phase phase = model::other;  // that grew most
@@ -267,12 +282,14 @@ std::optional<Slowdown> slowdown_of_step(const WhatIf& what_if, const Rows& rows
   const auto most = std::ranges::max_element(increases, {}, &Increase::excess);
   Slowdown found{.phase = static_cast<model::Phase>(most - increases.begin()),
                  .step = increase_of(what_if, *rise, std::nullopt)};
+  double of_phases = 0;
+  for (const Increase& each : increases) of_phases += std::max(0.0, each.excess);
   found.is_in_both_passes =
       is_slower_like_passes([&](model::Phase phase) { return increases[phase]; }, found.phase) &&
       2 * (increases[model::forward].excess + increases[model::backward].excess) >=
           found.step.excess;
   found.is_overall = !has_passes(what_if.table().ranks.front()) || found.is_in_both_passes ||
-                     most->excess < found.step.excess / 2;
+                     most->excess <= of_phases / 2;
   // On a CPU the cores that compute also communicate.
   const bool follows_speed =
       found.is_overall || is_pass(found.phase) || found.phase == model::comm_wait;
@@ -397,7 +414,9 @@ std::vector<Finding> find_slowdowns(const AttemptResult& attempt, WhatIf& what_i
   std::vector<Finding> findings;
   const auto report = [&](std::optional<Slowdown> found) {
     if (!found || found->step.excess < min_excess_seconds ||
-        is_by_more_tokens(what_if, found->rise, found->step))
+        is_by_more_tokens(what_if, found->rise, found->step) ||
+        ((found->is_overall || is_pass(found->phase)) &&
+         is_by_larger_inputs(attempt, what_if, found->rise)))
       return;
     // Single ranks' delays fall on the same step now and then.
     if (found->rise.is_on_and_off &&

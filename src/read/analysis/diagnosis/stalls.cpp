@@ -9,7 +9,7 @@
 #include "analysis/diagnosis/advice.hpp"
 #include "analysis/diagnosis/rule_helpers.hpp"
 #include "analysis/diagnosis/rules.hpp"
-#include "analysis/diagnosis/what_if.hpp"
+#include "analysis/diagnosis/step_series.hpp"
 #include "analysis/result.hpp"
 #include "analysis/steps/comparable_steps.hpp"
 #include "analysis/steps/stall_log.hpp"
@@ -262,6 +262,7 @@ Finding describe_isolated(const StepTable& table, const Stalls& isolated, double
 }
 
 constexpr std::size_t max_recurrences = 4;
+constexpr double max_share_of_short_phase = 0.1;
 
 // A rank that is late this often is a straggler, and a loader with this many workers that cannot
 // keep up delivers in bursts. Other rules report those.
@@ -295,6 +296,23 @@ bool is_for_another_rule(const AttemptResult& attempt, const StepTable& table,
   return found.period <= max_straggler_period;
 }
 
+// Steps in which all ranks run both passes for longer train more, as when a GAN updates its
+// generator.
+bool is_more_training(const WhatIf& what_if, const Stalls& stalls, const RankIndices& at_fault) {
+  if (at_fault.size() < what_if.table().ranks.size()) return false;
+  Rows rows;
+  for (const Stall* stall : stalls) {
+    if (const auto row = what_if.judged_row(step_of(stall))) rows.push_back(*row);
+  }
+  const auto increase_of = [&](model::Phase phase) {
+    const std::vector<Excess> all = excesses_over(what_if, series_of(what_if, 0, phase), 0);
+    const std::vector<Excess> within = only_at(all, rows);
+    if (within.empty()) return Increase{};
+    return Increase{median_in(all), median_in(within) - median_in(all)};
+  };
+  return is_pass(phase_of(stalls)) && is_slower_like_passes(increase_of, phase_of(stalls));
+}
+
 void find_periodic(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls,
                    std::vector<Finding>& findings) {
   const StepTable& table = what_if.table();
@@ -309,6 +327,11 @@ void find_periodic(const AttemptResult& attempt, WhatIf& what_if, Stalls& stalls
     erase_stalls(found->stalls, left);
     const RankIndices rank_indices = at_fault(table, found->stalls, 0.6);
     if (is_for_another_rule(attempt, table, *found, rank_indices)) continue;
+    if (is_more_training(what_if, found->stalls, rank_indices)) {
+      erase_stalls(found->stalls, stalls);
+      what_if.set_aside(steps_of(found->stalls), 0);
+      continue;
+    }
     findings.push_back(
         describe_periodic(table, *found, rank_indices, set_aside(what_if, found->stalls, stalls)));
   }
@@ -331,6 +354,18 @@ void find_isolated(WhatIf& what_if, Stalls& stalls, std::vector<Finding>& findin
     return;
   const double share = set_aside(what_if, isolated, stalls);
   if (share >= min_lost_share) findings.push_back(describe_isolated(table, isolated, share));
+}
+
+// A busy machine strikes each phase as often as that is long.
+bool are_in_one_short_phase(const WhatIf& what_if, const Stalls& stalls) {
+  if (stalls.size() < min_stalls) return false;
+  const model::Phase phase = phase_of(stalls);
+  const std::size_t rank_index = stalls.front()->worst_place;
+  const auto is_in_it = [&](const Stall* stall) { return stall->worst.phase == phase; };
+  return phase != model::comm_wait && std::ranges::all_of(stalls, is_in_it) &&
+         is_told_apart(what_if.table().ranks[rank_index], phase) &&
+         healthy_level(series_of(what_if, rank_index, phase)) <
+             max_share_of_short_phase * stalls.front()->worst.usual_seconds;
 }
 
 }  // namespace
@@ -363,11 +398,16 @@ std::vector<Finding> find_stalls(const AttemptResult& attempt, WhatIf& what_if, 
 
 std::optional<Finding> find_remaining_stalls(WhatIf& what_if, const Stalls& stalls) {
   if (what_if.rows().size() < min_steps_to_judge) return std::nullopt;
-  Stalls plain;
-  std::ranges::copy_if(stalls, std::back_inserter(plain), [](const Stall* stall) {
-    return stall->seconds() >=
-           std::max(min_obvious_delay_seconds, min_stall_steps * stall->worst.usual_seconds);
-  });
+  const auto stalls_from = [&](double seconds) {
+    Stalls found;
+    std::ranges::copy_if(stalls, std::back_inserter(found), [&](const Stall* stall) {
+      return stall->seconds() >= std::max(seconds, min_stall_steps * stall->worst.usual_seconds);
+    });
+    return found;
+  };
+  const Stalls shorter = stalls_from(min_obvious_delay_seconds / 2);
+  const bool are_no_noise = are_in_one_short_phase(what_if, shorter);
+  const Stalls plain = are_no_noise ? shorter : stalls_from(min_obvious_delay_seconds);
   // In a long job, the steps that have a row stand for the rest.
   Stalls left;
   double seconds = 0;
@@ -381,7 +421,7 @@ std::optional<Finding> find_remaining_stalls(WhatIf& what_if, const Stalls& stal
   const std::uint64_t stride = what_if.table().sampling.stride;
   seconds *= static_cast<double>(stride);
   if (left.empty() || (stride > 1 && left.size() < min_steps_to_judge) ||
-      seconds < min_share_of_stalls * what_if.job_seconds())
+      seconds < (are_no_noise ? min_lost_share : min_share_of_stalls) * what_if.job_seconds())
     return std::nullopt;
   return describe_isolated(what_if.table(), stride > 1 ? plain : left,
                            what_if.set_aside(steps_of(left), seconds));

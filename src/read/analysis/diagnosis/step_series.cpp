@@ -41,8 +41,14 @@ Series series_of(const WhatIf& what_if, std::size_t rank_index, Measure measure)
 
 StageTimes times_of(const WhatIf& what_if, const RankIndices& ranks, Measure measure) {
   StageTimes times;
+  std::vector<Series*> series;
   for (const std::size_t rank_index : ranks)
-    times[rank_index] = series_of(what_if, rank_index, measure);
+    series.emplace_back(&times[rank_index])->reserve(what_if.rows().size());
+  // In the order of the cells, which is several times quicker than rank by rank.
+  for (const std::size_t row : what_if.rows()) {
+    for (std::size_t index = 0; index < ranks.size(); ++index)
+      series[index]->push_back(seconds_in(what_if, ranks[index], row, measure));
+  }
   return times;
 }
 

@@ -200,7 +200,7 @@ Finding describe(const AttemptResult& attempt, const WhatIf& what_if, const Slow
       .marked_steps = has_gaps ? marked(steps_at(table, rows)) : std::vector<std::uint64_t>()};
   finding.message = {
       fmt::format(
-          "{} {} slow {}{}{}: {}{}{} a step (median), against {} {}{}.", blamed.name_by_host(),
+          "{} {} slow {}{}{}: {}{}{} a step (median), against {} {}{}.{}", blamed.name_by_host(),
           is_one ? "is" : "are", where_slow(worst, rank),
           has_gaps ? " in " + base::counted(count, "step") : "", during_steps(what_if, steps),
           worst.fault == SlowRank::slow_host ? "the GPU is idle for " : "", is_one ? "" : "up to ",
@@ -208,7 +208,8 @@ Finding describe(const AttemptResult& attempt, const WhatIf& what_if, const Slow
           describe_baseline(what_if, worst, rank_indices.size()),
           second ? fmt::format(", and {} more {}", base::format_seconds(second->second),
                                where_in(second->first))
-                 : ""),
+                 : "",
+          note_on_growth(worst.excesses)),
       fmt::format("{} {} of training time.{}{}",
                   has_waits(table)
                       ? fmt::format("The others wait for {}, which costs", is_one ? "it" : "them")
@@ -268,6 +269,7 @@ StragglerSearch explain_no_straggler(const AttemptResult& attempt, const WhatIf&
     return {waiting_unknown, Message{"Whether a rank is slow is unknown: waiting was not measured, "
                                      "and ranks that wait for a slow one look just like it."}};
   }
+  if (has_kind(attempt.findings, FindingKind::moving_straggler)) return {none};
   return {none,
           Message{fmt::format("No straggler: no rank works steadily longer than the others{}.",
                               what_if.groups().size() == 1 ? "" : " of its pipeline stage")}};

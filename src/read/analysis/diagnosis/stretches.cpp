@@ -6,10 +6,11 @@
 namespace trainprof::analysis {
 namespace {
 
-constexpr std::size_t min_stretch_steps = 10;
 constexpr int max_stretch_depth = 4;  // of searching on both sides of one that was found
 // Two parts of a series differ if their means are this many standard errors apart.
 constexpr double min_errors_apart = 5.5;
+// A jump from one level to another is about 4 times its distance from a line.
+constexpr double min_distances_of_trend = 6;
 
 // Noise passes the floor in many steps, so the run is sought again with half of its own excess as
 // the threshold, until that trims no more from its ends.
@@ -77,6 +78,32 @@ Rows slow_rows(std::span<const Excess> steps, NoiseModel noise) {
   const bool is_throughout = is_clear_of_noise(steps, steps, noise) &&
                              (stretches.empty() || is_rest_slow(stretches, steps, noise));
   return rows_in(is_throughout ? steps : stretches);
+}
+
+std::optional<Trend> trend_of(std::span<const Excess> steps) {
+  const std::size_t third = steps.size() / 3;
+  if (third < min_steps_to_judge) return std::nullopt;
+  const double first = median_in(steps.first(third));
+  const double rise = median_in(steps.last(third)) - first;
+  if (rise <= 0) return std::nullopt;
+  const double slope = rise / static_cast<double>(steps.size() - third);
+  const double start = first - slope * static_cast<double>(third) / 2;
+  Trend trend{{steps.begin(), steps.end()}};
+  std::vector<double> distances;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    trend.line[index].seconds = static_cast<float>(slope * static_cast<double>(index));
+    distances.push_back(std::abs(steps[index].seconds - start - trend.line[index].seconds));
+    trend.distance += distances.back() / static_cast<double>(steps.size());
+  }
+  trend.is_clear = rise > min_distances_of_trend * quantile_of(std::move(distances), 0.75);
+  return trend;
+}
+
+std::string_view note_on_growth(std::span<const Excess> steps) {
+  const std::optional<Trend> trend = trend_of(steps);
+  return trend && trend->is_clear && trend->line.back().seconds > median_in(steps) / 2
+             ? " It grows with each step."
+             : "";
 }
 
 }  // namespace trainprof::analysis

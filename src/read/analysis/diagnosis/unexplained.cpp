@@ -2,27 +2,12 @@
 #include "analysis/diagnosis/rules.hpp"
 
 namespace trainprof::analysis {
-namespace {
-
-void hold_to_median(const RankIndices& group, std::span<Cell> cells) {
-  std::vector<double> work;
-  for (const std::size_t rank_index : group) {
-    if (cells[rank_index].is_recorded()) work.push_back(cells[rank_index].work);
-  }
-  const auto usual = static_cast<float>(work.empty() ? 0 : lower_median_of(std::move(work)));
-  for (const std::size_t rank_index : group) {
-    const float delay = cells[rank_index].work - usual;
-    if (delay >= min_excess_seconds) cells[rank_index].take(std::nullopt, delay);
-  }
-}
-
-}  // namespace
 
 std::optional<Finding> find_unexplained(WhatIf& what_if) {
   const StepTable& table = what_if.table();
   if (what_if.rows().size() < min_steps_to_judge || !has_waits(table)) return std::nullopt;
   const WhatIf::Change change = [&](std::size_t /*row*/, std::span<Cell> cells) {
-    for (const RankIndices& group : what_if.groups()) hold_to_median(group, cells);
+    for (const RankIndices& group : what_if.groups()) even_out(group, cells);
   };
   const double share = what_if.saving(change) - what_if.overlap_share();
   if (share < min_lost_share + (is_on_gpu(table) ? jitter_loss : cpu_speed_noise))

@@ -282,4 +282,10 @@ float mean_work(const RankIndices& rank_indices, std::span<const Cell> cells) {
   return count > 0 ? static_cast<float>(sum / count) : NAN;
 }
 
+void even_out(const RankIndices& rank_indices, std::span<Cell> cells) {
+  const float mean = mean_work(rank_indices, cells);
+  for (const std::size_t rank_index : rank_indices)
+    cells[rank_index].take(std::nullopt, cells[rank_index].work - mean);
+}
+
 }  // namespace trainprof::analysis

@@ -44,6 +44,8 @@ struct Cell {
 
 // Over those of the ranks that recorded the step; NaN if none did.
 float mean_work(const RankIndices& rank_indices, std::span<const Cell> cells);
+// Gives each of them that mean.
+void even_out(const RankIndices& rank_indices, std::span<Cell> cells);
 
 class WhatIf {
  public:

@@ -8,6 +8,7 @@ from typing import Any
 from trainprof._model._model_facts import report_fact
 
 _MOST_ITEMS = 64  # of a list or dict, whose other items are taken to be like these
+_EARLY_PASSES = 16
 
 
 class InputSizes:
@@ -22,6 +23,8 @@ class InputSizes:
         with self._unmoded():
             self._elements += self._size(args, 3) + (self._size(kwargs, 3) if kwargs else 0)
         self._passes += 1
+        if self._passes == _EARLY_PASSES and self._elements:
+            report_fact("inputs.early_elements", round(self._elements / self._passes))
         if self._passes > self._quiet_until and self._elements:
             # Ever more seldom, since the run keeps each new value.
             self._quiet_until = self._passes + self._passes // 8
