@@ -26,9 +26,10 @@ TEST_CASE("the workers of all ranks on the same cores count against those") {
   const std::string raise = "Raise the DataLoader's num_workers from 4";
   CHECK(advice_on_workers(facts_of(ranks_with(facts, {"a", "b"}))) == raise);
   AttemptResult together = ranks_with(facts, {"a", "a"});
-  CHECK(advice_on_workers(facts_of(together)) ==
-        "Give the loaders more cores: 2 ranks share 8 for their 8 workers. More workers help only "
-        "if they wait for storage");
+  CHECK(
+      advice_on_workers(facts_of(together)) ==
+      "Give the loaders more cores: 2 ranks share 8 for their 8 workers (more workers help only if "
+      "they wait for storage)");
   together.ranks[1].facts["host.cpu_affinity"] = "8-15";
   CHECK(advice_on_workers(facts_of(together)) == raise);
 }
