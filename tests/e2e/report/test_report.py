@@ -144,6 +144,7 @@ def test_a_stored_run_of_each_format_opens_whole(trainprof, run):
     # Later versions may find more, and estimate its cost better.
     [finding] = stored.pop("findings")
     assert_holds(report, stored)
-    assert report["findings"][0]["lost_share"] == pytest.approx(finding.pop("lost_share"), abs=0.1)
-    assert_holds(report["findings"][0], finding)
-    assert findings(report, "straggler")[0]["ranks"] == [2]
+    [straggler] = findings(report, "straggler")
+    assert straggler["lost_share"] == pytest.approx(finding.pop("lost_share"), abs=0.1)
+    assert_holds(straggler, finding)
+    assert straggler["ranks"] == [2]

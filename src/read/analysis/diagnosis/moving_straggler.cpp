@@ -103,6 +103,7 @@ Turns slowest_ranks(const WhatIf& what_if) {
 MovingFault find_moving_delays(const WhatIf& what_if, Measure measure) {
   MovingFault fault{.measure = measure, .is_delay = true};
   for (const RankIndices& group : what_if.groups()) {
+    if (!may_hold_loss(what_if, group, measure)) continue;
     const StageTimes times = times_of(what_if, group, measure);
     const std::optional<Delays> delays = find_own_delays(what_if, times, measure);
     if (!delays || delays->are_of_some_ranks) continue;

@@ -63,7 +63,7 @@ double noise_in(std::span<const Excess> steps, float Excess::*field) {
   changes.reserve(steps.size());
   for (std::size_t index = 1; index < steps.size(); ++index)
     changes.push_back(steps[index].*field - steps[index - 1].*field);
-  return scatter_of(std::move(changes)) / std::numbers::sqrt2;
+  return changes.empty() ? INFINITY : scatter_of(std::move(changes)) / std::numbers::sqrt2;
 }
 
 bool is_clear_of_noise(std::span<const Excess> steps, std::span<const Excess> all,

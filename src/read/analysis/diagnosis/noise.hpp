@@ -64,7 +64,7 @@ double median_in(std::span<const Excess> steps, float Excess::*field = &Excess::
 double sum_of(std::span<const Excess> steps, float Excess::*field = &Excess::seconds);
 
 // Estimates the standard deviation from the changes between neighbouring steps, so that a slow
-// stretch does not count as noise. Needs at least two steps.
+// stretch does not count as noise. Infinite without two steps.
 double noise_in(std::span<const Excess> steps, float Excess::*field = &Excess::seconds);
 
 struct NoiseModel {

@@ -134,7 +134,7 @@ std::vector<SlowRank> find_slow_phases(const WhatIf& what_if, const RankIndices&
     kept.push_back(std::move(*slow));
   };
   for (const model::Phase phase : what_if.phases()) {
-    if (!is_told_apart(first, phase)) continue;
+    if (!is_told_apart(first, phase) || !may_hold_loss(what_if, ranks, phase)) continue;
     const Suspects suspects = search(times_of(what_if, ranks, phase), phase);
     for (const auto& [rank_index, rows] : suspects.rows)
       keep(measure_phase({what_if, rank_index, rows, suspects.compare}, phase), suspects, found);

@@ -52,6 +52,26 @@ StageTimes times_of(const WhatIf& what_if, const RankIndices& ranks, Measure mea
   return times;
 }
 
+bool may_hold_loss(const WhatIf& what_if, const RankIndices& ranks, Measure measure) {
+  float shortest = INFINITY;
+  double longest_sum = 0;
+  double steps = 0;
+  double step_seconds = 0;
+  for (const std::size_t row : what_if.rows()) {
+    float longest = NAN;
+    for (const std::size_t rank_index : ranks) {
+      const float seconds = seconds_in(what_if, rank_index, row, measure);
+      if (seconds < shortest) shortest = seconds;
+      if (seconds > longest || std::isnan(longest)) longest = seconds;
+    }
+    if (std::isnan(longest)) continue;
+    longest_sum += longest;
+    step_seconds += what_if.step_seconds(row);
+    ++steps;
+  }
+  return longest_sum - steps * shortest >= min_lost_share / 2 * step_seconds;
+}
+
 Series quantile_by_step(const StageTimes& times, double share) {
   std::vector<const Series*> ranks;
   for (const auto& [rank_index, series] : times) ranks.push_back(&series);

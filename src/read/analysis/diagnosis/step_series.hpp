@@ -17,6 +17,10 @@ float seconds_in(const WhatIf& what_if, std::size_t rank_index, std::size_t row,
 Series series_of(const WhatIf& what_if, std::size_t rank_index, Measure measure);
 StageTimes times_of(const WhatIf& what_if, const RankIndices& ranks, Measure measure);
 
+// False if even the longest time of each step is so near the shortest of all that no loss can be in
+// it. That is quick to tell, and so it is for most phases.
+bool may_hold_loss(const WhatIf& what_if, const RankIndices& ranks, Measure measure);
+
 // In each step, the time that has this share of the ranks below it.
 Series quantile_by_step(const StageTimes& times, double share);
 // The time of the fastest eighth, which is healthy however many of the others are slow.
