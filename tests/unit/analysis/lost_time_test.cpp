@@ -23,7 +23,7 @@ Ranks first_ranks(int count) {
   return ranks;
 }
 
-Fault delay(model::Phase phase, double seconds, auto is_struck) {
+Fault delay(model::Phase phase, double seconds, const auto& is_struck) {
   return [=](SimulatedStep& step) { step.add(phase, is_struck(step) ? seconds : 0); };
 }
 

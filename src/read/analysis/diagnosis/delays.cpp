@@ -198,7 +198,7 @@ std::optional<Delays> find_delays(const WhatIf& what_if, const StageTimes& times
   if (!found.are_of_one_size &&
       found.seconds < min_ratio * noise_in(excesses_over(what_if, fast_times(times), 0)))
     return std::nullopt;
-  if (std::vector<double> rest = values_within(delays, -INFINITY, found.seconds / 2); !rest.empty())
+  if (std::vector<double> rest = values_within(delays, -HUGE_VAL, found.seconds / 2); !rest.empty())
     found.usual_seconds = median_of(std::move(rest));
   for (const auto& [rank_index, series] : delays) {
     for (std::size_t index = 0; index < series.size(); ++index) {

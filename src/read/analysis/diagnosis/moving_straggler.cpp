@@ -237,7 +237,7 @@ class MovingSearch {
                                                         : std::optional<Cause>(phase);
   }
 
-  std::string advice_on(const MovingFault& fault, std::optional<Cause> cause) const {
+  std::string advice_on(const MovingFault& fault, const std::optional<Cause>& cause) const {
     if (cause == Cause::tokens)
       return "Pack or bucket the sequences, so that each rank gets as many tokens.";
     if (!fault.is_delay || fault.is_in_both_passes) {

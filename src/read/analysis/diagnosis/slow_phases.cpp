@@ -32,6 +32,7 @@ struct SlowSteps {
     const std::vector<Excess> steps = in(phase);
     if (steps.empty()) return {};
     std::vector<double> usual;
+    usual.reserve(steps.size());
     for (const Excess& step : steps)
       usual.push_back(seconds_in(what_if, rank_index, step.row, phase) - step.seconds);
     return {trimmed_mean(std::move(usual)), trimmed_mean(values_of(steps))};
