@@ -2,7 +2,7 @@
 
 Each seed draws a job, on gloo or the simulated GPU, and up to two faults. The job runs once under
 `trainprof run`, and again to measure what removing each fault saves. See docs/performance.md.
-Tune the diagnosis on seeds from 0, and report it on seeds from 10000.
+Tune the diagnosis on seeds from 0, and report it on seeds from 20000.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from accuracy_record import Recorder
 from accuracy_score import score
 from measure import PROGRAM
 
-REPORTING_SEED = 10_000
+REPORTING_SEED = 20_000
 MOST_SEEDS = 1000  # that are tried for each case
 
 

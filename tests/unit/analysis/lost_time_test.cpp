@@ -373,6 +373,21 @@ TEST_CASE("steps that train more are no loss: every fifth, or ever longer inputs
   }
 }
 
+TEST_CASE("GPUs that are slow at times are named beside another rank's stalls of that size") {
+  const Fault gpus = [](SimulatedStep& step) {
+    step.scale_passes(step.rank > 0 && step.number / 4 % 4 == 1 ? 3.5 : 1);
+  };
+  const auto is_logging = [](auto& step) { return step.rank == 0 && step.number % 16 == 13; };
+  const std::vector<Finding> found = SimulatedJob{.steps = 64, .is_on_gpu = true}
+                                         .diagnose({gpus, delay(model::other, 0.225, is_logging)})
+                                         .findings;
+  REQUIRE(found.size() == 2);
+  CHECK(found[0].ranks == Ranks{1, 2, 3});
+  CHECK(found[0].cause == Cause::gpu_compute);
+  CHECK(found[1].ranks == Ranks{0});
+  CHECK(found[1].cause == model::other);
+}
+
 TEST_CASE("time outside the phases on all ranks is overhead, in seconds too") {
   const Finding found = only_finding({.steps = 101}, delay(model::other, 0.048, always));
   CHECK(found.kind == FindingKind::overhead);

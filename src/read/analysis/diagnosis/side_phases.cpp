@@ -89,6 +89,12 @@ void add_recompilations(const model::TrainingFacts& facts, Finding& finding) {
                          : ""));
 }
 
+// Ranks leave such a phase at different times, so the waiting that a step gains with it is its own.
+bool waits_after_side_phase(const LongStep& step) {
+  return step.rest_phase == model::comm_wait && step.rest_seconds > 0 &&
+         step.rest_seconds < std::ranges::max(step.side_seconds);
+}
+
 // The long steps that have the phase, each as if that were all of its extra time.
 std::vector<Stall> parts_in(const Stalls& stalls, std::size_t side) {
   std::vector<Stall> parts;
@@ -98,6 +104,8 @@ std::vector<Stall> parts_in(const Stalls& stalls, std::size_t side) {
     if (part.phase != model::side_phases[side]) part.cover.clear();
     part.phase = model::side_phases[side];
     part.extra_seconds = part.side_seconds[side];
+    if (waits_after_side_phase(part) && part.extra_seconds == std::ranges::max(part.side_seconds))
+      part.extra_seconds += part.rest_seconds;
   }
   return parts;
 }
@@ -170,7 +178,7 @@ Stalls without_side_phases(const Stalls& stalls, std::deque<Stall>& storage) {
     const LongStep& whole = stall->worst;
     if (std::ranges::max(whole.side_seconds) <= 0) {
       rest.push_back(stall);
-    } else if (is_long(whole.rest_seconds, whole.usual_seconds)) {
+    } else if (is_long(whole.rest_seconds, whole.usual_seconds) && !waits_after_side_phase(whole)) {
       Stall& part = storage.emplace_back(*stall);
       if (whole.phase != whole.rest_phase) part.worst.cover.clear();
       part.worst.phase = whole.rest_phase;

@@ -63,7 +63,6 @@ bool lengthens_work(const SlowSteps& steps, double seconds) {
 }
 
 std::optional<SlowRank> measure_phase(const SlowSteps& steps, model::Phase phase) {
-  if (steps.in(phase).empty() || is_slower_like_passes(steps, phase)) return std::nullopt;
   SlowRank slow = steps.with_cause(phase);
   const double seconds = median_in(slow.excesses);
   return seconds > 0 && lengthens_work(steps, seconds) ? std::optional(std::move(slow))
@@ -128,6 +127,7 @@ std::vector<SlowRank> find_slow_phases(const WhatIf& what_if, const RankIndices&
                                        const SuspectSearch& search) {
   const RankSteps& first = what_if.table().ranks[ranks.front()];
   std::vector<SlowRank> found;
+  std::vector<SlowRank> in_passes;
   const auto keep = [&](std::optional<SlowRank> slow, const Suspects& suspects,
                         std::vector<SlowRank>& kept) {
     if (!slow || is_usual_difference(what_if, *slow)) return;
@@ -137,8 +137,15 @@ std::vector<SlowRank> find_slow_phases(const WhatIf& what_if, const RankIndices&
   for (const model::Phase phase : what_if.phases()) {
     if (!is_told_apart(first, phase) || !may_hold_loss(what_if, ranks, phase)) continue;
     const Suspects suspects = search(times_of(what_if, ranks, phase), phase);
-    for (const auto& [rank_index, rows] : suspects.rows)
-      keep(measure_phase({what_if, rank_index, rows, suspects.compare}, phase), suspects, found);
+    for (const auto& [rank_index, rows] : suspects.rows) {
+      const SlowSteps steps{what_if, rank_index, rows, suspects.compare};
+      if (steps.in(phase).empty()) continue;
+      if (!is_slower_like_passes(steps, phase)) {
+        keep(measure_phase(steps, phase), suspects, found);
+      } else if (is_pass(phase) && first.clock == StepClock::gpu) {
+        keep(measure_slow_rank(what_if, rank_index, rows, suspects.compare), suspects, in_passes);
+      }
+    }
   }
 
   StageTimes work = times_of(what_if, ranks, std::nullopt);
@@ -153,6 +160,12 @@ std::vector<SlowRank> find_slow_phases(const WhatIf& what_if, const RankIndices&
   for (const auto& [rank_index, rows] : suspects.rows)
     keep(measure_slow_rank(what_if, rank_index, rows, compare), suspects, overall);
   std::ranges::move(overall, std::back_inserter(found));
+  // Another rank's delays in another phase can hide in the work what the passes show.
+  for (SlowRank& slow : in_passes) {
+    if (slow.is_on_and_off &&
+        std::ranges::count(found, slow.rank_index, &SlowRank::rank_index) == 0)
+      found.push_back(std::move(slow));
+  }
   return found;
 }
 

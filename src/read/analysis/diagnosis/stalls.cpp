@@ -405,15 +405,21 @@ std::optional<Finding> find_remaining_stalls(WhatIf& what_if, const Stalls& stal
     });
     return found;
   };
-  const Stalls shorter = stalls_from(min_obvious_delay_seconds / 2);
+  const auto seconds_left = [&](const Stall* stall) {
+    const std::optional<std::size_t> row = what_if.judged_row(stall->worst.number);
+    return row ? what_if.seconds_left(*row) - stall->worst.usual_seconds : 0;
+  };
+  Stalls shorter = stalls_from(min_obvious_delay_seconds / 2);
+  std::erase_if(shorter, [&](const Stall* stall) {
+    return what_if.table().sampling.stride == 1 && seconds_left(stall) < stall->seconds() * 0.75;
+  });
   const bool are_no_noise = are_in_one_short_phase(what_if, shorter);
   const Stalls plain = are_no_noise ? shorter : stalls_from(min_obvious_delay_seconds);
   // In a long job, the steps that have a row stand for the rest.
   Stalls left;
   double seconds = 0;
   for (const Stall* stall : plain) {
-    const std::optional<std::size_t> row = what_if.judged_row(stall->worst.number);
-    const double extra = row ? what_if.seconds_left(*row) - stall->worst.usual_seconds : 0;
+    const double extra = seconds_left(stall);
     if (extra < stall->seconds() / 2) continue;
     left.push_back(stall);
     seconds += std::min(extra, stall->seconds());
