@@ -98,6 +98,8 @@ Options run_folder_options() {
       option({"max-detail", {}, "SIZE", "Close the capture at this size on disk (1G)"},
              &Settings::max_detail,
              [](std::string_view text) { return parse_size(text, 64 << 10); }),
+      integer({"sample-rate", {}, "HZ", "Python stacks a second; 0 is off (100, falling to 5)"},
+              &Settings::sample_rate, 0, 1000),
   };
 }
 

@@ -94,6 +94,8 @@ struct Settings {
   std::optional<std::int64_t> tokens_per_step;
   std::optional<double> flops_per_step;
 
+  std::optional<int> sample_rate;  // of stacks, in Hz; unset: by the job's age and pace
+
   Backend backend = Backend::native;
   std::optional<int> level;  // unset: 1
   bool communication = false;

@@ -9,6 +9,7 @@
 
 #include "model/gpu_events.hpp"
 #include "model/phases.hpp"
+#include "model/samples.hpp"
 
 namespace trainprof::model {
 
@@ -79,6 +80,8 @@ class EventSink {
   virtual void on_step(const StepPart& /*part*/) {}
   virtual void on_spans(std::uint32_t /*thread*/, std::span<const Span> /*spans*/) {}
   virtual void on_counter(const CounterSample& /*sample*/) {}
+  // Batches come in order, a little before or after the steps that they are of.
+  virtual void on_samples(const SampleBatch& /*batch*/) {}
 
   // The following events belong to this stream. Streams can be interleaved.
   virtual void on_stream(StreamId /*stream*/) {}
@@ -90,6 +93,8 @@ class EventSink {
   // A source may ask before it reads many spans, the first of which begins at `first_ns` and the
   // last of which ends at `last_ns`. If they are not wanted, it leaves out them and their names.
   virtual bool wants_spans(std::int64_t /*first_ns*/, std::int64_t /*last_ns*/) { return true; }
+  // Decoding them takes time, so a source may ask first.
+  virtual bool wants_samples() { return false; }
 };
 
 }  // namespace trainprof::model

@@ -20,6 +20,7 @@ class ForwardingSink : public EventSink {
     next_.on_spans(thread, spans);
   }
   void on_counter(const CounterSample& sample) override { next_.on_counter(sample); }
+  void on_samples(const SampleBatch& batch) override { next_.on_samples(batch); }
   void on_stream(StreamId stream) override { next_.on_stream(stream); }
   void on_gpu_events(std::span<const GpuEvent> events) override { next_.on_gpu_events(events); }
   void on_launches(std::span<const Launch> launches) override { next_.on_launches(launches); }
@@ -28,6 +29,7 @@ class ForwardingSink : public EventSink {
   bool wants_spans(std::int64_t first_ns, std::int64_t last_ns) override {
     return next_.wants_spans(first_ns, last_ns);
   }
+  bool wants_samples() override { return next_.wants_samples(); }
 
  private:
   EventSink& next_;

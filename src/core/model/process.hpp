@@ -88,6 +88,8 @@ struct Process {
   std::int64_t clock_uncertainty_ns = 0;
   int launch = 0;  // as its node's
 
+  // Where the rank, or the one that it waits for, was last sampled. For live views; not stored.
+  std::optional<Frame> present_line;
   std::optional<StepSums> step_sums;  // set by a live view, and not stored
 
   Tally tally(StreamId stream) const;

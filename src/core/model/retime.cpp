@@ -62,6 +62,13 @@ void RetimingSink::on_counter(const CounterSample& sample) {
   ForwardingSink::on_counter({sample.name, moved(sample.time_ns), sample.value});
 }
 
+void RetimingSink::on_samples(const SampleBatch& batch) {
+  SampleBatch copy = batch;
+  for (StackSample& sample : copy.samples) sample.time_ns = moved(sample.time_ns);
+  for (HostReading& reading : copy.host) reading.time_ns = moved(reading.time_ns);
+  ForwardingSink::on_samples(copy);
+}
+
 void RetimingSink::on_gpu_events(std::span<const GpuEvent> events) {
   ForwardingSink::on_gpu_events(moved(events, gpu_events_));
 }

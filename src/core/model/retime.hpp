@@ -32,6 +32,7 @@ class RetimingSink : public ForwardingSink {
   void on_step(const StepPart& part) override;
   void on_spans(std::uint32_t thread, std::span<const Span> spans) override;
   void on_counter(const CounterSample& sample) override;
+  void on_samples(const SampleBatch& batch) override;
   void on_gpu_events(std::span<const GpuEvent> events) override;
   void on_launches(std::span<const Launch> launches) override;
   void on_collective(const Collective& collective) override;

@@ -33,7 +33,8 @@ IndexEntry& count_block(std::map<ProcessKey, IndexEntry>& entries, PayloadHeadin
                         const fs::path& file) {
   const std::uint64_t last_step = heading.process.last_step;
   IndexEntry& entry = learn_into(entries, std::move(heading.process));
-  if (heading.event_count > 0 && entry.events_file.empty()) entry.events_file = file;
+  if ((heading.event_count > 0 || heading.has_samples) && entry.events_file.empty())
+    entry.events_file = file;
   if (entry.events_file.empty()) return entry;
   entry.process.tallies[heading.stream].stored += heading.event_count;
   if (heading.stream == model::telemetry_stream) entry.last_stored_step = last_step;

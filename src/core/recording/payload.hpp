@@ -24,12 +24,14 @@ class PayloadBuilder {
   void add_gpu_event(const model::GpuEvent& event);
   void add_launch(const model::Launch& launch);
   void add_collective(const model::Collective& collective);
+  // Samples keep a count of their own, and are not among the events.
+  void add_samples(const model::SampleBatch& batch) { sampled_.append(batch); }
 
   std::uint64_t event_count() const { return event_count_; }
   std::size_t size() const {
     return names_.size() + thread_names_.size() + steps_[0].bytes.size() + steps_[1].bytes.size() +
            step_gc_.size() + counters_.size() + gpu_.size() + span_sections_.size() +
-           span_names_.size() + span_gaps_.size() + span_durations_.size();
+           span_names_.size() + span_gaps_.size() + span_durations_.size() + sampled_bytes();
   }
 
   // Returns the payload and starts a new one.
@@ -37,6 +39,11 @@ class PayloadBuilder {
 
  private:
   void close_spans();
+  // Roughly.
+  std::size_t sampled_bytes() const {
+    return 2 * sampled_.samples.size() + 4 * (sampled_.stacks.size() - 1) +
+           16 * sampled_.stacks.function_count() + 2 * model::host_gauge_count * sampled_.host.size();
+  }
 
   std::bitset<model::name_id_count> has_name_;
   std::uint64_t event_count_ = 0;
@@ -52,6 +59,7 @@ class PayloadBuilder {
   GpuSections gpu_;
   std::string counters_;
   std::int64_t last_counter_ns_ = 0;
+  model::SampleBatch sampled_;
 
   // Spans are kept in columns, which compress far better than rows.
   std::string span_sections_;
@@ -69,6 +77,7 @@ struct PayloadHeading {
   model::StreamId stream = 0;
   std::uint64_t event_count = 0;
   std::uint64_t unknown_sections = 0;
+  bool has_samples = false;
   // If it has many spans and nothing else: the earliest beginning and the latest end.
   std::optional<std::pair<std::int64_t, std::int64_t>> span_times;
 };

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "recording/payload.hpp"
+#include "recording/sample_section.hpp"
 #include "recording/sections.hpp"
 
 namespace trainprof::recording {
@@ -117,7 +118,8 @@ std::string PayloadBuilder::finish(const model::Process& process, model::StreamI
   put_number(heading, event_count_);
   // Skipping a block saves time only if it has many spans and nothing else.
   constexpr std::uint64_t many_spans = 1000;
-  if (span_count_ >= many_spans && span_count_ == event_count_ && thread_names_.empty()) {
+  if (span_count_ >= many_spans && span_count_ == event_count_ && thread_names_.empty() &&
+      sampled_.empty()) {
     put_signed(heading, span_times_.first);
     put_number(heading, static_cast<std::uint64_t>(span_times_.second - span_times_.first));
   }
@@ -133,6 +135,7 @@ std::string PayloadBuilder::finish(const model::Process& process, model::StreamI
   put_section(payload, Section::counters, counters_);
   payload += span_sections_;
   gpu_.append_to(payload);
+  if (!sampled_.empty()) put_section(payload, Section::samples, encode_samples(sampled_));
   *this = {};
   return payload;
 }

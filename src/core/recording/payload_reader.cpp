@@ -2,6 +2,7 @@
 
 #include "recording/columns.hpp"
 #include "recording/payload.hpp"
+#include "recording/sample_section.hpp"
 #include "recording/sections.hpp"
 
 namespace trainprof::recording {
@@ -112,6 +113,10 @@ void read_section(Section tag, ByteReader& body, ByteReader& gc, model::EventSin
     read_steps(body, tag == Section::device_steps, gc, sink);
   if (tag == Section::counters) read_counters(body, sink);
   if (tag == Section::spans) read_spans(body, sink);
+  if (tag == Section::samples && sink.wants_samples()) {
+    const model::SampleBatch batch = decode_samples(body);
+    if (!body.has_failed()) sink.on_samples(batch);
+  }
   read_gpu_section(tag, body, sink);
 }
 
@@ -130,6 +135,8 @@ std::optional<PayloadHeading> read_heading(std::string_view payload) {
       if (!body.has_more()) return;
       const std::int64_t first_ns = body.time_after(0);
       heading.span_times = {first_ns, first_ns + body.nanoseconds()};
+    } else if (tag == Section::samples) {
+      heading.has_samples = true;
     } else if (tag > last_section) {
       ++heading.unknown_sections;
     }

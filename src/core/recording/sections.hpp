@@ -22,9 +22,10 @@ enum class Section : std::uint8_t {
   launches,
   collectives,
   step_gc,
-  columns
+  columns,
+  samples
 };
-inline constexpr Section last_section = Section::columns;
+inline constexpr Section last_section = Section::samples;
 
 // The first number of a stored step: whether phases follow (1 bit), its source (2), and how many
 // more phases it has than the five of the first release.

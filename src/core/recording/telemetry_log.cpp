@@ -37,6 +37,8 @@ struct TelemetryCopier final : model::EventSink {
     for (const model::Span& span : spans) out.add_span(thread, span);
   }
   void on_counter(const model::CounterSample& sample) override { out.add_counter(sample); }
+  bool wants_samples() override { return true; }
+  void on_samples(const model::SampleBatch& batch) override { out.add_samples(batch); }
   void on_reading(const model::Reading& reading) override {
     const bool is_sampled = reading.gauge >= model::Gauge::temperature;
     const std::int64_t excess_ns = is_sampled ? reading.time_ns % base::ns_per_ms : 0;

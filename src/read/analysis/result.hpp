@@ -7,9 +7,11 @@
 #include <span>
 
 #include "analysis/gpu/result.hpp"
+#include "analysis/host/host_usage.hpp"
 #include "analysis/math/statistics.hpp"
 #include "analysis/message.hpp"
 #include "analysis/mfu/mfu.hpp"
+#include "analysis/profile/profile.hpp"
 #include "analysis/steps/readings.hpp"
 #include "analysis/steps/step_table.hpp"
 #include "analysis/time/breakdown.hpp"
@@ -53,6 +55,8 @@ struct RankResult {
   std::optional<model::Coordinates> coordinates;
   GpuResult gpu;
   Readings readings;
+  std::optional<HostUsage> host;
+  std::optional<model::Frame> present_line;  // of a live job
 
   NamedStats ranges;                          // of all domains, by name
   std::map<std::string, NamedStats> domains;  // those of each named domain again
@@ -80,6 +84,7 @@ struct Finding {
   std::string advice;
   base::NamedValues evidence;               // the figures that it rests on
   std::vector<std::uint64_t> marked_steps;  // where only some of `steps` show it, as with stalls
+  FindingProfile profile;
 
   int attempt = 1;               // that its steps, words and figures are of
   std::vector<int> attempts{1};  // in which it was found
@@ -186,6 +191,7 @@ struct Result {
   std::vector<AttemptResult> other_attempts;
   std::vector<AttemptOutline> attempts;  // those that were analysed, in order
   std::optional<TimeBreakdown> time_breakdown;
+  Profile profile;
   std::vector<OtherProcess> other_processes;
   std::vector<CaptureResult> captures;
   std::vector<std::string> notes;

@@ -6,6 +6,7 @@
 
 #include "analysis/gpu/detail.hpp"
 #include "analysis/gpu/summary.hpp"
+#include "analysis/host/host_summary.hpp"
 #include "analysis/steps/captured_steps.hpp"
 #include "analysis/steps/long_steps.hpp"
 #include "analysis/steps/named_summary.hpp"
@@ -58,7 +59,10 @@ struct RankSink final : model::ForwardingSink {
     readings.add(reading);
   }
   bool wants_spans(std::int64_t /*first_ns*/, std::int64_t /*last_ns*/) override { return true; }
+  bool wants_samples() override { return true; }
+  void on_samples(const model::SampleBatch& batch) override { host.add(batch.host); }
 
+  HostSummary host;
   NamedSummary named;
   StallSpanFinder stall_spans;
   ReadingSummary readings;
@@ -207,6 +211,7 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   replay_steps(run, process, sink, [&](const FinishedStep& step) {
     captured.add(step.host);
     gpu.history.add(step.host);
+    sink.host.add(step.host);
     steps.add(step, gpu.events.size() > 0);
   });
   NamedSink named_again(sink.named);
@@ -225,6 +230,8 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   if (!run.job.is_imported) forget_stalls_of_profilers(summary, run.job.captures);
   summary.result.facts = process.facts;
   summary.result.readings = sink.readings.finish();
+  summary.result.host = sink.host.finish(process);
+  summary.result.present_line = process.present_line;
   summary.result.thread_names = std::move(sink.thread_names);
 
   if (sink.named.has_pooled_names()) {
