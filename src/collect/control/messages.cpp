@@ -260,6 +260,17 @@ void visit_rank(Rank& rank, Visit visit) {
   visit("complete", rank.complete);
 }
 
+void put_rank(Json& json, const RankStatus& rank) {
+  visit_rank(rank, Put{json});
+  model::put_value(json["present_line"], rank.present_line);
+}
+
+// A session of an older version has no lines.
+void get_rank(const Json& json, RankStatus& rank) {
+  visit_rank(rank, Get{json});
+  if (json.contains("present_line")) model::get_value(json.at("present_line"), rank.present_line);
+}
+
 template <typename Node, typename Visit>
 void visit_node(Node& node, Visit visit) {
   visit("node", node.name);
@@ -299,7 +310,7 @@ Json document(const Status& status) {
     return {{"session", status.session}, {"pid", status.pid}, {"suspended", true}};
   visit_status(status, Put{json});
   Json& ranks = json["ranks"] = Json::array();
-  for (const RankStatus& rank : status.ranks) visit_rank(rank, Put{ranks.emplace_back()});
+  for (const RankStatus& rank : status.ranks) put_rank(ranks.emplace_back(), rank);
   Json& nodes = json["nodes"] = Json::array();
   for (const NodeStatus& node : status.nodes) visit_node(node, Put{nodes.emplace_back()});
   put_activities(json, status);
@@ -386,7 +397,7 @@ std::optional<Reply> decode_reply(std::string_view json) {
     }
     Status status;
     visit_status(status, Get{parsed});
-    for (const Json& rank : parsed.at("ranks")) visit_rank(status.ranks.emplace_back(), Get{rank});
+    for (const Json& rank : parsed.at("ranks")) get_rank(rank, status.ranks.emplace_back());
     for (const Json& node : parsed.at("nodes")) visit_node(status.nodes.emplace_back(), Get{node});
     get_activities(parsed, status);
     get_metrics(parsed, status);

@@ -88,6 +88,7 @@ struct RankStatus {
   bool chosen = true;     // for the capture
   bool complete = false;  // nothing of the capture is lost
   std::optional<model::Activity> activity;
+  std::optional<model::Frame> present_line;  // while it runs
 };
 
 // In order of how much is known of the node. An absent one has never connected.

@@ -35,6 +35,7 @@ control::RankStatus make_rank_status(int rank, const model::Attempt& attempt,
   status.hostname = process.host;
   status.pid = process.pid;
   if (process.last_step > 0) status.step = process.last_step;
+  if (status.state == model::RankState::running) status.present_line = process.present_line;
   if (!process.has_uncounted_loss) status.dropped = process.total().lost();
   if (status.chosen) {
     const model::SavedCapture share = share_of(*capture, rank, process);

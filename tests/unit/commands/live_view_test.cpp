@@ -67,8 +67,9 @@ TEST_CASE("top stays within any window, on every page, whatever the names are") 
   TopState state{.session = "demo", .status = status_with_straggler(40, 33)};
   state.status->ranks[33].hostname = state.message = state.stacks = test::unruly;
   state.status->metrics->findings.resize(9, {.message = test::unruly, .advice = test::unruly});
+  state.status->ranks[33].present_line = {test::unruly + test::unruly, 123456, test::unruly};
   test::lose_node(*state.status, 1);
-  for (const TopPage page : {TopPage::ranks, TopPage::findings, TopPage::stacks}) {
+  for (const TopPage page : {TopPage::ranks, TopPage::lines, TopPage::findings, TopPage::stacks}) {
     state.page = page;
     for (const std::size_t columns : {1, 2, 7, 20, 41, 80, 200}) {
       for (const std::size_t rows : {1, 2, 3, 6, 12, 24, 70}) {
@@ -118,6 +119,32 @@ TEST_CASE("top leads with where the time went, unless the job hangs") {
   metrics.findings.insert(metrics.findings.begin(),
                           {.kind = model::FindingKind::hang, .message = "The job hangs."});
   CHECK_FALSE(contains(text_of(draw_top(state, {}).frame), "compute"));
+}
+
+TEST_CASE("top shows each rank's present line, and keeps its file and number longest") {
+  control::Status sent = status_with_straggler(4, 2);
+  sent.ranks[2].present_line = {"/job/dataset.py", 88, "collate"};
+  sent.ranks[0].present_line = {"/env/site-packages/torch/autograd/graph.py", 825, "_engine_run"};
+  TopState state{.session = "demo", .status = control::decode_status(control::to_json(sent))};
+  const auto text_at = [&](std::size_t columns) {
+    return text_of(draw_top(state, {columns, 24}).frame);
+  };
+  CHECK(contains(text_at(140), "  torch/autograd/graph.py:825 in _engine_run\n"));
+  CHECK(contains(text_at(80), ".  graph.py:825 in _engine_run\n"));
+  CHECK(contains(text_at(80), ".  dataset.py:88 in collate\n"));
+  CHECK_FALSE(contains(text_at(40), "dataset.py"));
+  CHECK(contains(text_at(40), "l lines"));
+
+  state.page = TopPage::lines;
+  CHECK(contains(text_at(40), "ms  dataset.py:88 in collate\n"));
+  CHECK(contains(text_at(40), "ms  graph.py:825 in _engin...\n"));
+  CHECK(contains(text_at(18), "  datas...:88\n"));
+
+  state.page = TopPage::ranks;
+  state.status->metrics->ranks[2] = {.since_last_step = 12, .stalled = true};
+  CHECK(contains(text_at(80), "no step for 12 s              dataset.py:88 in collate\n"));
+  state.silent_seconds = 9;
+  CHECK_FALSE(contains(text_at(80), "dataset.py"));
 }
 
 TEST_CASE("only what has changed is sent to the terminal") {

@@ -12,6 +12,7 @@
 #include "commands/top/state.hpp"
 #include "commands/top/terminal.hpp"
 #include "control/messages.hpp"
+#include "model/code_origin.hpp"
 #include "model/finding_kinds.hpp"
 #include "report/time_output.hpp"
 
@@ -19,10 +20,11 @@ namespace trainprof::commands {
 namespace {
 
 // The table of ranks, the worst first. A bar has a letter for each phase and ends in the
-// waiting, as dots, so the rank that the others wait for has the longest run of letters.
+// waiting, as dots, so the rank that the others wait for has the longest run of letters. Each
+// rank's present line follows its bar if there is room, and on the page of lines takes its place.
 class RankRows {
  public:
-  RankRows(const control::Status& status, Display display);
+  RankRows(const control::Status& status, const TopState& state, Display display);
 
   std::size_t size() const { return ranks_.size(); }
   std::string_view caption() const;
@@ -38,6 +40,7 @@ class RankRows {
   Line aligned(std::string mark, const Cells& cells, base::Style style) const;
   std::string remark_on(const control::RankStatus& rank) const;
   void add_bar(Line& line, const control::RankMetrics& metrics) const;
+  void add_present_line(Line& line, const model::Frame& frame) const;
   Line legend(std::string_view model::PhaseInfo::*name, std::string_view between) const;
 
   const control::Status& status_;
@@ -46,6 +49,8 @@ class RankRows {
   std::set<int> at_fault_;
   std::array<std::size_t, column_count> widths_{};  // 0 for one that there is no room for
   std::size_t bar_columns_ = 0;
+  std::size_t line_columns_ = 0;
+  bool has_only_lines_;
   double longest_bar_ = 0;  // in seconds
   bool has_phases_ = false;
 };
@@ -64,6 +69,28 @@ Style style_of(const model::PhaseInfo& phase) {
 
 constexpr std::size_t max_host = 16;
 constexpr std::size_t gap = 2;
+// The lines' width does not follow their text, or the bars would jump with every answer.
+constexpr std::size_t min_room_for_lines = 44;
+constexpr std::size_t max_line_columns = 60;
+
+// An old answer's lines are not the present ones.
+bool has_present_lines(const TopState& state) {
+  const auto has_line = [](const RankStatus& rank) { return rank.present_line.has_value(); };
+  return state.status && !state.is_stale() && std::ranges::any_of(state.status->ranks, has_line);
+}
+
+// Gives up the folders first, then the function, and the line's number last.
+std::string line_within(model::Frame frame, std::size_t columns, Display display) {
+  constexpr std::size_t min_function_columns = 10;
+  std::string whole = display.safe(model::describe_line(frame));
+  if (base::column_count(whole) <= columns) return whole;
+  frame.file.erase(0, frame.file.rfind('/') + 1);
+  const std::string file = display.safe(frame.file);
+  const std::string number = frame.line ? fmt::format(":{}", *frame.line) : "";
+  if (base::column_count(file) + number.size() + min_function_columns <= columns)
+    return base::shortened(display.safe(model::describe_line(frame)), columns);
+  return base::shortened(file, columns - std::min(columns, number.size())) + number;
+}
 
 double bar_seconds(const RankMetrics& metrics) {
   double seconds = 0;
@@ -86,8 +113,12 @@ Line RankRows::legend(std::string_view model::PhaseInfo::*name, std::string_view
   return line;
 }
 
-RankRows::RankRows(const control::Status& status, Display display)
-    : status_(status), display_(display), ranks_(worst_first(status)), widths_{4, 4, 4, 6} {
+RankRows::RankRows(const control::Status& status, const TopState& state, Display display)
+    : status_(status),
+      display_(display),
+      ranks_(worst_first(status)),
+      widths_{4, 4, 4, 6},
+      has_only_lines_(state.page == TopPage::lines && has_present_lines(state)) {
   std::set<std::string_view> hosts;
   for (const RankStatus& rank : status.ranks) {
     const Cells cells = cells_of(rank);
@@ -113,7 +144,13 @@ RankRows::RankRows(const control::Status& status, Display display)
   if (hosts.size() < 2 || room() < 32) widths_[host] = 0;
   if (room() < 24) widths_[step] = 0;
   if (room() < 12) widths_[work] = 0;
-  bar_columns_ = room();
+  if (has_only_lines_) {
+    line_columns_ = room();
+    return;
+  }
+  if (has_present_lines(state) && room() >= min_room_for_lines)
+    line_columns_ = std::min(room() / 2, max_line_columns);
+  bar_columns_ = room() - (line_columns_ > 0 ? line_columns_ + gap : 0);
 }
 
 const RankMetrics& RankRows::metrics_of(const RankStatus& rank) const {
@@ -141,21 +178,27 @@ Line RankRows::aligned(std::string mark, const Cells& cells, Style style) const 
 }
 
 std::string_view RankRows::caption() const {
-  if (longest_bar_ == 0) return "";
+  if (longest_bar_ == 0 || has_only_lines_) return "";
+  if (line_columns_ > 0) {
+    return has_phases_
+               ? "Median time per step (work is the step less its waiting), and the present line:"
+               : "Median time per step, and the present line:";
+  }
   return has_phases_ ? "Median time per step; work is the step less its waiting:"
                      : "Median time per step:";
 }
 
 Line RankRows::heading() const {
   Line line = aligned(" ", {"rank", "host", "step", has_phases_ ? "work" : "time"}, Style::plain);
-  if (longest_bar_ == 0) return line;
+  if (has_only_lines_) line.push_back({"present line"});
+  if (longest_bar_ == 0 || has_only_lines_) return line;
   if (!has_phases_) {
     line.push_back({"no phases are recorded"});
     return line;
   }
   for (const Line& names : {legend(&model::PhaseInfo::short_label, "  "),
                             legend(&model::PhaseInfo::abbreviation, "  ")}) {
-    if (width_of(names) > bar_columns_) continue;
+    if (width_of(line) + width_of(names) > display_.columns) continue;
     line.insert(line.end(), names.begin(), names.end());
     return line;
   }
@@ -187,17 +230,26 @@ void RankRows::add_bar(Line& line, const RankMetrics& metrics) const {
   }
 }
 
+void RankRows::add_present_line(Line& line, const model::Frame& frame) const {
+  const std::size_t start = display_.columns - line_columns_;
+  if (!has_only_lines_) line = clipped(std::move(line), start - gap);
+  line.push_back({std::string(start - std::min(start, width_of(line)), ' ')});
+  line.push_back({line_within(frame, line_columns_, display_)});
+}
+
 Line RankRows::row(std::size_t index) const {
   const RankStatus& rank = *ranks_[index];
   const bool is_at_fault = at_fault_.contains(rank.rank);
   Line line =
       aligned(is_at_fault ? ">" : " ", cells_of(rank), is_at_fault ? Style::alarm : Style::plain);
-  if (std::string remark = remark_on(rank); !remark.empty()) {
+  const bool has_line = line_columns_ > 0 && rank.present_line;
+  if (std::string remark = remark_on(rank); !remark.empty() && !(has_only_lines_ && has_line)) {
     line.push_back({std::move(remark),
                     rank.state == model::RankState::exited ? Style::plain : Style::warning});
   } else {
     add_bar(line, metrics_of(rank));
   }
+  if (has_line) add_present_line(line, *rank.present_line);
   return line;
 }
 
@@ -280,6 +332,12 @@ Frame all_findings(const TopState& state, Display display) {
     append(frame, paragraph(finding.advice, Style::plain, display));
   }
   if (!state.status) return frame;
+  if (!findings_of(state).empty() && has_present_lines(state)) {
+    frame.emplace_back();
+    append(frame, paragraph("For the lines of code behind these, run: trainprof report " +
+                                state.status->output,
+                            Style::plain, display));
+  }
   for (const std::string& note : state.status->notes) {
     frame.emplace_back();
     append(frame, paragraph(note, Style::plain, display));
@@ -321,6 +379,8 @@ Line key_line(const TopState& state, const TopScreen& screen, std::size_t total,
   keys.emplace_back(state.status && state.status->capturing ? "x stop capture" : "c capture");
   keys.emplace_back(state.page == TopPage::stacks ? "s again" : "s stacks");
   if (state.page != TopPage::findings) keys.emplace_back("f findings");
+  if (state.page != TopPage::lines && has_present_lines(state))
+    keys.insert(display.columns < base::screen_columns ? keys.begin() + 1 : keys.end(), "l lines");
   if (total > screen.page_rows) {
     keys.insert(keys.begin() + 1,
                 fmt::format("j/k {}-{} of {}", screen.scroll + 1, screen.scroll + screen.page_rows,
@@ -347,11 +407,11 @@ TopScreen draw_top(const TopState& state, Display display) {
   add_gap();
   std::optional<RankRows> ranks;
   Frame text;
-  if (state.page != TopPage::ranks) {
+  if (state.page == TopPage::stacks || state.page == TopPage::findings) {
     text =
         state.page == TopPage::stacks ? stack_rows(state, display) : all_findings(state, display);
   } else if (state.status && !state.status->ranks.empty()) {
-    ranks.emplace(*state.status, display);
+    ranks.emplace(*state.status, state, display);
     append(frame, time_within(state, display, room() / 3));
     add_gap();
     const Frame caption =

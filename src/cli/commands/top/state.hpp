@@ -6,7 +6,7 @@
 
 namespace trainprof::commands {
 
-enum class TopPage : std::uint8_t { ranks, findings, stacks };
+enum class TopPage : std::uint8_t { ranks, lines, findings, stacks };
 
 struct TopState {
   std::string session;  // its name, or before the first answer what it was asked for by

@@ -163,6 +163,7 @@ void TopWatch::press(std::string_view key, std::size_t page_rows) {
   if (key == "x") control_capture(control::StopCapture{});
   if (key == "s") show_stacks();
   if (key == "f") show_page(state.page == TopPage::findings ? TopPage::ranks : TopPage::findings);
+  if (key == "l") show_page(state.page == TopPage::lines ? TopPage::ranks : TopPage::lines);
   if (key == "r" || key == "escape") show_page(TopPage::ranks);
   if (key == "j" || key == "down") ++scroll;
   if (key == "k" || key == "up") scroll -= std::min<std::size_t>(scroll, 1);
