@@ -111,7 +111,7 @@ void report_recent(const FinalReport& report, Draft& draft) {
   const bool has_all = std::ranges::all_of(
       run.processes, [&](const auto& each) { return each.last_step <= report.steps_kept; });
   const std::string verdict = fmt::format(
-      "\nFrom {}, without ranges and kernels:\n\n{}",
+      "\nFrom {}, without lines of code, ranges and kernels:\n\n{}",
       has_all ? "the steps alone" : "each rank's last " + base::counted(report.steps_kept, "step"),
       report::terminal_summary(analyse_latest_steps(run, report.steps_kept), std::nullopt,
                                {base::Colours(report.reporter.fd)}));

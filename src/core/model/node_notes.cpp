@@ -112,8 +112,9 @@ std::vector<std::string> notes_on_nodes(const Job& job, const NodeNames& unread)
        "The leader did not hear {} end: trainprof was killed, the network failed, or the job went "
        "on there. Later steps may be missing.");
   note([](const Node& node) { return node.is_summary_only; },
-       "Of {} this has only the steps that the leader kept. For timers, ranges and captures, copy "
-       "the run's folder from there and name all the folders: trainprof report RUN_A RUN_B");
+       "Of {} this has only the steps that the leader kept. For lines of code, timers, ranges "
+       "and captures, copy the run's folder from there and name all the folders: trainprof report "
+       "RUN_A RUN_B");
   return notes;
 }
 

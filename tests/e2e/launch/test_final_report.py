@@ -54,7 +54,7 @@ def test_a_run_that_cannot_be_read_in_time_gets_its_verdict_from_the_latest_step
     make_unreadable_in_time(trainprof.out)
     message = trainprof.finish(job)
     assert job.returncode == 3
-    assert "From the steps alone" in message
+    assert "From the steps alone, without lines of code" in message
     assert "Rank 1" in message and "first to die" in prose(message)
     assert "2 of 2 ranks recorded, no events dropped" in message
     assert "still running" not in message
