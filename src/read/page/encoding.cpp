@@ -78,6 +78,16 @@ void write_text(JsonWriter& json, std::string_view text, std::size_t max_columns
   json.value(base::shortened(text, max_columns));
 }
 
+std::string escape_for_script(std::string_view json) {
+  std::string text;
+  text.reserve(json.size());
+  for (std::size_t found = 0; (found = json.find('<')) != std::string_view::npos;) {
+    text.append(json.substr(0, found)).append("\\u003c");
+    json.remove_prefix(found + 1);
+  }
+  return text.append(json);
+}
+
 std::string shell_line(std::span<const std::string> words) {
   std::string line;
   for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);

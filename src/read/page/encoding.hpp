@@ -40,6 +40,9 @@ std::vector<Field> column_of(const std::vector<Item>& items, Field Item::*field)
   return column;
 }
 
+// Only "<" can end a script element or open a comment in it, and JSON has it only within strings.
+std::string escape_for_script(std::string_view json);
+
 // A command's words as a shell would need them typed.
 std::string shell_line(std::span<const std::string> words);
 

@@ -13,6 +13,8 @@
 #include "base/clock.hpp"
 #include "base/files.hpp"
 #include "page/first_screen.hpp"
+#include "page/host_series.hpp"
+#include "page/sampled_stacks.hpp"
 #include "page/tables.hpp"
 #include "page/time_bar.hpp"
 #include "page/timeline.hpp"
@@ -36,17 +38,6 @@ constexpr std::string_view style =
 const std::string_view script =
 #include "page.js.inc"
     ;
-
-// Only "<" can end a script element or open a comment in it, and JSON has it only within strings.
-std::string escape_for_script(std::string_view json) {
-  std::string text;
-  text.reserve(json.size());
-  for (std::size_t found = 0; (found = json.find('<')) != std::string_view::npos;) {
-    text.append(json.substr(0, found)).append("\\u003c");
-    json.remove_prefix(found + 1);
-  }
-  return text.append(json);
-}
 
 std::string script_hash() {
   ::OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);  // openssl.cnf is not meant for us
@@ -186,6 +177,8 @@ void write_page(const std::filesystem::path& file, const Subject& subject) {
       write_job(json, job);
       write_own_frames(json.key("own_frames"), job.result.job);
       write_totals(json.key("totals"), job.result);
+      write_sampled_stacks(json.key("stacks"), job.result);
+      write_host_series(json.key("host_series"), job.result.main);
       if (job.series) write_timeline(json.key("timeline"), job.result, *job.series, job.paths);
     });
   });

@@ -8,6 +8,15 @@ import re
 
 MAP = "#work .area"
 NCCL = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
+HOSTILE = [
+    "</script><script>document.title='owned'</script>",
+    "<!--<script>",
+    "<img src=https://example.invalid/x onerror=alert(1)>",
+    "\"'`${1}\\ {data} &amp;",
+    "__proto__",
+    "constructor",
+    "base64",
+]
 
 
 def write_traces(folder, ranks, steps, work_ms, kernels=("gemm", "softmax"), **header):
@@ -79,6 +88,19 @@ def count_pixels(browser, selector, colour):
         pen.drawImage(canvas, 0, 0);
         const {{data}} = pen.getImageData(0, 0, canvas.width, canvas.height);
         return new Uint32Array(data.buffer).filter(pixel => pixel === wanted).length;
+    }})()""")
+
+
+def drawn_texts(browser, selector):
+    """The texts on the chart, as it draws them when the theme changes."""
+    return browser.evaluate(f"""(() => {{
+        const pen = document.querySelector({json.dumps(selector + " canvas")}).getContext('2d');
+        const texts = [];
+        pen.fillText = text => texts.push(text);
+        document.querySelector('.theme').click();
+        delete pen.fillText;
+        document.querySelector('.theme').click();
+        return texts;
     }})()""")
 
 

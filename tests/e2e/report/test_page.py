@@ -8,45 +8,24 @@ import sys
 
 import nvidia
 import pytest
-from browser import CTRL, SHIFT, Browser
-from harness import BUILD, RANK, SH_RANK, shared_file, tool, wait_until
+from browser import CTRL, SHIFT
+from harness import BUILD, RANK, SH_RANK, shared_file, wait_until
 from live import status_when
 from pages import (
+    HOSTILE,
     MAP,
     NCCL,
     column,
     columns_of,
     count_pixels,
     data_of,
+    drawn_texts,
     fits_its_window,
     page_of,
     read_every_chart,
     slow_rank,
     write_traces,
 )
-
-HOSTILE = [
-    "</script><script>document.title='owned'</script>",
-    "<!--<script>",
-    "<img src=https://example.invalid/x onerror=alert(1)>",
-    "\"'`${1}\\ {data} &amp;",
-    "__proto__",
-    "constructor",
-    "base64",
-]
-
-
-def drawn_texts(browser, selector):
-    """The texts on the chart, as it draws them when the theme changes."""
-    return browser.evaluate(f"""(() => {{
-        const pen = document.querySelector({json.dumps(selector + " canvas")}).getContext('2d');
-        const texts = [];
-        pen.fillText = text => texts.push(text);
-        document.querySelector('.theme').click();
-        delete pen.fillText;
-        document.querySelector('.theme').click();
-        return texts;
-    }})()""")
 
 
 def read_ending(browser, rank):
@@ -55,22 +34,6 @@ def read_ending(browser, rank):
     browser.focus("#timeline .area")
     browser.press(*["ArrowDown"] * 8, "ArrowRight")
     return browser.text("#tip")
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with Browser(tool("chromium")) as tab:
-        yield tab
-
-
-@pytest.fixture
-def browser(chromium):
-    """Fails the test if a page that it opens logs anything, or asks for anything."""
-    chromium.problems, chromium.requests, chromium.opened = [], [], []
-    yield chromium
-    chromium.settle()
-    assert chromium.problems == []
-    assert [url for url in chromium.requests if url != "data:,"] == chromium.opened
 
 
 @pytest.fixture

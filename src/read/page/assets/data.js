@@ -3,6 +3,7 @@
 //   ranks      the figures of those entries as columns, named by their paths in the report
 //   verdict    which findings to show, and in which words
 //   time       where the time went, for time_bar.js
+//   stacks     the stack samples, for sampled_stacks.js
 //   about, coverage, totals, is_idle_waiting, and the series of the charts
 
 import {
@@ -159,9 +160,19 @@ class Ranks {
   }
 }
 
+// Nothing for a finding that has neither a hotspot nor a graph.
+function linesOf({stacks}, index) {
+  const lines = stacks?.findings[index];
+  return lines && (lines.hotspots.count > 0 || isKnown(lines.graph)) ? lines : null;
+}
+
 // One job, or the two of a diff. `findings` are those of the report that the verdict shows.
 export const JOBS = PAGE.jobs.map(job => ({
   ...job,
   ranks: new Ranks(job.ranks),
-  findings: job.verdict.findings.map(shown => ({...job.report.findings[shown.index], ...shown})),
+  findings: job.verdict.findings.map(shown => ({
+    ...job.report.findings[shown.index],
+    ...shown,
+    lines: linesOf(job, shown.index),
+  })),
 }));

@@ -1,4 +1,4 @@
-// The tables of kernels, collectives, timers and counters, and the charts of gauges and counters.
+// The tables of kernels, collectives, timers and counters, and the charts of gauges, hosts and counters.
 
 import {timeMarks} from './canvas.js';
 import {CAUSED_WAIT_NOTE, UNITS, WAIT_COLOUR} from './data.js';
@@ -120,6 +120,11 @@ export function gaugeCharts({gauge_series: all = []}) {
   return chartGrid(
     sorted.map(series => timeChart(series.label, series, UNITS[series.unit].format, series.unit !== 'celsius')),
   );
+}
+
+export function hostCharts({host_series: all}) {
+  const formats = {bytes: formatBytes, cores: formatNumber};
+  return chartGrid(all.map(series => timeChart(series.label, series, formats[series.unit], true)));
 }
 
 export function counterCharts(job) {

@@ -11,6 +11,8 @@ import {clamp} from './math.js';
 //   draw        (pen, frame); frame.clipped(draw) keeps within the data's area
 //   probe       (frame, x, y) to {box: [left, top, right, bottom], title, rows, note}, or nothing
 //   stride      (frame) to [x, y]: how far an arrow key moves; or `move` (frame, cursor, dx, dy)
+//   rangeAt     (frame, x, y) to the range of x that a click or Enter zooms to, or nothing
+//   rowsIn      (range of x) to a count of rows, each `rowHeight` high; in place of `height` and `y`
 export class Plot {
   constructor(options) {
     this.options = {y: [0, 1], minSpan: {}, ...options};
@@ -25,11 +27,11 @@ export class Plot {
         tabindex: 0,
         role: 'application',
         'aria-label': `${options.label}. Arrow keys read values.`,
-        style: `height: ${options.height + this.margins.top + this.margins.bottom}px`,
       },
       this.canvas,
       this.marker,
     );
+    this.fitHeight();
     const button = (label, text, onclick) => h('button', {onclick, 'aria-label': label, title: label}, text);
     this.resetButton = button('Show all (0)', 'Reset', () => this.reset());
     this.buttons =
@@ -47,6 +49,16 @@ export class Plot {
     const redraw = () => (this.area.isConnected ? this.draw() : themeListeners.delete(redraw));
     new ResizeObserver(() => this.draw()).observe(this.area);
     themeListeners.add(redraw);
+  }
+
+  fitHeight() {
+    const {options, margins} = this;
+    if (options.rowsIn) {
+      const rows = options.rowsIn(this.view.x);
+      this.view.y = options.y = [0, rows];
+      options.height = rows * options.rowHeight;
+    }
+    this.area.style.height = `${options.height + margins.top + margins.bottom}px`;
   }
 
   zoomAxes() {
@@ -69,6 +81,13 @@ export class Plot {
       const fixed = clamp(about?.[axis] ?? (low + high) / 2, low, high);
       this.setRange(axis, fixed - (fixed - low) * factor, fixed + (high - fixed) * factor);
     }
+    this.draw();
+  }
+
+  zoomTo({x, y}) {
+    const range = this.options.rangeAt?.(this.frame, x, y);
+    if (!range) return;
+    this.setRange('x', ...range);
     this.draw();
   }
 
@@ -114,6 +133,7 @@ export class Plot {
   }
 
   draw() {
+    this.fitHeight();
     const {clientWidth, clientHeight} = this.area;
     if (clientWidth <= this.margins.left + this.margins.right) return;
     this.canvas.width = Math.round(clientWidth * devicePixelRatio);
@@ -161,6 +181,7 @@ class PlotInput {
     this.plot = plot;
     this.cursor = null; // of the keyboard, in the data's units
     this.drag = null;
+    this.hasPanned = false; // in this drag, which is then no click
     const on = (name, act) =>
       plot.area.addEventListener(name, event => plot.frame && act.call(this, event), {passive: false});
     on('pointerdown', this.press);
@@ -203,6 +224,7 @@ class PlotInput {
     this.hover(event);
     if (event.button !== 0 || this.plot.zoomAxes().length === 0) return;
     this.drag = this.pixelOf(event);
+    this.hasPanned = false;
     this.plot.area.setPointerCapture(event.pointerId);
   }
 
@@ -221,6 +243,7 @@ class PlotInput {
       const [from, to] = [drag, at].map(pixel => plot.frame.valueAt(pixel.x, pixel.y));
       for (const axis of plot.zoomAxes()) plot.pan(axis, from[axis] - to[axis]);
       this.drag = at;
+      this.hasPanned = true;
       hideTip();
       return plot.draw();
     }
@@ -238,7 +261,8 @@ class PlotInput {
     const ends = [this.drag, at].map(pixel => this.plot.frame.valueAt(pixel.x, pixel.y));
     this.drag = null;
     for (const axis of axes) this.plot.setRange(axis, ...ends.map(end => end[axis]).sort((a, b) => a - b));
-    if (axes.length) this.plot.draw();
+    if (axes.length) return this.plot.draw();
+    if (!this.hasPanned) this.plot.zoomTo(ends[1]);
   }
 
   // A plain wheel is left to scroll the page.
@@ -287,6 +311,8 @@ class PlotInput {
       }
     } else if (['+', '=', '-'].includes(event.key)) {
       plot.zoom(event.key === '-' ? 2 : 0.5);
+    } else if (event.key === 'Enter' && this.cursor) {
+      plot.zoomTo(this.cursor);
     } else if (['0', 'Escape'].includes(event.key)) {
       this.cursor = null;
       plot.reset();
@@ -294,6 +320,14 @@ class PlotInput {
       return;
     }
     event.preventDefault();
-    this.cursor ? this.read(this.cursor) : this.leave();
+    this.cursor ? this.readCursor() : this.leave();
+  }
+
+  // A chart of rows may be taller than the window. Scrolling hides the tip, so it is shown again.
+  readCursor() {
+    this.read(this.cursor);
+    if (!this.plot.options.rowsIn) return;
+    this.plot.marker.scrollIntoView({block: 'nearest'});
+    requestAnimationFrame(() => this.cursor && this.read(this.cursor));
   }
 }

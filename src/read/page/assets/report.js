@@ -12,10 +12,12 @@ import {
   counterTable,
   gaugeCharts,
   gaugeTable,
+  hostCharts,
   kernelTable,
   timerTables,
 } from './measurements.js';
 import {gpuBars, phaseBars, phasesLead, phasesOf} from './rank_bars.js';
+import {findingLines, profileSection} from './sampled_stacks.js';
 import {stepChart, stepPieces} from './step_chart.js';
 import {tilesView} from './tiles.js';
 import {timeBar} from './time_bar.js';
@@ -52,7 +54,7 @@ function gpuSection(job) {
 }
 
 // Each [name in the menu, section or nothing, how to get it].
-function reportSections(job, heatView) {
+function reportSections(job, heatView, linesView) {
   const {ranks, report} = job;
   const hasEvents = Boolean(job.step_series);
   const hasSteps = ranks.has('steps.count');
@@ -62,6 +64,7 @@ function reportSections(job, heatView) {
   return [
     ['Stacks', hangSection(job)],
     ['Ranks', heatView, !hasSteps && 'Steps come from a PyTorch optimizer, --step-range NAME, or trainprof.step().'],
+    ['Lines', linesView],
     ['Steps', stepPieces(job).length > 0 && section('steps', 'Step time', null, stepChart(job))],
     [
       'Phases',
@@ -73,6 +76,12 @@ function reportSections(job, heatView) {
           phaseBars([job], ([plot]) => plot.element),
         ),
       hasSteps && isRun && 'Phases come from PyTorch by themselves, or from the API’s phase calls.',
+    ],
+    [
+      'Profile',
+      profileSection(job),
+      isRun &&
+        'A flame graph needs stack samples, which trainprof run takes of Python ranks unless --sample-rate is 0.',
     ],
     [
       'Layout',
@@ -103,6 +112,10 @@ function reportSections(job, heatView) {
       'GPU memory, temperature and clocks are sampled by trainprof run on NVIDIA GPUs.',
     ],
     [
+      'Host',
+      optionalSection('host', 'Host memory and CPU', `Of each rank with its loader workers. ${band}`, hostCharts(job)),
+    ],
+    [
       'Timers',
       optionalSection('timers', 'Timers and counters', null, timerTables(job), counterTable(job), counterCharts(job)),
       isRun && 'Timers and counters come from trainprof.timer() and trainprof.counter().',
@@ -117,8 +130,9 @@ export function inputName({about: {paths}}) {
 
 export function reportPage(job) {
   const heat = job.heat_map && heatSection(job);
-  const verdict = verdictView(job, heat?.highlight);
-  const sections = reportSections(job, heat?.view);
+  const lines = findingLines(job);
+  const verdict = verdictView(job, heat?.highlight, lines?.show);
+  const sections = reportSections(job, heat?.view, lines?.view);
   const hints = sections.filter(([, view, hint]) => !view && hint).map(([, , hint]) => hint);
   const {about, report, time} = job;
   const summary = [startTime(about), !time && about.seconds && formatDuration(about.seconds), about.state];

@@ -7,6 +7,7 @@ import {largest} from './math.js';
 const FIRST_ROWS = 10;
 const MORE_ROWS = 300;
 
+// `title`, a function of the row, says more than the cell.
 export function textColumn(label, get, more = {}) {
   return {label, get, isText: true, ...more};
 }
@@ -20,7 +21,12 @@ function tableCell(column, row, most) {
   const value = column.get(row);
   if (column.isText) {
     const name = column.colour?.(row);
-    return h(column.isWide ? 'td.text.wide' : 'td.text', {title: value}, name && swatch(name), value);
+    return h(
+      column.isWide ? 'td.text.wide' : 'td.text',
+      {title: column.title?.(row) ?? value},
+      name && swatch(name),
+      value,
+    );
   }
   const name = typeof column.bar === 'function' ? column.bar(row) : column.bar;
   const width = (100 * Math.abs(value)) / most;

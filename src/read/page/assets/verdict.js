@@ -78,9 +78,15 @@ function costOf({kind, is_fatal: isFatal, lost_share: share, lost_seconds: secon
   return h('div.cost', h('b', percent), 'of training time lost', length && h('span', `${length} in all`));
 }
 
-function findingView(finding, isFirst, button) {
+function hotspotView({place, file, doing, seconds, seconds_per_step: perStep}) {
+  const time = isKnown(perStep) ? `${formatSeconds(perStep, 2)} a step` : formatDuration(seconds);
+  return h('li', h('code', {title: file}, place), ' ', h('span', unbroken([time, doing].filter(Boolean).join(', '))));
+}
+
+function findingView(finding, isFirst, buttons) {
   const [headline, detail] = [finding.headline, finding.detail].map(unbroken);
   const label = findingLabel(finding);
+  const hotspots = finding.lines?.hotspots.rows.slice(0, isFirst ? 2 : 1) ?? [];
   return h(
     isFirst ? 'div.finding.first' : 'div.finding',
     {'data-kind': finding.kind},
@@ -88,7 +94,8 @@ function findingView(finding, isFirst, button) {
       'div.words',
       isFirst && [h('p.kind', label), h('h1', headline)],
       h('p', !isFirst && [h('b', `${label}. `), headline, ' '], detail, ' ', h('span.advice', finding.advice)),
-      h('div.actions', button, folded('Figures', evidenceList(finding))),
+      hotspots.length > 0 && h('ul.hotspots', hotspots.map(hotspotView)),
+      h('div.actions', buttons, folded('Figures', evidenceList(finding))),
     ),
     costOf(finding),
   );
@@ -111,7 +118,8 @@ export function verdictBox({tone, remarks}, ...content) {
 const FIRST_FINDINGS = 3;
 
 // `highlight` shows a finding on the heat map, and is told whether the user asked for it.
-export function verdictView({verdict, findings}, highlight) {
+// `showLines` shows the stacks of one that has `lines`.
+export function verdictView({verdict, findings}, highlight, showLines) {
   const restart = verdict.restart && h('p.restart', h('b', verdict.restart.headline), ' ', detailOf(verdict.restart));
   if (verdict.banner) return verdictBox(verdict, bannerView(verdict.banner), restart);
   const choose = (finding, isAsked) => {
@@ -122,7 +130,8 @@ export function verdictView({verdict, findings}, highlight) {
   const buttonOf = finding => h('button.show', {onclick: () => choose(finding, true)}, 'Show on the map');
   const buttons = new Map(onMap.map(finding => [finding, buttonOf(finding)]));
   if (onMap.length > 0) choose(onMap[0], false);
-  const views = findings.map((each, index) => findingView(each, index === 0, buttons.get(each)));
+  const linesButton = each => each.lines && h('button.lines', {onclick: () => showLines(each)}, 'Show its lines');
+  const views = findings.map((each, index) => findingView(each, index === 0, [buttons.get(each), linesButton(each)]));
   const rest = views.splice(FIRST_FINDINGS);
   return verdictBox(
     verdict,
