@@ -21,6 +21,19 @@ Check check_other_tools();
 // Records a few steps in `scratch`. Has the fact "cupti" if PyTorch loads one.
 Check check_python(const std::filesystem::path& scratch);
 
+inline constexpr const char* container_ptrace_advice =
+    "Allow ptrace in the sandbox's seccomp or AppArmor profile. In Docker, add `--cap-add "
+    "SYS_PTRACE`; in Kubernetes, add SYS_PTRACE to the container's capabilities.";
+
+// What came of reading a child's memory. An error is an errno, or 0.
+struct MemoryAccess {
+  int call_error = 0;  // of process_vm_readv
+  int file_error = 0;  // of /proc/PID/mem
+  std::optional<std::int64_t> ptrace_scope;
+};
+Check judge_memory_access(const MemoryAccess& access);
+Check check_stacks();
+
 Check check_installation();
 Check check_nsys();
 Check check_space();

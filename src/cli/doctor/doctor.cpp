@@ -76,6 +76,7 @@ std::vector<NamedCheck> check_machine() {
       {check_other_tools(), "injection"},
       {run_isolated(check_nsys, limit, "Install NVIDIA Nsight Systems again."), "nsys"},
       {python, "python"},
+      {run_isolated(check_stacks, limit, container_ptrace_advice), "stacks"},
       {run_isolated(check_space, limit, "Give trainprof run another folder with -o."), "space"},
       {run_isolated(check_runtime_folder, limit, ""), "runtime"},
   };

@@ -51,7 +51,7 @@ def test_a_machine_without_a_gpu_is_well_and_nothing_is_left_behind(trainprof, p
     cupti = nvidia.library("libcupti.so.13")
     checks = examine(trainprof, TRAINPROF_CUPTI=str(cupti))
     assert checks["driver"]["status"] == "absent"
-    for name in ("trainprof", "cupti", "injection", "nsys", "python", "runtime"):
+    for name in ("trainprof", "cupti", "injection", "nsys", "python", "stacks", "runtime"):
         assert checks[name]["status"] == "ok", checks[name]
     assert checks["python"]["facts"]["torch"].startswith(torch_version)
     assert "steps and phases" in checks["python"]["summary"]
@@ -98,6 +98,15 @@ def test_a_fault_is_named_with_how_to_mend_it(trainprof, fault, name, status, wo
     check = examine(trainprof, int(status == "failed"), **dict([fault.split("=", 1)]))[name]
     assert check["status"] == status
     assert words in f"{check['summary']} {check['advice']}"
+
+
+def test_a_sandbox_that_forbids_reading_memory_is_named(trainprof, programs):
+    refusal = ["-e", "trace=process_vm_readv", "-e", "inject=process_vm_readv:error=EPERM"]
+    command = [tool("strace"), "-f", "-o", os.devnull, *refusal, PROGRAM, "doctor"]
+    options = {"cwd": trainprof.folder, "env": trainprof.env, "capture_output": True, "text": True}
+    text = prose(subprocess.run(command, **options).stdout)
+    assert "stacks warning sampling stacks costs more here: process_vm_readv" in text
+    assert "--cap-add SYS_PTRACE" in text
 
 
 def test_a_preloaded_cupti_is_tried_in_place_of_pytorchs(trainprof):
