@@ -21,7 +21,7 @@ enum class Verb : std::uint8_t {
   sessions,
   diff,
   report,
-  export_timeline,
+  export_file,
   mfu,
   topology,
   doctor,

@@ -16,7 +16,7 @@ int run(config::Settings settings);
 int demo(config::Settings settings);
 int report(const Invocation& call);
 int diff(const Invocation& call);
-int export_timeline(const Invocation& call);
+int export_file(const Invocation& call);
 int mfu(const Invocation& call);
 int topology(const Invocation& call);
 int doctor(const Invocation& call);

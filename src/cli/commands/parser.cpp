@@ -188,13 +188,16 @@ Parser::Parser() {
       ->type_name("KEYS")
       ->allow_extra_args(false);
 
-  CLI::App* timeline = verb(Verb::export_timeline, "export", "Write one timeline of all ranks");
-  paths_argument(timeline);
-  timeline->add_option("-o,--output", call.output, ".pftrace, .json, .json.gz or .sqlite")
+  CLI::App* exporting =
+      verb(Verb::export_file, "export", "Write one timeline of all ranks, or their sampled stacks");
+  paths_argument(exporting);
+  exporting
+      ->add_option("-o,--output", call.output,
+                   ".pftrace, .json, .json.gz or .sqlite; of stacks, .pprof or .folded")
       ->type_name("FILE");
-  add_parsed(*timeline, "--ranks", "LIST", "Only these ranks, such as 0,4-7",
+  add_parsed(*exporting, "--ranks", "LIST", "Only these ranks, such as 0,4-7",
              [&](auto text) { call.ranks = config::parse_ranks(text); });
-  add_parsed(*timeline, "--steps", "A-B[,C-D]", "Only these steps",
+  add_parsed(*exporting, "--steps", "A-B[,C-D]", "Only these steps",
              [&](auto text) { call.steps = config::parse_recorded_steps(text); });
 
   CLI::App* diff = verb(Verb::diff, "diff", "Compare the step time of two runs, and explain it");
@@ -206,7 +209,7 @@ Parser::Parser() {
              "Exit with 1 if AFTER is slower by more, failed, or cannot be compared",
              [&](auto text) { call.fail_slower = parse_percent(text); });
 
-  for (CLI::App* command : {report, timeline, diff}) {
+  for (CLI::App* command : {report, exporting, diff}) {
     add_parsed(*command, "--attempt", "N", "Only this attempt of a job that restarted, from 1",
                [&](auto text) { call.attempt = config::parse_integer(text, 1, 1 << 30); });
     share_options(*command, {config::layout_group, config::model_group}, flags);

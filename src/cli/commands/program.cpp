@@ -42,8 +42,8 @@ int dispatch(const Invocation& call) {
       return sessions(call);
     case Verb::report:
       return report(call);
-    case Verb::export_timeline:
-      return export_timeline(call);
+    case Verb::export_file:
+      return export_file(call);
     case Verb::mfu:
       return mfu(call);
     case Verb::topology:

@@ -18,6 +18,7 @@
 #include "control/client.hpp"
 #include "exporters/export.hpp"
 #include "exporters/formats.hpp"
+#include "exporters/stack_export.hpp"
 #include "page/page.hpp"
 #include "recording/manifest.hpp"
 #include "recording/run_folder.hpp"
@@ -182,14 +183,23 @@ void check_paths(const std::vector<std::string>& paths) {
   }
 }
 
-std::string describe(const exporters::Written& written, const std::string& output) {
-  std::string contents =
-      fmt::format("{} {}: {}", written.ranks.size() == 1 ? "Rank" : "Ranks",
-                  base::format_ranks(written.ranks), base::counted(written.slices, "event"));
+std::string contents_of(const exporters::Written& written) {
+  std::string contents = base::counted(written.slices, "event");
   if (written.samples > 0) contents += ", " + base::counted(written.samples, "counter value");
   if (written.arrows > 0) contents += ", " + base::counted(written.arrows, "launch arrow");
-  return fmt::format("Wrote {} ({}).\n{}", base::printable(output),
-                     base::format_bytes(written.bytes), base::wrapped(contents + "."));
+  return contents;
+}
+
+std::string contents_of(const exporters::WrittenStacks& written) {
+  return base::counted(written.samples, "stack sample");
+}
+
+void announce(const auto& written, const std::string& output) {
+  for (const std::string& note : written.notes) base::say(note);
+  std::cout << fmt::format("Wrote {} ({}).\n", base::printable(output),
+                           base::format_bytes(written.bytes))
+            << base::wrapped(fmt::format("{}: {}.", base::ranks_as_subject(written.ranks),
+                                         contents_of(written)));
 }
 
 }  // namespace
@@ -248,20 +258,23 @@ int diff(const Invocation& call) {
   return found.fails_gate() ? 1 : 0;
 }
 
-int export_timeline(const Invocation& call) {
+int export_file(const Invocation& call) {
   // Before the inputs are read, which can take minutes.
-  exporters::format_of(call.output);
+  const bool is_of_stacks = exporters::is_of_stacks(exporters::format_of(call.output));
   exporters::check_output(call.output, with_their_runs(call.paths));
-  Inputs inputs = open_inputs(call.paths);
+  Inputs inputs = open_inputs(
+      call.paths, is_of_stacks ? importers::Detail::analysis : importers::Detail::timeline);
   choose_attempt(call.attempt, inputs);
   apply_job_options(call, inputs.run);
 
   exporters::Request request{.output = call.output};
   for (const auto& [first, last] : call.ranks) request.ranks.emplace_back(first, last);
   for (const auto& [first, last] : call.steps) request.steps.emplace_back(first, last);
-  const exporters::Written written = exporters::export_job(inputs.run, request);
-  for (const std::string& note : written.notes) base::say(note);
-  std::cout << describe(written, call.output);
+  if (is_of_stacks) {
+    announce(exporters::export_stacks(inputs.run, request), call.output);
+  } else {
+    announce(exporters::export_job(inputs.run, request), call.output);
+  }
   return 0;
 }
 

@@ -118,7 +118,8 @@ std::vector<Rank> choose_ranks(const model::RecordedJob& run, const Request& req
     notes.push_back(fmt::format("Nothing of {} is in the input.", base::ranks_named(absent)));
   note_losses(ranks, notes);
   note_attempts(roster, run.only_attempt.has_value(), notes);
-  note_other_processes(roster, notes);
+  // Those processes' stacks are among their ranks'.
+  if (!is_of_stacks(format_of(request.output))) note_other_processes(roster, notes);
   if (layout.misfit) notes.push_back(fmt::format("Stages are unknown: {}.", *layout.misfit));
 
   std::ranges::stable_sort(ranks, {}, [&](const Rank& rank) {

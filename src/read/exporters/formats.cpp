@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "exporters/stack_formats.hpp"
 
 namespace trainprof::exporters {
 namespace {
@@ -19,7 +20,7 @@ bool is_earlier_export(const fs::path& path) {
   ::gzclose(file);
   const std::string_view text(head.data(), head.size());
   if (text.starts_with("SQLite format 3")) return text.ends_with("TPRF");
-  return text.substr(0, 32).find(export_mark) != std::string_view::npos;
+  return text.substr(0, 32).find(export_mark) != std::string_view::npos || begins_as_folded(text);
 }
 
 // Links count, in both directions.
@@ -46,7 +47,10 @@ Format format_of(const fs::path& output) {
   if (name.ends_with(".json")) return Format::json;
   if (name.ends_with(".json.gz")) return Format::json_gzip;
   if (name.ends_with(".sqlite")) return Format::sqlite;
-  constexpr std::string_view endings = ".pftrace, .json, .json.gz or .sqlite";
+  if (name.ends_with(".pprof")) return Format::pprof;
+  if (name.ends_with(".folded")) return Format::folded;
+  constexpr std::string_view endings =
+      ".pftrace, .json, .json.gz or .sqlite for a timeline, or in .pprof or .folded for stacks";
   if (output.empty()) throw base::Error("name the file to write: -o FILE, ending in {}", endings);
   throw base::Error("cannot tell the format of {}; end its name in {}", output.string(), endings);
 }

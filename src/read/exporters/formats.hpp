@@ -1,4 +1,4 @@
-// The export formats. Each file begins with a marker, by which an earlier export is recognised.
+// The export formats. An earlier export is recognised by how its file begins.
 #pragma once
 
 #include <memory>
@@ -8,7 +8,10 @@
 
 namespace trainprof::exporters {
 
-enum class Format : std::uint8_t { perfetto, json, json_gzip, sqlite };
+enum class Format : std::uint8_t { perfetto, json, json_gzip, sqlite, pprof, folded };
+
+// The others are timelines.
+inline bool is_of_stacks(Format format) { return format >= Format::pprof; }
 
 inline constexpr int export_version = 1;
 inline constexpr std::string_view export_mark = "trainprof export";

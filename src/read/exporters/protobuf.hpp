@@ -1,4 +1,4 @@
-// Writes protobuf's wire format, as much of it as Perfetto's traces need. The libraries for this
+// Writes protobuf's wire format, as much of it as Perfetto and pprof need. The libraries for this
 // are either large or not packaged everywhere that trainprof is built.
 #pragma once
 
