@@ -36,7 +36,8 @@ Agent::Agent(base::Fd listener, recording::RunStore& files, CaptureController& c
       capture_files_(files, writer_),
       store_(writer_, budget_, std::bind_front(&Agent::on_telemetry, this)),
       listener_(std::move(listener)),
-      processes_(store_, controller, options_.environment, options_.expected_world_size) {
+      sampler_(options_.sample_rate),
+      processes_(store_, controller, sampler_, options_.environment, options_.expected_world_size) {
   if (options_.samples_network) network_.emplace(files);
   if (const auto limit = controller.plan().max_anomalies) anomalies_.emplace(store_, *limit);
   controller_.take_change();
@@ -261,6 +262,7 @@ void Agent::republish() {
 std::future<void> Agent::flush() {
   const std::lock_guard lock(mutex_);
   collect();
+  processes_.take_samples();
   processes_.flush();
   publish();
   return writer_.sync();
@@ -268,6 +270,7 @@ std::future<void> Agent::flush() {
 
 Snapshot Agent::finish(const std::map<pid_t, model::ExitStatus>& reaped) {
   finishing_.set();
+  sampler_.stop();
   thread_.join();
   const std::lock_guard lock(mutex_);
   has_finished_ = true;

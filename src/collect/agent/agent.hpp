@@ -21,6 +21,7 @@ struct AgentOptions {
   model::Variables environment;
   std::optional<int> expected_world_size;
   bool samples_network = false;
+  std::optional<int> sample_rate;  // of stacks
   // Called on the disk writer's thread at the start, and when captures or notes have changed.
   std::function<void(const Snapshot&)> on_change;
   // These are called under the agent's lock, and must not wait.
@@ -81,6 +82,7 @@ class Agent {
   BlockStore store_;
   std::optional<AnomalyCaptures> anomalies_;
   ProbeListener listener_;
+  sampler::Sampler sampler_;
   ProcessSet processes_;
   nvml::Sampler gpu_sampler_;
   std::vector<std::string> notes_;

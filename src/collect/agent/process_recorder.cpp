@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t max_open_ranges_kept = 32;
 constexpr std::size_t max_command_bytes = 256 << 10;
+constexpr std::int64_t samples_period_ns = 2 * base::ns_per_second;
 
 template <std::size_t Size>
 std::string text_of(const std::array<char, Size>& bytes) {
@@ -85,11 +86,14 @@ RegionReader open_region(NewProcess& connected, base::Secrets secrets) {
 
 ProcessRecorder::ProcessRecorder(NewProcess connected, std::uint32_t number,
                                  const model::Variables& inherited, BlockStore& store,
-                                 CaptureController& controller)
+                                 CaptureController& controller, sampler::Sampler& sampler)
     : store_(store),
       controller_(controller),
       reader_(open_region(connected, {inherited, controller.plan().command})),
       watch_(connected.pid, std::move(connected.pidfd)),
+      samples_(
+          sampler.connect(connected.pid, [region = reader_.region(), mapping = reader_.mapping()](
+                                             auto& state) { read_training_state(region, state); })),
       launcher_identity_(model::identify(variables_of(connected.hello), inherited)),
       process_{
           .host = base::host_name(),
@@ -200,14 +204,29 @@ void ProcessRecorder::store_telemetry() {
 }
 
 void ProcessRecorder::flush_telemetry() {
-  StoredState state{process_.identity, process_.notes.size(), process_.facts, process_.unflushed,
-                    process_.tally(model::telemetry_stream).dropped};
+  StoredState state{process_.identity,
+                    process_.notes.size(),
+                    process_.facts,
+                    process_.unflushed,
+                    process_.tally(model::telemetry_stream).dropped,
+                    process_.present_line};
   if (telemetry_.size() == 0 && state == stored_state_) return;
   store_telemetry();
   stored_state_ = std::move(state);
 }
 
+void ProcessRecorder::take_samples() {
+  const model::SampleBatch batch = samples_->take();
+  if (!batch.empty()) {
+    telemetry_.add_samples(batch);
+    next_samples_ns_ = base::monotonic_ns() + samples_period_ns;
+  }
+  if (auto note = samples_->take_note()) process_.notes.push_back(std::move(*note));
+}
+
 void ProcessRecorder::flush() {
+  if (base::monotonic_ns() >= next_samples_ns_) take_samples();
+  process_.present_line = samples_->present_line();
   flush_detail();
   flush_telemetry();
 }
@@ -228,7 +247,9 @@ ActivitySnapshot ProcessRecorder::snapshot() const {
   snapshot.activity.is_leaving = process_.leaving_ns || process_.end_ns;
   snapshot.activity.idle = base::to_seconds(monitor_.idle_ns());
   if (process_.end_ns) return snapshot;
-  snapshot.python = {process_.pid, reader_.header().interpreter, training_thread_ids(reader_)};
+  sampler::TrainingState state;
+  read_training_state(reader_.region(), state);
+  snapshot.python = {process_.pid, state.python_minor, std::move(state.trainers)};
   snapshot.readers = readers_;
   return snapshot;
 }
@@ -260,6 +281,8 @@ model::Process ProcessRecorder::finish() {
   add_tail_facts(reader_.header(), process_.facts);
   if (crashed_in_shutdown(process_, reader_.header()))
     process_.facts.emplace(model::end_phase_fact, "shutdown");
+  take_samples();
+  process_.present_line.reset();
   process_.is_final = true;
   store_telemetry();
   return process_;

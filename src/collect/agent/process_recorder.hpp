@@ -7,6 +7,7 @@
 #include "agent/process_watch.hpp"
 #include "agent/rank_activity.hpp"
 #include "agent/ring_drainer.hpp"
+#include "sampler/sampler.hpp"
 
 namespace trainprof::agent {
 
@@ -14,15 +15,18 @@ class ProcessRecorder {
  public:
   // `inherited` is trainprof's own environment. Throws Error if the process cannot be recorded.
   ProcessRecorder(NewProcess connected, std::uint32_t number, const model::Variables& inherited,
-                  BlockStore& store, CaptureController& controller);
+                  BlockStore& store, CaptureController& controller, sampler::Sampler& sampler);
 
   void read_header();
 
   // Reads the header, empties the rings, and returns how many words they held.
   std::uint64_t drain();
 
-  // Stores whatever has changed since the last call.
+  // Stores whatever has changed since the last call. Samples wait until enough have come together,
+  // since each block repeats their stacks.
   void flush();
+  // Has the next flush store them all.
+  void take_samples();
 
   // Tells the process its rank, and which captures are not for it.
   void send_selections();
@@ -53,6 +57,7 @@ class ProcessRecorder {
     model::Facts facts;
     model::CaptureSpan unflushed;
     std::uint64_t dropped_telemetry;
+    std::optional<model::Frame> present_line;
 
     bool operator==(const StoredState&) const = default;
   };
@@ -70,6 +75,8 @@ class ProcessRecorder {
   RingDrainer drainer_;
   ProgressMonitor monitor_;
   std::shared_ptr<const void> readers_ = std::make_shared<bool>();
+  std::shared_ptr<sampler::RankSamples> samples_;
+  std::int64_t next_samples_ns_ = 0;
   model::Identity launcher_identity_;
   model::Process process_;
   std::optional<std::uint64_t> named_rank_;

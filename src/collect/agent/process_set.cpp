@@ -17,7 +17,7 @@ const std::string* gpu_of(const model::Process& process) {
 
 void ProcessSet::admit(NewProcess connected) {
   ProcessRecorder& recorder = recorders_.emplace_back(std::move(connected), next_number_++,
-                                                      environment_, store_, controller_);
+                                                      environment_, store_, controller_, sampler_);
   // Before its events: after a restart, old windows' step numbers mean other steps.
   recorder.read_header();
   find_ranks();
@@ -61,6 +61,10 @@ void ProcessSet::retire(ProcessRecorder& recorder) {
 
 void ProcessSet::flush() {
   for (ProcessRecorder& recorder : recorders_) recorder.flush();
+}
+
+void ProcessSet::take_samples() {
+  for (ProcessRecorder& recorder : recorders_) recorder.take_samples();
 }
 
 void ProcessSet::send_selections() {

@@ -11,10 +11,11 @@ namespace trainprof::agent {
 
 class ProcessSet {
  public:
-  ProcessSet(BlockStore& store, CaptureController& controller, model::Variables environment,
-             std::optional<int> expected_world_size)
+  ProcessSet(BlockStore& store, CaptureController& controller, sampler::Sampler& sampler,
+             model::Variables environment, std::optional<int> expected_world_size)
       : store_(store),
         controller_(controller),
+        sampler_(sampler),
         environment_(std::move(environment)),
         expected_world_size_(expected_world_size),
         roster_(expected_world_size) {}
@@ -25,6 +26,7 @@ class ProcessSet {
   // Notes which processes have ended, and drains all. Returns the number of words.
   std::uint64_t drain();
   void flush();
+  void take_samples();
   void send_selections();
   void finish();
 
@@ -51,6 +53,7 @@ class ProcessSet {
 
   BlockStore& store_;
   CaptureController& controller_;
+  sampler::Sampler& sampler_;
   model::Variables environment_;
   std::optional<int> expected_world_size_;
 

@@ -1,41 +1,52 @@
 #include "agent/python_stacks.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
-#include "agent/python_memory.hpp"
-#include "base/error.hpp"
+#include "base/clock.hpp"
+#include "model/code_origin.hpp"
+#include "sampler/stack_reader.hpp"
 
 namespace trainprof::agent {
 namespace {
 
 constexpr std::size_t max_other_threads = 4;
 constexpr int max_tries = 5;
+constexpr std::size_t outer_frames_shown = 24;
+constexpr std::size_t inner_frames_shown = 40;
 
-// Loaders, pools and progress bars keep threads that wait for work.
-bool is_busy(const model::Stack& stack) {
-  const auto is_in = [&](std::string_view file) { return stack.back().file.ends_with(file); };
-  constexpr std::array waiting_places{"/threading.py", "/selectors.py", "/socket.py",
-                                      "/concurrent/futures/thread.py",
-                                      "/multiprocessing/connection.py"};
-  return !stack.empty() && std::ranges::none_of(waiting_places, is_in);
+std::optional<model::Stack> read_stack(sampler::StackReader& reader,
+                                       const model::StackTable& stacks,
+                                       const sampler::PythonThread& thread) {
+  sampler::LastStack last;
+  const auto id = reader.read(thread, last, true, base::monotonic_ns());
+  if (!id) return std::nullopt;
+  model::Stack stack = stacks.frames(*id);
+  if (stack.size() > outer_frames_shown + inner_frames_shown) {
+    const auto middle =
+        stack.erase(stack.begin() + outer_frames_shown, stack.end() - inner_frames_shown);
+    stack.insert(middle, {.file = "<frames left out>", .function = "..."});
+  }
+  return stack;
 }
 
 // False if the stacks changed while they were read.
-bool try_reading(PythonMemory& memory, const PythonProcess& process, model::Activity& activity) {
-  std::vector<PythonMemory::Thread> threads = memory.threads();
+bool try_reading(sampler::StackReader& reader, const model::StackTable& stacks,
+                 const PythonProcess& process, model::Activity& activity) {
+  std::vector<sampler::PythonThread> threads = reader.threads();
   // On a GPU, autograd's threads train too, but are younger.
-  std::ranges::stable_partition(threads, [&](const PythonMemory::Thread& thread) {
-    return std::ranges::count(process.trainers, thread.id) > 0;
+  std::ranges::stable_partition(threads, [&](const sampler::PythonThread& thread) {
+    return std::ranges::count(process.trainers, thread.pthread) > 0;
   });
-  auto stack = threads.empty() ? std::nullopt : memory.stack_of(threads.front());
+  auto stack = threads.empty() ? std::nullopt : read_stack(reader, stacks, threads.front());
   if (!stack) return false;
   activity.stack = std::move(*stack);
   for (std::size_t index = 1; index < threads.size(); ++index) {
     if (activity.other_threads.size() == max_other_threads) break;
-    stack = memory.stack_of(threads[index]);
-    if (stack && is_busy(*stack)) activity.other_threads.push_back(std::move(*stack));
+    stack = read_stack(reader, stacks, threads[index]);
+    // Loaders, pools and progress bars keep threads that wait for work.
+    if (stack && !stack->empty() &&
+        !model::is_waiting_place(stack->back().file, stack->back().function))
+      activity.other_threads.push_back(std::move(*stack));
   }
   return true;
 }
@@ -43,23 +54,16 @@ bool try_reading(PythonMemory& memory, const PythonProcess& process, model::Acti
 }  // namespace
 
 void read_python_stacks(const PythonProcess& process, model::Activity& activity) {
-  const wire::Interpreter& python = process.interpreter;
-  const auto* layout = std::ranges::find(python_layouts, python.minor, &PythonLayout::minor);
-  if (layout == python_layouts.end() || python.is_free_threaded != 0) {
-    activity.no_stack = fmt::format("trainprof cannot read those of Python 3.{}{}", python.minor,
-                                    python.is_free_threaded != 0 ? "t" : "");
+  sampler::RemoteMemory memory(process.pid);
+  const auto runtime = sampler::find_python(memory);
+  if (!runtime) {
+    activity.no_stack = sampler::why_unreadable(process.pid, process.minor);
     return;
   }
-  base::Fd file(::open(fmt::format("/proc/{}/mem", process.pid).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) {
-    activity.no_stack = errno == EACCES || errno == EPERM
-                            ? "its memory may not be read; see kernel.yama.ptrace_scope"
-                            : fmt::format("its memory cannot be read: {}", base::describe_errno());
-    return;
-  }
-  PythonMemory memory(std::move(file), python, *layout);
+  model::StackTable stacks;
+  sampler::StackReader reader(process.pid, *runtime, stacks);
   for (int tries = 0; tries < max_tries; ++tries) {
-    if (try_reading(memory, process, activity)) return;
+    if (try_reading(reader, stacks, process, activity)) return;
   }
   activity.no_stack = "its interpreter has ended, or its stack kept changing";
 }

@@ -5,13 +5,12 @@
 #include <sys/types.h>
 
 #include "model/activity.hpp"
-#include "wire/region.hpp"
 
 namespace trainprof::agent {
 
 struct PythonProcess {
   pid_t pid = 0;
-  wire::Interpreter interpreter{};
+  std::uint32_t minor = 0;              // of its version; 0 if it is no Python
   std::vector<std::uint64_t> trainers;  // the pthread_t of each thread that has trained
 };
 

@@ -23,14 +23,13 @@ std::string text_of(const RegionReader& reader, wire::NameId id) {
 
 // The threads that have trained, or all if none has. A prefetching thread's phase is not the
 // rank's, nor is the collective of a thread that saves a checkpoint.
-std::vector<const wire::ThreadSlot*> training_threads(const RegionReader& reader) {
-  std::vector<const wire::ThreadSlot*> all;
-  std::vector<const wire::ThreadSlot*> trainers;
-  for (std::uint32_t index = 0, used = reader.slots_used(); index < used; ++index) {
-    all.push_back(&reader.region().slot(index));
-    if (all.back()->trainer.load() != 0) trainers.push_back(all.back());
+void for_each_training_thread(const wire::Region& region, const auto& visit) {
+  const std::span slots(&region.slot(0), slots_used(region));
+  const auto has_trained = [](const wire::ThreadSlot& slot) { return slot.trainer.load() != 0; };
+  const bool has_any = std::ranges::any_of(slots, has_trained);
+  for (const wire::ThreadSlot& slot : slots) {
+    if (!has_any || has_trained(slot)) visit(slot);
   }
-  return trainers.empty() ? all : trainers;
 }
 
 model::Channel read_channel(const RegionReader& reader, const wire::Channel& shared) {
@@ -74,25 +73,30 @@ model::Activity read_activity(const RegionReader& reader) {
   for (std::uint32_t index = 0; index < used; ++index)
     activity.channels.push_back(read_channel(reader, region.channel(index)));
 
-  // If one thread is in backward and autograd's is waiting, the wait is what matters.
-  std::uint32_t phase = 0;
-  for (const wire::ThreadSlot* slot : training_threads(reader)) {
-    phase = std::max(phase, slot->phase.load());
-    const wire::Ticket call{slot->waiting.load()};
-    if (call.channel() >= used) continue;
+  for_each_training_thread(region, [&](const wire::ThreadSlot& slot) {
+    const wire::Ticket call{slot.waiting.load()};
+    if (call.channel() >= used) return;
     model::Channel& channel = activity.channels[call.channel()];
     (call.has_failed() ? channel.failed : channel.awaited) = call.number();
-  }
-  if (phase > 0 && phase <= model::measured_phase_count)
-    activity.phase = model::phase_names[phase - 1];
+  });
+  sampler::TrainingState state;
+  read_training_state(region, state);
+  if (state.phase != model::other) activity.phase = model::phase_names[state.phase];
   return activity;
 }
 
-std::vector<std::uint64_t> training_thread_ids(const RegionReader& reader) {
-  std::vector<std::uint64_t> ids;
-  for (const wire::ThreadSlot* slot : training_threads(reader)) ids.push_back(slot->trainer.load());
-  std::erase(ids, 0);
-  return ids;
+void read_training_state(const wire::Region& region, sampler::TrainingState& state) {
+  // If one thread is in backward and autograd's is waiting, the wait is what matters.
+  std::uint32_t phase = 0;
+  state.trainers.clear();
+  for_each_training_thread(region, [&](const wire::ThreadSlot& slot) {
+    phase = std::max(phase, slot.phase.load());
+    if (const std::uint64_t id = slot.trainer.load()) state.trainers.push_back(id);
+  });
+  state.phase = phase - 1 < model::other ? static_cast<model::Phase>(phase - 1) : model::other;
+  state.step = region.header().step.load();
+  state.is_leaving = region.header().leaving_ns.load() != 0;
+  state.python_minor = region.header().python_minor;
 }
 
 void add_end_facts(const model::Activity& activity, model::Facts& facts) {
@@ -119,8 +123,7 @@ constexpr long max_readers = 4;  // of one process
 model::Activity add_stacks(ActivitySnapshot snapshot) {
   const auto stat = base::stat_process(snapshot.python.pid);
   snapshot.activity.is_stopped = stat && stat->is_stopped;
-  if (snapshot.python.interpreter.minor != 0)
-    read_python_stacks(snapshot.python, snapshot.activity);
+  if (snapshot.python.minor != 0) read_python_stacks(snapshot.python, snapshot.activity);
   return std::move(snapshot.activity);
 }
 
@@ -152,7 +155,7 @@ std::map<int, model::Activity> read_stacks(std::map<int, ActivitySnapshot> snaps
       continue;
     }
     ActivitySnapshot& snapshot = snapshots.at(rank);
-    if (snapshot.python.interpreter.minor != 0)
+    if (snapshot.python.minor != 0)
       snapshot.activity.no_stack = "its memory could not be read in time";
     activities[rank] = std::move(snapshot.activity);
   }

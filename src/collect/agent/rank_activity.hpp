@@ -5,6 +5,7 @@
 #include "agent/region_reader.hpp"
 #include "model/activity.hpp"
 #include "model/process.hpp"
+#include "sampler/rank_samples.hpp"
 
 namespace trainprof::agent {
 
@@ -23,8 +24,8 @@ std::map<int, model::Activity> read_stacks(std::map<int, ActivitySnapshot> snaps
 // Reads what shared memory holds: the phase, timers, ranges and collectives.
 model::Activity read_activity(const RegionReader& reader);
 
-// The pthread_t of each thread that has trained.
-std::vector<std::uint64_t> training_thread_ids(const RegionReader& reader);
+// Any thread may call it.
+void read_training_state(const wire::Region& region, sampler::TrainingState& state);
 
 // Stores as facts what a process was doing when it ended, unless it has reported that itself.
 void add_end_facts(const model::Activity& activity, model::Facts& facts);

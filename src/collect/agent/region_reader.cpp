@@ -43,8 +43,8 @@ RegionReader::RegionReader(base::Fd memory, wire::Layout layout, base::Secrets s
   region_ = {static_cast<std::byte*>(base), layout};
 }
 
-std::uint32_t RegionReader::slots_used() const {
-  return std::min(header().slots_used.load(), region_.layout.slots());
+std::uint32_t slots_used(const wire::Region& region) {
+  return std::min(region.header().slots_used.load(), region.layout.slots());
 }
 
 std::optional<std::string> RegionReader::text_of(wire::NameId id) const {

@@ -13,6 +13,8 @@
 
 namespace trainprof::agent {
 
+std::uint32_t slots_used(const wire::Region& region);
+
 class RegionReader {
  public:
   // Throws Error unless `memory` has the layout's size and cannot shrink.
@@ -23,7 +25,9 @@ class RegionReader {
 
   const wire::Region& region() const { return region_; }
   wire::Header& header() const { return region_.header(); }
-  std::uint32_t slots_used() const;
+  std::uint32_t slots_used() const { return agent::slots_used(region_); }
+  // `region()` stays valid while this is held.
+  std::shared_ptr<const void> mapping() const { return mapping_; }
 
   struct Name {
     std::string text;

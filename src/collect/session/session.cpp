@@ -107,7 +107,8 @@ launch::Outcome run_recorded(const config::Settings& settings, launch::Command c
       .max_detail_bytes = settings.max_detail,
       .environment = command.environment,
       .expected_world_size = plan.world_size,
-      .samples_network = settings.nic_metrics && settings.backend != config::Backend::nsys};
+      .samples_network = settings.nic_metrics && settings.backend != config::Backend::nsys,
+      .sample_rate = settings.sample_rate};
   for (const std::string& note : inject(command.environment, settings, reservation)) {
     base::say(note);
     job.notes.push_back(note);

@@ -11,14 +11,17 @@
 namespace trainprof::base {
 
 std::optional<std::string> read_file(const std::filesystem::path& path, std::size_t max_bytes) {
-  std::ifstream file(path, std::ios::binary);
+  // A stream's descriptor would pass to a program that another thread starts meanwhile.
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
   std::string text;
   std::array<char, 4096> chunk{};
-  while (file && text.size() < max_bytes) {
-    file.read(chunk.data(),
-              static_cast<std::streamsize>(std::min(chunk.size(), max_bytes - text.size())));
-    text.append(chunk.data(), static_cast<std::size_t>(file.gcount()));
+  while (text.size() < max_bytes) {
+    const ssize_t size =
+        ::read(file.get(), chunk.data(), std::min(chunk.size(), max_bytes - text.size()));
+    if (size < 0 && errno == EINTR) continue;
+    if (size <= 0) break;
+    text.append(chunk.data(), static_cast<std::size_t>(size));
   }
   return text;
 }

@@ -37,7 +37,13 @@ std::optional<ProcessStat> stat_process(pid_t pid) {
   };
   // The first thread may be a zombie while others still run.
   const bool has_ended = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1;
-  return ProcessStat{pid, field(4), field(5), fields[0] == "T", has_ended, field(52)};
+  return ProcessStat{pid,
+                     field(4),
+                     field(5),
+                     fields[0] == "T",
+                     has_ended,
+                     field(52),
+                     fields.size() > 38 - 3 && fields[38 - 3] == "-1"};
 }
 
 std::optional<double> process_age_seconds(pid_t pid) {

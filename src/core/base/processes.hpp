@@ -16,6 +16,7 @@ struct ProcessStat {
   bool is_stopped;
   bool has_ended;   // and is not yet reaped
   int wait_status;  // once it has ended
+  bool is_thread;   // other than its process's first
 };
 
 std::optional<ProcessStat> stat_process(pid_t pid);

@@ -30,18 +30,20 @@ AwaitedSamples::Wait AwaitedSamples::wait_in(StackId stack) {
   if (file.ends_with("/torch/autograd/graph.py") || file.ends_with("/torch/autograd/__init__.py"))
     return wait = Wait::autograd;
   if (!is_waiting_place(file, name)) return wait = Wait::none;
-  StackId caller = stack;
-  while (stacks_.node(caller).parent != empty_stack &&
-         origin_of(function_of(caller).file) == CodeOrigin::standard_library)
-    caller = stacks_.node(caller).parent;
-  const std::string& calling_file = function_of(caller).file;
-  const bool is_of_loader = calling_file.find("/torch/utils/data/") != std::string::npos ||
-                            calling_file.find("/torchdata/") != std::string::npos;
-  return wait = is_of_loader ? Wait::loader : Wait::helper;
+  for (StackId id = stack; id != empty_stack; id = stacks_.node(id).parent) {
+    const std::string& caller = function_of(id).file;
+    if (caller.find("/torch/utils/data/") != std::string::npos ||
+        caller.find("/torchdata/") != std::string::npos)
+      return wait = Wait::loader;
+    if (origin_of(caller) > CodeOrigin::pytorch) break;
+  }
+  return wait = Wait::helper;
 }
 
 bool AwaitedSamples::choose(std::span<const StackSample> moment, auto is_awaited) {
   for (std::size_t index = 1; index < moment.size(); ++index) {
+    // Whoever holds that thread's GIL is among the others.
+    if (moment[index].state == ThreadState::waiting_for_gil) continue;
     if (is_awaited(moment[index])) chosen_.push_back(index);
   }
   return !chosen_.empty();
@@ -68,7 +70,8 @@ std::span<const std::size_t> AwaitedSamples::find(std::span<const StackSample> m
       return other.role == ThreadRole::thread && !is_of_python_thread(stacks_, other.stack);
     });
   } else if (wait == Wait::helper) {
-    choose(moment, [](const StackSample& other) { return other.role != ThreadRole::loader_worker; });
+    choose(moment,
+           [](const StackSample& other) { return other.role != ThreadRole::loader_worker; });
   }
   if (chosen_.empty()) chosen_.push_back(0);
   return chosen_;

@@ -30,7 +30,8 @@ std::string_view name_of_file(std::string_view file) { return file.substr(file.r
 }  // namespace
 
 CodeOrigin origin_of(std::string_view file) {
-  if (file.starts_with('<') || !below(file, "/torchinductor_").empty())
+  if (file.starts_with('<') || !below(file, "/torchinductor_").empty() ||
+      !below(file, "/lib/trainprof/python").empty())
     return CodeOrigin::generated;
   if (const std::string_view path = in_packages(file); !path.empty())
     return path.starts_with("torch/") ? CodeOrigin::pytorch : CodeOrigin::package;
@@ -56,13 +57,12 @@ std::string describe_line(const Frame& frame) {
 }
 
 bool is_waiting_place(std::string_view file, std::string_view function) {
-  constexpr auto modules = std::to_array<std::string_view>(
-      {"threading.py", "selectors.py", "queue.py", "subprocess.py", "concurrent/futures/thread.py",
-       "multiprocessing/connection.py", "multiprocessing/synchronize.py",
-       "multiprocessing/queues.py", "multiprocessing/pool.py", "multiprocessing/popen_fork.py",
-       "multiprocessing/resource_tracker.py"});
+  constexpr auto modules =
+      std::to_array<std::string_view>({"threading.py", "selectors.py", "queue.py", "subprocess.py",
+                                       "concurrent/futures/thread.py"});
   const std::string_view path = in_standard_library(file);
-  return std::ranges::count(modules, path) > 0 || (path == "socket.py" && function == "accept");
+  return std::ranges::count(modules, path) > 0 || path.starts_with("multiprocessing/") ||
+         (path == "socket.py" && function == "accept");
 }
 
 }  // namespace trainprof::model

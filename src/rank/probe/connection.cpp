@@ -30,6 +30,7 @@ constexpr long pidfd_open_call = 434;  // headers before Linux 5.3 lack it
 pthread_mutex_t connecting = PTHREAD_MUTEX_INITIALIZER;
 wire::LauncherValues announced;  // by this process, or the ancestor that it was forked from
 bool is_fork_of_rank = false;
+std::uint32_t python_minor = 0;
 
 template <std::size_t Size>
 void copy_text(std::array<char, Size>& to, const char* text) {
@@ -142,7 +143,7 @@ bool announce() {
   const int memory = map_board() ? create_region(region) : -1;
   hello.error = memory < 0 ? errno : 0;
   hello.shrink = region.layout.shrink;
-  if (memory >= 0) region.header().interpreter = describe_python();
+  if (memory >= 0) region.header().python_minor = python_minor;
   const int self = static_cast<int>(syscall(pidfd_open_call, getpid(), 0));
 
   const bool sent = send_hello(agent, hello, {memory, self});
@@ -210,34 +211,13 @@ void disconnect_after_fork() {
   if (is_fork_of_rank) connection.link.store(Link::forked);
 }
 
-namespace {
-
-wire::Interpreter found;
-void* (*main_interpreter)();
-
-std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
-
-}  // namespace
-
-// Neither of the two functions needs the GIL, or an interpreter that has started.
+// That function needs neither the GIL, nor an interpreter that has started.
 void find_python() {
   const KeepErrno keep;
   const auto version = reinterpret_cast<const char* (*)()>(dlsym(RTLD_DEFAULT, "Py_GetVersion"));
-  if (const char* text = version ? version() : ""; std::strncmp(text, "3.", 2) == 0) {
-    main_interpreter =
-        reinterpret_cast<void* (*)()>(dlsym(RTLD_DEFAULT, "PyInterpreterState_Main"));
-    found = {.runtime = address_of(dlsym(RTLD_DEFAULT, "_PyRuntime")),
-             .code_type = address_of(dlsym(RTLD_DEFAULT, "PyCode_Type")),
-             .minor = static_cast<std::uint32_t>(std::strtoul(text + 2, nullptr, 10)),
-             .is_free_threaded = std::strstr(text, "free-threading") != nullptr};
-  }
+  if (const char* text = version ? version() : ""; std::strncmp(text, "3.", 2) == 0)
+    python_minor = static_cast<std::uint32_t>(std::strtoul(text + 2, nullptr, 10));
   dlerror();
-}
-
-wire::Interpreter describe_python() {
-  wire::Interpreter interpreter = found;
-  if (main_interpreter != nullptr) interpreter.state = address_of(main_interpreter());
-  return interpreter;
 }
 
 }  // namespace trainprof::probe

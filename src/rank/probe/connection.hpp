@@ -51,11 +51,8 @@ void mark_leaving();
 // Drops the parent's region in a forked child.
 void disconnect_after_fork();
 
-// Finds the CPython that the process is, if any, so that the agent can read its stacks.
-
-// At load, when the loader's lock is held anyway.
+// Notes which CPython the process is, if any, so that the agent can say why it has no stacks. At
+// load, when the loader's lock is held anyway.
 void find_python();
-
-wire::Interpreter describe_python();
 
 }  // namespace trainprof::probe

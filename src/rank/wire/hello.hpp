@@ -8,7 +8,7 @@
 namespace trainprof::wire {
 
 // Covers this whole folder. Both sides must have the same one.
-inline constexpr std::uint32_t version = 6;
+inline constexpr std::uint32_t version = 7;
 
 inline constexpr const char* next_nvtx_tool_variable = "TRAINPROF_NEXT_NVTX_TOOL";
 inline constexpr const char* cuda_tool_variable = "CUDA_INJECTION64_PATH";

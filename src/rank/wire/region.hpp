@@ -31,15 +31,6 @@ struct RingPositions {
   alignas(64) std::atomic<std::uint64_t> tail;  // written by the agent
 };
 
-// Where the agent can begin to read the stacks of a CPython process, in that process's addresses.
-struct Interpreter {
-  std::uint64_t state;      // the main PyInterpreterState
-  std::uint64_t runtime;    // _PyRuntime
-  std::uint64_t code_type;  // PyCode_Type
-  std::uint32_t minor;      // of the version; 0 in any other process
-  std::uint32_t is_free_threaded;
-};
-
 struct Header {
   // Written by the agent. A process takes part in every capture until told otherwise, and the agent
   // decides what of that is stored.
@@ -72,7 +63,7 @@ struct Header {
   std::array<std::atomic<std::int64_t>, 4> tail_ns;
 
   RingPositions steps;
-  Interpreter interpreter;  // written before the hello
+  std::uint32_t python_minor;  // of its version, or 0 in any other program; set before the hello
 };
 
 // A range is recorded only when it ends, so the open ranges of a hung or killed thread are read

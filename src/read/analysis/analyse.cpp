@@ -9,6 +9,8 @@
 #include "analysis/failures/failures.hpp"
 #include "analysis/mfu/model_facts.hpp"
 #include "analysis/mfu/throughput.hpp"
+#include "analysis/profile/finding_lines.hpp"
+#include "analysis/profile/lines.hpp"
 #include "analysis/steps/captured_steps.hpp"
 #include "analysis/steps/job_layout.hpp"
 #include "analysis/steps/profiled_steps.hpp"
@@ -55,7 +57,8 @@ void apply_layout(const model::Job& job, const model::Attempt& attempt, Analysed
 }
 
 AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Roster& roster,
-                                std::size_t index, Scope scope, const StepObserver& observer) {
+                                std::size_t index, Scope scope, const StepObserver& observer,
+                                Profile& profile) {
   const model::Attempt& attempt = roster.attempts[index];
   AnalysedAttempt analysed{
       .result = {.number = static_cast<int>(index + 1), .restart = attempt.restart}};
@@ -74,6 +77,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
       analysed.time.add(summary.result, summary.totals);
       table.ranks.push_back(std::move(summary.steps));
     }
+    add_to_profile(profile, summary.profile);
     analysed.result.ranks.push_back(std::move(summary.result));
     analysed.captured_steps[rank] = std::move(summary.captured_steps);
     for (const std::string& note : summary.notes) ranks_by_note[note].push_back(rank);
@@ -103,6 +107,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   if (missing && !run.job.is_imported) findings.push_back(*missing);
   diagnose(table, stalls.stalls(), analysed.result);
   if (missing && run.job.is_imported) findings.push_back(*missing);
+  find_lines_in_steps(run, attempt, analysed.result, profile);
   for (Finding& finding : findings) {
     finding.attempt = analysed.result.number;
     finding.attempts = {finding.attempt};
@@ -221,7 +226,8 @@ Result analyse_within(const model::RecordedJob& run, Scope scope, const StepObse
   for (std::size_t index = 0; index < roster.attempts.size(); ++index) {
     const bool is_main = index == roster.main;
     if (is_main || !run.only_attempt)
-      attempts[index] = analyse_attempt(run, roster, index, scope, is_main ? observer : nobody);
+      attempts[index] =
+          analyse_attempt(run, roster, index, scope, is_main ? observer : nobody, result.profile);
   }
   for (std::size_t index = 0; index < run.job.captures.size(); ++index) {
     const auto found = attempts.find(attempt_of(run.job.captures[index], roster));
@@ -251,7 +257,11 @@ Result analyse_within(const model::RecordedJob& run, Scope scope, const StepObse
   } else {
     cover_whole_job(run, roster, result);
   }
-  std::ranges::move(diagnose_outside_steps(result), std::back_inserter(result.main.findings));
+  result.profile.hotspots = find_job_hotspots(result.profile);
+  for (Finding& finding : diagnose_outside_steps(result)) {
+    find_lines_outside_steps(result.profile, finding);
+    result.main.findings.push_back(std::move(finding));
+  }
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include "report/gpu_json.hpp"
 #include "report/hang_output.hpp"
+#include "report/hotspot_output.hpp"
 #include "report/mfu_output.hpp"
 #include "report/node_output.hpp"
 #include "report/rank_json.hpp"
@@ -34,6 +35,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
     json.key("evidence").object([&] {
       for (const auto& [key, figure] : finding.evidence) json.key(key).value(figure);
     });
+    write_hotspots(json.key("hotspots"), finding.profile.hotspots);
     json.key("marked_steps").values(finding.marked_steps);
     json.key("attempt").value(finding.attempt);
     json.key("attempts").values(finding.attempts);
@@ -225,6 +227,8 @@ void write_report(JsonWriter& json, const Result& result, const JsonOptions& opt
     json.key("notes").values(result.notes, JsonWriter::tall);
     write_time_breakdown(json.key("time_breakdown"), result.time_breakdown);
     write_findings(json, attempt);
+    write_hotspots(json.key("hotspots"), result.profile.hotspots);
+    write_sampling(json.key("sampling"), result.profile);
     if (is_whole) {
       write_ranks(json.key("ranks"), attempt, options.stored_entries);
       write_cross_rank(json.key("cross_rank"), attempt.ranks, options.selection);

@@ -13,6 +13,7 @@
 #include "base/text.hpp"
 #include "report/gpu_lines.hpp"
 #include "report/hang_output.hpp"
+#include "report/hotspot_output.hpp"
 #include "report/mfu_output.hpp"
 #include "report/node_output.hpp"
 #include "report/terminal_tables.hpp"
@@ -52,11 +53,13 @@ void add_finding(base::Screen& screen, const Finding& finding, std::size_t place
                                                         : later_findings;
   const Order advice_order = is_first ? answer : is_leading ? next_advice : details;
   const std::string message =
-      colours.paint(ink, paragraph_within(finding.message.text(), max_message_rows));
+      colours.paint(ink, paragraph_within(finding.message.text(), max_message_rows)) +
+      hotspot_lines(finding, false);
   screen.add_paragraph(
       {"findings",
        {{order, message}, {advice_order, message + paragraph_within(advice, max_advice_rows)}},
-       colours.paint(ink, paragraph(finding.message.text())) + paragraph(advice)});
+       colours.paint(ink, paragraph(finding.message.text())) + hotspot_lines(finding, true) +
+           paragraph(advice)});
 }
 
 void add_verdict(base::Screen& screen, const Verdict& verdict, base::Colours colours) {
@@ -271,6 +274,8 @@ std::string terminal_summary(const analysis::Result& result,
   screen.add_paragraph(
       top_of("collectives", std::bind_front(longest_collectives, std::cref(attempt)), 3));
   screen.add_paragraph(top_of("ranges", std::bind_front(longest_ranges, std::cref(attempt)), 4));
+  screen.add_paragraph(
+      top_of("lines", std::bind_front(longest_lines, std::cref(result.profile)), 4));
 
   screen.begin_paragraph();
   screen.add({"nodes", {{caveats, node_lines(result)}}});

@@ -12,7 +12,10 @@ struct FinishingSink final : model::ForwardingSink {
   FinishingSink(model::EventSink& next, StepFinisher& finisher)
       : ForwardingSink(next), steps(finisher) {}
 
-  void on_step(const model::StepPart& part) override { steps.add(part); }
+  void on_step(const model::StepPart& part) override {
+    ForwardingSink::on_step(part);
+    steps.add(part);
+  }
 
   StepFinisher& steps;
 };

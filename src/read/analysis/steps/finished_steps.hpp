@@ -55,7 +55,7 @@ class StepFinisher {
   std::deque<FinishedStep> pending_;
 };
 
-// Replays a process: `visit` gets its finished steps in order, and `sink` all its other events.
+// Replays a process: `visit` gets its finished steps in order, and `sink` all its events.
 void replay_steps(const model::RecordedJob& run, const model::Process& process,
                   model::EventSink& sink, FinishedStepVisitor visit);
 

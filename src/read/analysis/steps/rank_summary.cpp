@@ -38,8 +38,10 @@ struct NamedSink final : model::EventSink {
 };
 
 struct RankSink final : model::ForwardingSink {
-  explicit RankSink(GpuRecords& gpu) : ForwardingSink(gpu) {}
+  RankSink(GpuRecords& gpu, const model::Process& process)
+      : ForwardingSink(gpu), profile(process) {}
 
+  void on_step(const model::StepPart& part) override { profile.sink().on_step(part); }
   void on_name(model::NameId id, std::string_view text, std::string_view domain) override {
     ForwardingSink::on_name(id, text, domain);
     named.define(id, text, domain);
@@ -60,8 +62,12 @@ struct RankSink final : model::ForwardingSink {
   }
   bool wants_spans(std::int64_t /*first_ns*/, std::int64_t /*last_ns*/) override { return true; }
   bool wants_samples() override { return true; }
-  void on_samples(const model::SampleBatch& batch) override { host.add(batch.host); }
+  void on_samples(const model::SampleBatch& batch) override {
+    profile.sink().on_samples(batch);
+    host.add(batch.host);
+  }
 
+  ProfileBuilder profile;
   HostSummary host;
   NamedSummary named;
   StallSpanFinder stall_spans;
@@ -206,7 +212,7 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   if (on_comm_kernel)
     gpu.on_comm_kernel = [&](const CommKernel& kernel) { comm_kernels.add(kernel); };
   gpu.captures = run.job.captures;
-  RankSink sink(gpu);
+  RankSink sink(gpu, process);
   RankStepReader steps(rank, sampling, observer);
   replay_steps(run, process, sink, [&](const FinishedStep& step) {
     captured.add(step.host);
@@ -231,9 +237,14 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   summary.result.facts = process.facts;
   summary.result.readings = sink.readings.finish();
   summary.result.host = sink.host.finish(process);
+  summary.profile = sink.profile.finish(
+      rank, static_cast<std::size_t>(std::max(1, process.identity.world_size.value_or(1))));
   summary.result.present_line = process.present_line;
   summary.result.thread_names = std::move(sink.thread_names);
 
+  if (const std::uint64_t count = summary.profile.profile.lost)
+    summary.notes.push_back(
+        fmt::format("{} could not be stored or read.", base::counted(count, "stack sample")));
   if (sink.named.has_pooled_names()) {
     summary.notes.push_back(
         fmt::format("There are too many different names; the later ones are counted under \"{}\".",

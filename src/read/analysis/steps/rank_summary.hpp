@@ -1,6 +1,7 @@
 // Reads one rank's events, and summarises them as its part of the result.
 #pragma once
 
+#include "analysis/profile/profile_builder.hpp"
 #include "analysis/result.hpp"
 #include "analysis/steps/long_steps.hpp"
 #include "analysis/time/step_totals.hpp"
@@ -14,6 +15,7 @@ struct RankSummary {
   std::vector<std::string> notes;
   std::vector<LongStep> long_steps;
   StepTotals totals;
+  ProcessProfile profile;
 };
 
 // Ranks may be summarised side by side: both observers are called through base::in_order, so

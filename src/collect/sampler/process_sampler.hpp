@@ -1,0 +1,58 @@
+// Samples the threads of one CPython process.
+#pragma once
+
+#include "sampler/stack_reader.hpp"
+#include "sampler/thread_watch.hpp"
+
+namespace trainprof::sampler {
+
+struct SampleRequest {
+  std::int64_t now_ns = 0;
+  std::int64_t weight_ns = 0;
+  // A thread that has slept for longer than this is taken to be waiting for work.
+  std::int64_t dormant_ns = 0;
+  bool is_rank = false;                     // or a process under one
+  std::span<const std::uint64_t> trainers;  // the pthread_t of each thread that has trained
+};
+
+class ProcessSampler {
+ public:
+  ProcessSampler(pid_t pid, const PythonRuntime& runtime, model::StackTable& stacks)
+      : stacks_(stacks), reader_(pid, runtime, stacks) {}
+
+  // Appends the samples of its threads, without time or phase, and returns how many were torn. That
+  // of a rank's training thread comes first.
+  std::uint64_t sample(const SampleRequest& request, std::vector<model::StackSample>& samples);
+
+  // False once the process has ended, or runs another program.
+  bool is_still_python() { return reader_.runtime().is_in(reader_.memory()); }
+  const PythonRuntime& runtime() const { return reader_.runtime(); }
+  bool is_loader_worker() const { return reader_.is_loader_worker(); }
+  pid_t trainer_id() const { return trainer_id_; }
+
+ private:
+  struct Thread {
+    PythonThread python;
+    pid_t id;
+    ThreadWatch watch;
+    LastStack last;
+    std::optional<model::StackId> stack;  // nothing if the last read was torn
+    model::ThreadState state = model::ThreadState::unknown;
+    bool is_in_waiting_place = false;
+    std::int64_t ran_ns = 0;
+    Address gil_holder = 0;
+  };
+
+  void list_threads(std::int64_t now_ns);
+  bool update(Thread& thread, const SampleRequest& request, bool is_main);
+
+  const model::StackTable& stacks_;
+  StackReader reader_;
+  std::vector<PythonThread> listed_;
+  std::vector<Thread> threads_;  // those of `listed_` that the kernel knows
+  std::int64_t next_listing_ns_ = 0;
+  bool has_run_ = true;
+  pid_t trainer_id_ = 0;
+};
+
+}  // namespace trainprof::sampler

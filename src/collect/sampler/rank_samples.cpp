@@ -1,0 +1,67 @@
+#include "sampler/rank_samples.hpp"
+
+#include <utility>
+
+namespace trainprof::sampler {
+
+void RankSamples::add(const model::StackTable& stacks, std::span<const model::StackSample> samples,
+                      std::uint64_t torn) {
+  // What is not taken in time must still fit a block. The rest counts as lost.
+  constexpr std::size_t max_held = 100'000;
+  const std::lock_guard lock(mutex_);
+  batch_.taken += samples.size();
+  batch_.torn += torn;
+  if (batch_.samples.size() + batch_.stacks.size() + 16 * batch_.stacks.function_count() > max_held)
+    return;
+  if (!copier_) copier_.emplace(stacks, batch_.stacks);
+  for (const model::StackSample& sample : samples)
+    batch_.samples.emplace_back(sample).stack = copier_->copy(sample.stack);
+}
+
+void RankSamples::add(const model::HostReading& reading) {
+  const std::lock_guard lock(mutex_);
+  batch_.host.push_back(reading);
+}
+
+void RankSamples::add(const model::SampleBatch& earlier) {
+  const std::lock_guard lock(mutex_);
+  batch_.append(earlier);
+}
+
+void RankSamples::forget_stacks() {
+  const std::lock_guard lock(mutex_);
+  copier_.reset();
+}
+
+void RankSamples::set_present_line(model::Frame line) {
+  const std::lock_guard lock(mutex_);
+  present_line_ = std::move(line);
+}
+
+void RankSamples::set_note(std::string note) {
+  const std::lock_guard lock(mutex_);
+  note_ = std::move(note);
+}
+
+model::SampleBatch RankSamples::take() {
+  const std::lock_guard lock(mutex_);
+  copier_.reset();
+  return std::exchange(batch_, {.taken = batch_.taken, .torn = batch_.torn});
+}
+
+std::uint64_t RankSamples::taken() const {
+  const std::lock_guard lock(mutex_);
+  return batch_.taken;
+}
+
+std::optional<model::Frame> RankSamples::present_line() const {
+  const std::lock_guard lock(mutex_);
+  return present_line_;
+}
+
+std::optional<std::string> RankSamples::take_note() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(note_, {});
+}
+
+}  // namespace trainprof::sampler
