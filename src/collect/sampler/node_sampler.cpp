@@ -97,7 +97,8 @@ void NodeSampler::follow_rank(pid_t pid, Member& member, RankSamples& samples,
   if (rank.host.is_due(now_ns) || rank.state.is_leaving != was_leaving) {
     const pid_t trainer =
         python != nullptr && python->trainer_id() != 0 ? python->trainer_id() : pid;
-    if (const auto reading = rank.host.read({pid, trainer, member.children}, now_ns))
+    if (const auto reading =
+            rank.host.read({pid, trainer, member.children, rank.state.step > 1}, now_ns))
       samples.add(*reading);
   }
   constexpr std::int64_t search_ns = 200 * base::ns_per_ms;
@@ -184,12 +185,14 @@ std::int64_t NodeSampler::work() {
   follow_processes(now_ns);
   assign_children();
   bool has_python = false;
+  std::int64_t idle_ns = now_ns + idle_period_ns(now_ns - began_ns_);
   for (auto& [pid, member] : members_) {
     has_python = has_python || member.process.python() != nullptr;
-    if (const auto samples = member.rank ? member.rank->connection.samples.lock() : nullptr)
+    if (const auto samples = member.rank ? member.rank->connection.samples.lock() : nullptr) {
       follow_rank(pid, member, *samples, now_ns);
+      idle_ns = std::min(idle_ns, member.rank->host.due_ns());
+    }
   }
-  const std::int64_t idle_ns = now_ns + idle_period_ns(now_ns - began_ns_);
   constexpr std::int64_t longest_gap_ns = 300 * base::ns_per_ms;
   return samples_stacks_ && has_python && next_sample_ns_ <= now_ns + longest_gap_ns
              ? next_sample_ns_

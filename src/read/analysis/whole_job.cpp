@@ -127,6 +127,7 @@ RankResult summarise_all_attempts(const model::RecordedJob& run, const model::Ro
   if (!in_main.is_recorded()) return whole;
   whole.total_time = 0;
   whole.dropped = 0;
+  std::optional<HostFigures> host;
   std::vector<const model::Process*> processes;
   for (const AttemptOutline& outline : result.attempts) {
     const auto& by_rank = roster.attempts[outline.number - 1].ranks;
@@ -139,6 +140,7 @@ RankResult summarise_all_attempts(const model::RecordedJob& run, const model::Ro
                         ? std::optional(*whole.dropped + *in_attempt.dropped)
                         : std::nullopt;
     whole.thread_names.insert(in_attempt.thread_names.begin(), in_attempt.thread_names.end());
+    if (in_attempt.host) (host ? *host : host.emplace()).add(in_attempt.host->figures);
     if (in_attempt.steps && !whole.unknown_waiting)
       whole.unknown_waiting = in_attempt.unknown_waiting;
     if (std::cmp_greater(outline.number, roster.latest() + 1)) continue;
@@ -150,6 +152,7 @@ RankResult summarise_all_attempts(const model::RecordedJob& run, const model::Ro
     whole.open_ranges = in_attempt.open_ranges;
   }
   if (processes.size() == 1) return whole;
+  if (host) (whole.host ? *whole.host : whole.host.emplace()).figures = *host;
   AllAttemptsSummary::summarise(run, processes, whole);
   // Only the analysis of an attempt can take the wait from its kernels.
   if (in_main.steps && in_main.gpu.detail && in_main.steps_timed_on_gpu == 0) {

@@ -181,6 +181,25 @@ Metric health_metric() {
       .is_known = [](const RankResult& rank) { return rank.readings.has_nvml_samples(); }};
 }
 
+Metric host_metric() {
+  Metric all{.key = "host", .is_compared = true, .is_known = [](const RankResult& rank) {
+               return rank.host.has_value();
+             }};
+  for (const HostFigure& figure : host_figures) {
+    const auto get = [&figure](const RankResult& rank) {
+      const std::optional<double> value = rank.host->figures.*figure.value;
+      return value && figure.is_whole && std::abs(*value) < 0x1p63
+                 ? Scalar(static_cast<std::int64_t>(*value))
+                 : to_scalar(value);
+    };
+    all.members.push_back({.key = figure.key,
+                           .scalar = get,
+                           .unit = figure.key.ends_with("_seconds") ? Unit::seconds : Unit::count,
+                           .is_compared = true});
+  }
+  return all;
+}
+
 Metric coordinates_metric() {
   Metric all{.key = "coordinates",
              .is_known = [](const RankResult& rank) { return rank.coordinates.has_value(); },
@@ -313,6 +332,7 @@ std::vector<Metric> make_rank_metrics() {
           {.key = "gpu_health.name", .scalar = fact(model::gpu_name_fact), .displays = {on_page}}),
       {.key = "steps_timed_on_gpu", .scalar = member<&Rank::steps_timed_on_gpu>},
       {.key = "unknown_waiting", .scalar = member<&Rank::unknown_waiting>, .displays = {on_page}},
+      host_metric(),
       coordinates_metric(),
       gpu_metric("gpu", gpu_times, true),
       gpu_detail_metric(),

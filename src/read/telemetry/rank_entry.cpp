@@ -173,6 +173,14 @@ analysis::GpuResult read_gpu(const Field& entry) {
   return gpu;
 }
 
+std::optional<analysis::HostUsage> read_host(const Field& host) {
+  if (!host) return std::nullopt;
+  analysis::HostUsage usage;
+  for (const analysis::HostFigure& figure : analysis::host_figures)
+    usage.figures.*figure.value = host[figure.key].optional_number();
+  return usage;
+}
+
 // Reads what the terminal, the CSV and the cross-rank tree need. The JSON report copies the file.
 void read_report_entry(const Field& entry, RankResult& rank) {
   using State = model::RankState;
@@ -188,6 +196,7 @@ void read_report_entry(const Field& entry, RankResult& rank) {
   read_named(entry["ranges"], read_stats, rank.ranges);
   read_named(entry["counters"], read_stats, rank.counters);
   read_gauges(entry, rank.readings);
+  rank.host = read_host(entry["host"]);
 }
 
 bool is_report_entry(const Field& entry) {

@@ -34,6 +34,12 @@ TEST_CASE("the workers of all ranks on the same cores count against those") {
   CHECK(advice_on_workers(facts_of(together)) == raise);
 }
 
+TEST_CASE("more workers than a CPU quota allows are not advised") {
+  AttemptResult attempt = ranks_with({{"loader.workers", "4"}, {"host.usable_cpus", "64"}}, {"a"});
+  attempt.ranks[0].host.emplace().figures.cpu_quota = 3.5;
+  CHECK(says(advice_on_workers(facts_of(attempt)), "it has 4 for 4 workers"));
+}
+
 TEST_CASE("ranks that all evaluate are not told to share the validation set") {
   AttemptResult attempt = ranks_with({}, {"a", "a"});
   attempt.ranks[0].phases[model::eval] = Stats{.max = 1};

@@ -75,6 +75,8 @@ model::TrainingFacts facts_of(const AttemptResult& attempt, std::span<const int>
   const RankResult* rank = ranks.empty() ? &attempt.ranks.front() : find_rank(attempt, ranks[0]);
   if (rank == nullptr) return {};
   model::TrainingFacts facts = model::training_facts(rank->facts);
+  const std::optional<double> quota = rank->host ? rank->host->figures.cpu_quota : std::nullopt;
+  if (quota && quota < facts.usable_cpus) facts.usable_cpus = static_cast<int>(std::ceil(*quota));
   facts.is_on_one_host = facts.do_all_ranks_evaluate = true;
   for (const RankResult& other : attempt.ranks) {
     const bool is_beside = rank->hostname && other.hostname == rank->hostname;

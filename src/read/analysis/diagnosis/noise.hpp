@@ -40,6 +40,9 @@ inline constexpr double usual_transfer_share = 0.12;
 // Without a GPU the cores that compute also communicate, and a rank that is merely not scheduled
 // looks like a slow network.
 inline constexpr double usual_transfer_share_on_cpu = 0.57;
+// Waiting for a core. Without a GPU, the threads that communicate and load take the same cores.
+inline constexpr double usual_queue_share = 0.07;
+inline constexpr double usual_queue_share_on_cpu = 0.2;
 inline constexpr double min_shared_seconds = 0.002;
 
 // A busy machine stalls a job now and then. So a stall must take this many steps' time, and be

@@ -120,6 +120,13 @@ const ReadingHistory* history_of(const RankResult& rank) {
   return rank.gpu.detail && rank.gpu.detail->history ? &*rank.gpu.detail->history : nullptr;
 }
 
+std::optional<double> idle_share_of(const AttemptResult& attempt, const RankSteps& steps) {
+  const RankResult* rank = find_rank(attempt, steps.rank);
+  if (steps.gpu_idle_share || rank == nullptr || !rank->gpu.times) return steps.gpu_idle_share;
+  return static_cast<double>(rank->gpu.times->idle_ns) /
+         static_cast<double>(std::max<std::int64_t>(1, rank->gpu.times->span_ns()));
+}
+
 std::vector<const GpuStep*> judged_steps(const WhatIf& what_if, const RankResult& rank) {
   std::vector<const GpuStep*> steps;
   if (!rank.gpu.times || what_if.rows().empty()) return steps;

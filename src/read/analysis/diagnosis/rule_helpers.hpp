@@ -78,6 +78,9 @@ inline bool has_no_steps(const WhatIf& what_if) { return what_if.table().ranks.e
 // Null if there is none.
 const RankResult* find_rank(const AttemptResult& attempt, int rank);
 const ReadingHistory* history_of(const RankResult& rank);
+// Of its GPU. A phase that is timed there holds its kernels too, and only captured steps show how
+// many.
+std::optional<double> idle_share_of(const AttemptResult& attempt, const RankSteps& steps);
 
 // Null unless the finding has evidence of that key and type.
 template <typename T>

@@ -37,6 +37,13 @@ std::optional<Finding> find_unexplained(WhatIf& what_if);
 // After the costs are known: says in each finding which fact of the loop explains it.
 void name_known_causes(AttemptResult& attempt);
 
+// These three use the host's readings.
+std::optional<Finding> find_cpu_contention(const AttemptResult& attempt, WhatIf& what_if);
+std::vector<Finding> find_host_memory_growth(const AttemptResult& attempt);
+// Makes contention the cause of the stragglers and slowdowns that it explains, or notes page
+// faults.
+void name_host_causes(AttemptResult& attempt, const WhatIf& what_if);
+
 // The rules below use GPU activity and readings. They compare durations only, never times on two
 // ranks' clocks.
 

@@ -130,14 +130,6 @@ bool is_other_told_apart(const AttemptResult& attempt, const StepTable& table) {
          (table.ranks.size() == 1 || has_waits(table));
 }
 
-// A phase that is timed on the GPU holds its kernels too, and only captured steps show how many.
-std::optional<double> idle_share_of(const AttemptResult& attempt, const RankSteps& steps) {
-  const RankResult* rank = find_rank(attempt, steps.rank);
-  if (steps.gpu_idle_share || rank == nullptr || !rank->gpu.times) return steps.gpu_idle_share;
-  return static_cast<double>(rank->gpu.times->idle_ns) /
-         static_cast<double>(std::max<std::int64_t>(1, rank->gpu.times->span_ns()));
-}
-
 }  // namespace
 
 std::optional<Finding> find_input_bound(const AttemptResult& attempt, WhatIf& what_if) {

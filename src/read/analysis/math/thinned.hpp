@@ -7,6 +7,10 @@
 
 namespace trainprof::analysis {
 
+struct PickLatest {
+  auto operator()(const auto& /*earlier*/, const auto& later) const { return later; }
+};
+
 template <typename Item, std::size_t Limit, typename Pick>
 struct Thinned {
   static_assert(Limit % 2 == 0);

@@ -10,6 +10,7 @@
 #include <vector>
 #include "analysis/math/statistics.hpp"
 #include "analysis/math/thinned.hpp"
+#include "analysis/steps/step_ends.hpp"
 #include "model/gpu_events.hpp"
 #include "model/steps.hpp"
 
@@ -100,6 +101,12 @@ struct MemorySample {
   std::optional<std::uint64_t> step;  // whose end was nearest
 };
 
+struct PickLeastMemory {
+  MemorySample operator()(const MemorySample& earlier, const MemorySample& later) const {
+    return later.bytes < earlier.bytes ? later : earlier;
+  }
+};
+
 // Each in order. Where there are steps, clocks are only those from the first one's end to the last.
 struct ReadingHistory {
   std::vector<ClockSample> clocks;  // evenly picked
@@ -111,33 +118,19 @@ struct ReadingHistory {
 class HistoryRecorder {
  public:
   void add(const model::Reading& reading);
-  void add(const model::Step& step);
+  void add(const model::Step& step) { step_ends_.add(step); }
 
   // Nothing without such readings.
   std::optional<ReadingHistory> finish() const;
 
  private:
-  struct Latest {
-    auto operator()(const auto& /*earlier*/, const auto& later) const { return later; }
-  };
-  struct Least {
-    MemorySample operator()(const MemorySample& earlier, const MemorySample& later) const {
-      return later.bytes < earlier.bytes ? later : earlier;
-    }
-  };
-  struct StepEnd {
-    std::int64_t time_ns;
-    std::uint64_t number;
-  };
-  using Memory = Thinned<MemorySample, 256, Least>;
+  using Memory = Thinned<MemorySample, 256, PickLeastMemory>;
 
-  std::optional<double> steps_ended_at(std::int64_t time_ns) const;
   std::vector<MemorySample> with_steps(const Memory& memory) const;
 
-  std::optional<StepEnd> first_end_;
-  Thinned<StepEnd, 8192, Latest> ends_;  // after the first
+  StepEnds step_ends_;
   std::optional<model::Reading> latest_clock_;
-  Thinned<ClockSample, 1024, Latest> clocks_;
+  Thinned<ClockSample, 1024, PickLatest> clocks_;
   Memory step_memory_;
   Memory logged_memory_;
 };

@@ -2,34 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
-import math
 import os
-from pathlib import Path
 
 from trainprof._hooks._collectives import members_text
 from trainprof._probe import native
 
-# Where a container sees its own quota and period, with cgroup v2 and v1.
-_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 # Python 3.12 freezes a few hundred objects of its own. Importing PyTorch makes over 100,000.
 _FEWEST_FROZEN = 10_000
 
 
-def _cpu_quota() -> float:
-    for names in _QUOTA_FILES:
-        with contextlib.suppress(OSError, ValueError):  # as for "max"
-            text = " ".join(Path("/sys/fs/cgroup", name).read_text("ascii") for name in names)
-            quota, period = map(int, text.split())
-            if quota > 0 and period > 0:
-                return math.ceil(quota / period)
-    return math.inf
-
-
 class Host:
     def __init__(self) -> None:
-        self._quota: float | None = None
         self._cpus: set[int] = set()
         self._cpus_text = ""
         self._is_frozen = False
@@ -41,15 +25,13 @@ class Host:
             self._collected_before = native.collection_ns()
 
     def facts(self) -> dict[str, object]:
-        if self._quota is None:
-            self._quota = _cpu_quota()
         # Counting walks through all frozen objects, so it stops once there are many.
         self._is_frozen = self._is_frozen or gc.get_freeze_count() >= _FEWEST_FROZEN
         cpus = os.sched_getaffinity(0)
         if cpus != self._cpus:
             self._cpus, self._cpus_text = cpus, members_text(list(cpus)) or ""
         facts: dict[str, object] = {
-            "host.usable_cpus": min(len(cpus), self._quota),
+            "host.usable_cpus": len(cpus),
             "host.cpu_affinity": self._cpus_text,
             "gc.automatic": int(gc.isenabled() and gc.get_threshold()[0] > 0),
             "gc.frozen": int(self._is_frozen),
