@@ -52,7 +52,7 @@ std::optional<std::string> CodeCache::read_string(Address string) {
   return text;
 }
 
-std::optional<CodeCache::Code> CodeCache::read_code(Address address, std::int64_t now_ns) {
+std::optional<CodeCache::Code> CodeCache::read_code(Address address) {
   using Header = std::array<char, 144>;
   const PythonLayout& layout = *runtime_.layout;
   const auto header = memory_.read<Header>(address, 0);
@@ -80,7 +80,7 @@ std::optional<CodeCache::Code> CodeCache::read_code(Address address, std::int64_
   Code code{.first_line = load<int>(header.data(), layout.code_first_line),
             .bytes = layout.minor < 11 ? INT32_MAX
                                        : 2 * std::int64_t{load<int>(header.data(), object_size)},
-            .expiry_ns = now_ns + (is_short_lived(function) ? 0 : trusted_ns),
+            .is_short_lived = is_short_lived(function),
             .line_table = std::move(line_table)};
   // Neither our hooks, nor the frame that CPython puts under an inlined __init__.
   if (function.file.find("<trainprof hook") != std::string::npos || function.file == "__init__") {
@@ -103,37 +103,52 @@ std::uint32_t CodeCache::line_at(Code& code, std::int64_t offset) const {
   return code.lines.emplace(known, offset, line.value_or(0))->second;
 }
 
-std::optional<model::StackId> CodeCache::extend(model::StackId caller, const RawFrame& frame,
+CodeCache::Code* CodeCache::find_code(const Key& key, std::int64_t now_ns) {
+  const auto known = codes_.find(key);
+  if (known != codes_.end() && now_ns < known->second.expiry_ns) return &known->second;
+  std::optional<Code> code = read_code(key.first);
+  if (!code) return nullptr;
+  const bool is_same = known != codes_.end() && known->second.function == code->function &&
+                       known->second.line_table == code->line_table;
+  code->first_seen_ns = is_same ? known->second.first_seen_ns : now_ns;
+  // Short-lived code is trusted the longer, the longer it has lived.
+  code->expiry_ns =
+      now_ns + (code->is_short_lived ? std::min((now_ns - code->first_seen_ns) / 4, trusted_ns)
+                                     : trusted_ns);
+  held_bytes_ += is_same ? 0 : sizeof(Code) + code->line_table.size();
+  if (held_bytes_ > max_held_bytes) {
+    codes_.clear();
+    held_bytes_ = 0;
+  }
+  return &codes_.insert_or_assign(key, std::move(*code)).first->second;
+}
+
+std::optional<ResolvedFrame> CodeCache::resolve(model::StackId caller, const RawFrame& frame,
                                                 std::int64_t now_ns) {
   using Node = model::StackTable::Node;
-  if (frame.code == 0)
-    return stacks_.add(Node{caller, stacks_.add(model::Function{"<frames left out>", "..."})});
-  const Key key{frame.code, frame.globals};
-  auto found = codes_.find(key);
-  if (found == codes_.end() || found->second.expiry_ns <= now_ns) {
-    std::optional<Code> code = read_code(frame.code, now_ns);
-    if (!code) return std::nullopt;
-    held_bytes_ += sizeof(Code) + code->line_table.size();
-    if (held_bytes_ > max_held_bytes) {
-      codes_.clear();
-      held_bytes_ = 0;
-    }
-    found = codes_.insert_or_assign(key, std::move(*code)).first;
+  if (frame.code == 0) {
+    const model::FunctionId gap = stacks_.add(model::Function{"<frames left out>", "..."});
+    return ResolvedFrame{frame, stacks_.add(Node{caller, gap}), INT64_MAX};
   }
-  Code& code = found->second;
+  const Key key{frame.code, frame.globals};
+  Code* const code = find_code(key, now_ns);
+  if (code == nullptr) return std::nullopt;
   const PythonLayout& layout = *runtime_.layout;
   const auto offset =
       layout.code_instructions == PythonLayout::none
           ? std::int64_t{static_cast<std::int32_t>(frame.instruction)} * (layout.minor == 9 ? 1 : 2)
           : static_cast<std::int64_t>(frame.instruction - frame.code - layout.code_instructions);
-  if (offset < -2 || offset >= code.bytes) {
-    codes_.erase(found);
+  if (offset < -2 || offset >= code->bytes) {
+    codes_.erase(key);
     return std::nullopt;
   }
   // A forked child still has the frames of its parent, which are none of its work.
-  if (code.kind == Kind::starts_process) return model::empty_stack;
-  if (code.kind == Kind::hidden) return caller;
-  return stacks_.add(Node{caller, code.function, line_at(code, offset)});
+  const model::StackId stack =
+      code->kind == Kind::starts_process ? model::empty_stack
+      : code->kind == Kind::hidden
+          ? caller
+          : stacks_.add(Node{caller, code->function, line_at(*code, offset)});
+  return ResolvedFrame{frame, stack, code->expiry_ns};
 }
 
 }  // namespace trainprof::sampler

@@ -23,13 +23,19 @@ struct RawFrame {
   bool operator==(const RawFrame&) const = default;
 };
 
+struct ResolvedFrame {
+  RawFrame raw;
+  model::StackId stack = model::empty_stack;  // up to it
+  std::int64_t expiry_ns = 0;                 // when its code may have become another's
+};
+
 class CodeCache {
  public:
   CodeCache(RemoteMemory& memory, const PythonRuntime& runtime, model::StackTable& stacks)
       : memory_(memory), runtime_(runtime), stacks_(stacks) {}
 
-  // The stack that `frame` makes of its caller's; nothing if it is not a valid frame.
-  std::optional<model::StackId> extend(model::StackId caller, const RawFrame& frame,
+  // Nothing if it is not a valid frame.
+  std::optional<ResolvedFrame> resolve(model::StackId caller, const RawFrame& frame,
                                        std::int64_t now_ns);
 
   bool has_seen_loader_loop() const { return has_seen_loader_loop_; }
@@ -41,6 +47,8 @@ class CodeCache {
     model::FunctionId function = 0;
     int first_line = 0;
     std::int64_t bytes = 0;
+    bool is_short_lived = false;
+    std::int64_t first_seen_ns = 0;
     std::int64_t expiry_ns = 0;
     std::string line_table;
     std::vector<std::pair<std::int64_t, std::uint32_t>> lines;  // by offset, of those seen
@@ -51,7 +59,8 @@ class CodeCache {
     std::size_t operator()(const Key& key) const { return key.first * 31 + key.second; }
   };
 
-  std::optional<Code> read_code(Address address, std::int64_t now_ns);
+  Code* find_code(const Key& key, std::int64_t now_ns);
+  std::optional<Code> read_code(Address address);
   std::optional<std::string> read_string(Address string);
   std::uint32_t line_at(Code& code, std::int64_t offset) const;
 

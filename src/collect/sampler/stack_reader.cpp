@@ -145,15 +145,15 @@ std::optional<model::StackId> StackReader::resolve(std::vector<RawFrame>& frames
     frames.insert(
         frames.erase(frames.begin() + outer_frames_kept, frames.end() - inner_frames_kept),
         RawFrame{});
-  last.stacks.resize(
-      static_cast<std::size_t>(std::ranges::mismatch(frames, last.frames).in1 - frames.begin()));
-  last.frames.resize(last.stacks.size());
-  model::StackId stack = last.stacks.empty() ? model::empty_stack : last.stacks.back();
-  for (const RawFrame& frame : std::span(frames).subspan(last.stacks.size())) {
-    const auto longer = codes_.extend(stack, frame, now_ns);
-    if (!longer) return std::nullopt;
-    last.frames.push_back(frame);
-    last.stacks.push_back(stack = *longer);
+  const auto is_known = [&](const RawFrame& frame, const ResolvedFrame& known) {
+    return frame == known.raw && now_ns < known.expiry_ns;
+  };
+  last.frames.erase(std::ranges::mismatch(frames, last.frames, is_known).in2, last.frames.end());
+  model::StackId stack = last.frames.empty() ? model::empty_stack : last.frames.back().stack;
+  for (const RawFrame& frame : std::span(frames).subspan(last.frames.size())) {
+    const auto resolved = codes_.resolve(stack, frame, now_ns);
+    if (!resolved) return std::nullopt;
+    stack = last.frames.emplace_back(*resolved).stack;
   }
   return stack;
 }

@@ -17,9 +17,8 @@ struct PythonThread {
 // What makes the next read of one thread cheap.
 struct LastStack {
   std::vector<Address> blocks;
-  std::vector<RawFrame> frames;        // outermost first
-  std::vector<model::StackId> stacks;  // up to each of those
-  bool has_ended = false;              // its state is now another thread's, or freed
+  std::vector<ResolvedFrame> frames;  // outermost first
+  bool has_ended = false;             // its state is now another thread's, or freed
 };
 
 class StackReader {

@@ -1,0 +1,40 @@
+"""A finding's first hotspot is the line that holds its excess, and not the longest line."""
+
+import pytest
+from harness import WORKLOADS, prose, tool, torch_python
+from named_lines import line_named, place
+
+SCRIPT = WORKLOADS / "slow_lines.py"
+
+
+def first_hotspot(trainprof, cause, *command):
+    result = trainprof.run("--", *command)
+    assert result.returncode == 0, result.stderr
+    finding = next(each for each in trainprof.summary()["findings"] if each["cause"] == cause)
+    assert finding["hotspots"], finding
+    return finding["hotspots"][0]
+
+
+def test_a_straggler_is_compared_with_its_peers(trainprof):
+    torchrun = [tool("torchrun"), "--standalone", "--nproc-per-node=2"]
+    spot = first_hotspot(trainprof, "forward", *torchrun, SCRIPT, "straggler")
+    name, line = line_named(SCRIPT, "straggler")
+    assert (place(spot), spot["phase"], spot["ranks"]) == ((name, line), "forward", [1])
+    assert 0.015 < spot["seconds_per_step"] < 0.05
+    assert f"{name}:{line} in forward: " in prose(trainprof.full_text())
+
+
+@pytest.mark.parametrize(
+    ("scene", "cause"), [("slowdown", "forward"), ("stall", "other"), ("collect", "gc")]
+)
+def test_slow_steps_are_compared_with_the_others(trainprof, scene, cause):
+    spot = first_hotspot(trainprof, cause, torch_python(), SCRIPT, scene)
+    assert place(spot) == line_named(SCRIPT, scene)
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_a_wait_for_data_is_followed_into_the_worker(trainprof, start_method):
+    spot = first_hotspot(trainprof, "data", torch_python(), SCRIPT, "worker", start_method)
+    assert place(spot) == line_named(SCRIPT, "worker")
+    assert (spot["process"], spot["state"], spot["phase"]) == ("loader_worker", "blocked", "data")
+    assert "per step, sleeping in a loader worker" in trainprof.full_text()

@@ -1,0 +1,62 @@
+"""A PyTorch job with one slow line, beside a healthy one that takes longer. A line's comment is the
+name of the scene that has it."""
+
+import gc
+import os
+import sys
+import time
+
+import gloo_ending  # noqa: F401
+import torch
+import torch.distributed as dist
+from torch import nn
+
+SCENE = sys.argv[1]
+RANK = int(os.environ.get("RANK", "0"))
+STEPS = 40
+step = 0
+
+
+class Model(nn.Linear):
+    def forward(self, rows):
+        time.sleep(0.03)
+        if SCENE == "straggler" and RANK == 1:
+            time.sleep(0.025)  # straggler
+        if SCENE == "slowdown" and step >= STEPS // 2:
+            time.sleep(0.025)  # slowdown
+        return super().forward(rows)
+
+
+class Samples(torch.utils.data.Dataset):
+    def __len__(self):
+        return STEPS
+
+    def __getitem__(self, index):
+        if SCENE == "worker":
+            time.sleep(0.06)  # worker
+        return torch.ones(4)
+
+
+def main():
+    global step
+    model = Model(4, 4)
+    if "RANK" in os.environ:
+        dist.init_process_group("gloo")
+        model = nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    workers = {"num_workers": 1, "multiprocessing_context": sys.argv[2]} if sys.argv[2:] else {}
+    for batch in torch.utils.data.DataLoader(Samples(), **workers):
+        step += 1
+        model(batch).sum().backward()
+        optimizer.step()
+        time.sleep(0.001)
+        if SCENE == "stall" and step == 25:
+            time.sleep(1.5)  # stall
+        if SCENE == "collect" and step % 2 == 0:
+            gc.collect()  # collect
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
