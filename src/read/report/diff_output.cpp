@@ -10,6 +10,7 @@
 #include "base/screen.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
+#include "model/code_origin.hpp"
 #include "model/finding_kinds.hpp"
 #include "report/json.hpp"
 #include "report/json_writer.hpp"
@@ -130,6 +131,21 @@ std::string rank_table(const Diff& diff) {
     rows.back().push_back(each.phase ? each.phase->name : "-");
   }
   return table(rows, ">>>><");
+}
+
+std::string line_table(const Diff& diff) {
+  if (!diff.lines) return "";
+  std::vector<Row> rows{{"line, mean per step", "before", "after", "change", "in"}};
+  if (!diff.named_ranks.empty()) rows[0][0] += " of " + base::ranks_named(diff.named_ranks);
+  for (const LineShift& each : first_of(*diff.lines, max_rows)) {
+    Row& row = rows.emplace_back(
+        row_of(model::describe_line(each.place()), {.before = each.before, .after = each.after}));
+    if (!each.old_place) row[1] = "-";
+    if (!each.new_place) row[2] = "-";
+    row.emplace_back(each.role == model::ThreadRole::rank ? model::phase_names[each.phase]
+                                                          : base::enum_name(each.role));
+  }
+  return table(rows, "<>>><");
 }
 
 std::string kernel_table(const Diff& diff) {
@@ -256,6 +272,23 @@ void write_time_shifts(JsonWriter& json, const Diff& diff) {
   });
 }
 
+void write_line_shifts(JsonWriter& json, const Diff& diff) {
+  if (!diff.lines) return json.null();
+  json.records(*diff.lines, [&](const LineShift& each) {
+    const std::string_view state = base::enum_name(each.state);
+    model::Frame::fields(each.place(),
+                         [&](const char* key, const auto& value) { json.key(key).value(value); });
+    json.key("before_line").value(each.old_place ? each.old_place->line : std::nullopt);
+    json.key("after_line").value(each.new_place ? each.new_place->line : std::nullopt);
+    json.key("phase").value(model::phase_names[each.phase]);
+    json.key("process").value(each.role);
+    json.key("state").value(state.empty() ? std::nullopt : std::optional(state));
+    json.key("before").value(each.before);
+    json.key("after").value(each.after);
+    json.key("change").value(each.change());
+  });
+}
+
 void write_explanation(JsonWriter& json, const Diff& diff, std::size_t max_ranks) {
   const auto shift = [&](const Shift& each) { write_shift(json, each); };
   const auto finding = [&](const Finding& each) { write_brief_finding(json, each); };
@@ -270,6 +303,7 @@ void write_explanation(JsonWriter& json, const Diff& diff, std::size_t max_ranks
       write_shift(json.key("phase"), each.phase);
     });
   });
+  write_line_shifts(json.key("lines"), diff);
   json.key("kernels").array(diff.kernels, shift);
   json.key("kernels_per_step").value(diff.are_kernels_per_step);
   json.key("new_findings").array(diff.new_findings, finding);
@@ -299,6 +333,7 @@ std::string diff_summary(const Diff& diff, base::Colours colours) {
       base::in_stages("time", time_table(diff), {{2, 5}, {9, 7}, {10, 2 + time_uses.size()}}));
   screen.add_paragraph(base::in_stages("phases", phase_table(diff), {{2, 4}, {7, 9}}));
   screen.add_paragraph(base::in_stages("ranks", rank_table(diff), {{5, 2}, {9, 1 + max_rows}}));
+  screen.add_paragraph(base::in_stages("lines", line_table(diff), {{1, 2}, {6, 1 + max_rows}}));
   screen.add_paragraph(base::in_stages("kernels", kernel_table(diff), {{3, 3}, {8, 1 + max_rows}}));
   screen.add_paragraph(base::in_stages("findings", finding_lines(diff), {{4, 2}, {6, max_rows}}));
   screen.begin_paragraph();

@@ -33,7 +33,8 @@ def pprof(file, *options):
     # It takes a name that is no file's for an address.
     assert file.is_absolute() and file.is_file()
     done = subprocess.run([program, *options, file], capture_output=True, timeout=TIMEOUT)
-    assert (done.returncode, done.stderr) == (0, b"")
+    warnings = [line for line in done.stderr.splitlines() if b"as range, not regexp" not in line]
+    assert (done.returncode, warnings) == (0, [])
     return done.stdout.decode()
 
 

@@ -3,6 +3,7 @@
 #include <iterator>
 #include <utility>
 
+#include "analysis/diff/sampled_code.hpp"
 #include "analysis/gpu/detail.hpp"
 #include "base/clock.hpp"
 
@@ -78,11 +79,6 @@ bool has_waits(const Result& result) {
   });
 }
 
-bool has_unknown_waiting(const Result& result) {
-  return std::ranges::any_of(
-      result.main.ranks, [](const RankResult& rank) { return rank.unknown_waiting.has_value(); });
-}
-
 // A side without phases has all its work as `other`, which would look like a change.
 bool splits_work(const StepSums& sums) {
   return std::ranges::any_of(model::working_phases, [&](model::Phase phase) {
@@ -97,9 +93,11 @@ Shift work_shift(const StepSums& before, const StepSums& after) {
   return {"work", work(before), work(after)};
 }
 
-StepSums pooled(const SumsByRank& ranks) {
+StepSums pooled(const SumsByRank& ranks, std::span<const int> chosen = {}) {
   StepSums all;
-  for (const auto& [rank, sums] : ranks) all.add(sums);
+  for (const auto& [rank, sums] : ranks) {
+    if (is_among(chosen, rank)) all.add(sums);
+  }
   return all;
 }
 
@@ -183,8 +181,11 @@ void compare_parts(const DiffInput& first, const DiffInput& second, Diff& diff) 
   diff.named_ranks = name_ranks(diff);
 }
 
-std::uint64_t steps_on_gpu(const RankResult& rank) {
-  return rank.gpu.detail ? rank.gpu.detail->step_count : 0;
+void compare_lines(const DiffInput& first, const DiffInput& second, Diff& diff) {
+  diff.lines =
+      find_changed_lines(diff, first.result, second.result,
+                         pooled(first.steps.sums(diff.before.stretches), diff.named_ranks),
+                         pooled(second.steps.sums(diff.after.stretches), diff.named_ranks));
 }
 
 void compare_kernels(const Result& before, const Result& after, Diff& diff) {
@@ -232,6 +233,15 @@ std::vector<Finding> findings_only_of(const Result& result, const Result& other)
 
 }  // namespace
 
+bool has_unknown_waiting(const Result& result) {
+  return std::ranges::any_of(
+      result.main.ranks, [](const RankResult& rank) { return rank.unknown_waiting.has_value(); });
+}
+
+std::uint64_t steps_on_gpu(const RankResult& rank) {
+  return rank.gpu.detail ? rank.gpu.detail->step_count : 0;
+}
+
 std::optional<Shift> Diff::time_shift(TimeUse use) const {
   if (!are_times_comparable() || !before.time->share(use) || !after.time->share(use))
     return std::nullopt;
@@ -247,7 +257,10 @@ Diff diff_jobs(const DiffInput& before, const DiffInput& after, std::optional<do
   summarise(diff.after);
   judge(diff);
   if (limit) diff.gate_failures = find_gate_failures(diff, before.result, after.result);
-  if (diff.change) compare_parts(before, after, diff);
+  if (diff.change) {
+    compare_parts(before, after, diff);
+    compare_lines(before, after, diff);
+  }
   compare_kernels(before.result, after.result, diff);
   diff.new_findings = findings_only_of(after.result, before.result);
   diff.gone_findings = findings_only_of(before.result, after.result);

@@ -32,6 +32,15 @@ std::vector<std::string> find_gate_failures(const Diff& diff, const Result& befo
                                             const Result& after);
 
 bool has_gpu_activity(const Result& result);
+bool has_unknown_waiting(const Result& result);
+// Those that have recorded kernels.
+std::uint64_t steps_on_gpu(const RankResult& rank);
+
+// `diff` must have its verdict and its named ranks. The sums are over those, or else over all.
+std::optional<std::vector<LineShift>> find_changed_lines(const Diff& diff, const Result& first,
+                                                         const Result& second,
+                                                         const StepSums& sums_before,
+                                                         const StepSums& sums_after);
 
 Message describe_change(const Diff& diff);
 

@@ -55,6 +55,21 @@ struct RankShift {
   std::optional<Shift> phase;  // the part of that which moved most in the same direction
 };
 
+// A line of code, and the rank's time that it holds.
+struct LineShift {
+  std::optional<model::Frame> old_place;  // none if only AFTER has the line
+  std::optional<model::Frame> new_place;
+  // Those with most of the change.
+  model::Phase phase = model::other;
+  model::ThreadRole role = model::ThreadRole::rank;
+  model::ThreadState state = model::ThreadState::unknown;
+  double before = 0;
+  double after = 0;
+
+  const model::Frame& place() const { return new_place ? *new_place : *old_place; }
+  double change() const { return after - before; }
+};
+
 struct Diff {
   enum Verdict : std::uint8_t { unknown, unchanged, slower, faster };
 
@@ -71,6 +86,8 @@ struct Diff {
   std::vector<int> named_ranks;      // those that explain the change, if only some do
   std::vector<Shift> kernels;        // of the average GPU, the largest change first; at most 50
   bool are_kernels_per_step = true;  // or else they are totals, for want of steps
+  // Of the named ranks, or else of all; the largest change first. Unknown without samples.
+  std::optional<std::vector<LineShift>> lines;
 
   std::vector<Finding> new_findings;
   std::vector<Finding> gone_findings;

@@ -190,6 +190,10 @@ std::vector<std::string> describe_mismatches(const Diff& diff, const Result& bef
     notes.push_back(
         fmt::format("Kernels are not compared: only {} has any.", only(has_gpu_activity(before))));
   }
+  if (before.profile.ranks.empty() != after.profile.ranks.empty()) {
+    notes.push_back(fmt::format("Lines are not compared: only {} has stack samples.",
+                                only(after.profile.ranks.empty())));
+  }
   describe_side("BEFORE", diff.before, before, notes);
   describe_side("AFTER", diff.after, after, notes);
   return notes;

@@ -40,6 +40,7 @@ struct RankProfile {
   int rank = 0;
   std::vector<ProfileEntry> entries;  // in order of their keys
   std::uint64_t steps = 0;            // that the entries of steps are of
+  double squares = 0;                 // the sum of `seconds` times the weight, over those samples
   std::uint64_t samples = 0;
   std::uint64_t torn = 0;  // dropped as they were read
   std::uint64_t lost = 0;  // with a damaged or unwritten block

@@ -32,11 +32,12 @@ ProfileBuilder::ProfileBuilder(const model::Process& process)
         ++sum.count;
         sum.thread_seconds += sample.thread_seconds;
         sum.seconds += sample.seconds;
+        if (sample.key.phase < startup_phase) squares_ += sample.seconds * sample.thread_seconds;
       }) {}
 
 ProcessProfile ProfileBuilder::finish(int rank, std::size_t rank_count) {
   reader_.finish();
-  RankProfile profile{.rank = rank, .steps = steps_};
+  RankProfile profile{.rank = rank, .steps = steps_, .squares = squares_};
   reader_.count(profile);
   std::vector<ProfileEntry>& entries = profile.entries;
   for (const auto& [key, sum] : sums_) {
@@ -63,6 +64,7 @@ void add_to_profile(Profile& job, const ProcessProfile& process) {
   if (rank == job.ranks.end() || rank->rank != more.rank)
     rank = job.ranks.insert(rank, RankProfile{.rank = more.rank});
   rank->steps += more.steps;
+  rank->squares += more.squares;
   rank->samples += more.samples;
   rank->torn += more.torn;
   rank->lost += more.lost;

@@ -36,6 +36,7 @@ class ProfileBuilder {
   };
 
   std::uint64_t steps_;
+  double squares_ = 0;
   model::StackTable stacks_;
   std::unordered_map<SampleKey, Sum, SampleKeyHash> sums_;
   SampleReader reader_;
