@@ -23,7 +23,7 @@ std::vector<HeadingName> heading_names() {
   names[phase_heading(analysis::shutdown_phase)] = {"shutdown", "phase", "idle-host"};
   names[job_heading] = {"whole job", "phase", "band"};
   names[steps_heading] = {"all steps", "steps", "band"};
-  names[finding_heading] = {"this finding", "phase", "band"};
+  names[finding_heading] = {"the finding's phases", "phase", "band"};
   using enum model::ThreadRole;
   names[role_heading(rank)] = {"training thread", "process", "code-process"};
   names[role_heading(thread)] = {"other thread", "process", "code-process"};
@@ -90,11 +90,6 @@ void write_boxes(JsonWriter& json, FlameGraph boxes, double max_priority,
 }
 
 }  // namespace
-
-void write_line_of_code(JsonWriter& json, const model::Frame& frame) {
-  write_text(json.key("place"), model::describe_line(frame), max_name_columns);
-  write_text(json.key("file"), frame.file);
-}
 
 std::optional<std::size_t> FlameWriter::add(std::span<const FlameBranch> branches,
                                             std::size_t max_frames) {

@@ -19,9 +19,6 @@ inline constexpr FlameHeading finding_heading = steps_heading + 1;
 
 inline constexpr std::size_t max_name_columns = 160;
 
-// The members `place` and `file` of an open object.
-void write_line_of_code(JsonWriter& json, const model::Frame& frame);
-
 class FlameWriter {
  public:
   // `stacks` must outlive this.

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "page/flame_writer.hpp"
 
-#include "report/totals.hpp"
+#include "report/hotspot_output.hpp"
 
 namespace trainprof::page {
 namespace {
@@ -22,9 +22,6 @@ constexpr std::size_t max_job_frames = 4'000;
 constexpr std::size_t max_other_frames = 1'500;
 constexpr std::size_t max_frames_of_ranks = 16'000;
 constexpr std::size_t max_frames_of_findings = 5'000;
-
-constexpr std::size_t max_job_hotspots = 100;
-constexpr std::size_t max_finding_hotspots = 10;
 
 // As a mean over the ranks.
 std::vector<FlameBranch> branches_of(RankProfiles ranks) {
@@ -110,29 +107,18 @@ std::string describe_other_ranks(const analysis::Result& result, std::size_t gra
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 
-void write_hotspot(JsonWriter& json, const Hotspot& hotspot) {
-  write_line_of_code(json, hotspot.place);
-  if (hotspot.calls)
-    write_text(json.key("calls"), model::describe_line(*hotspot.calls), max_name_columns);
-  json.key("phase").value(phase_heading(hotspot.phase));
-  json.key("process").value(role_heading(hotspot.role));
-  const std::string_view state =
-      model::thread_states.at(static_cast<std::size_t>(hotspot.state)).label;
-  const std::string_view where =
-      model::thread_roles.at(static_cast<std::size_t>(hotspot.role)).where;
-  json.key("state").value(state);
-  json.key("doing").value(
-      fmt::format("{}{}{}", state, state.empty() || where.empty() ? "" : " ", where));
-  write_number(json.key("seconds"), hotspot.seconds);
-  write_number(json.key("seconds_per_step"), hotspot.seconds_per_step);
-  json.key("ranks").value(base::format_ranks(hotspot.ranks));
-}
-
-void write_hotspots(JsonWriter& json, const std::vector<Hotspot>& hotspots, std::size_t max_count) {
-  json.record([&] {
-    json.key("count").value(hotspots.size());
-    write_records(json.key("rows"), report::first_of(hotspots, max_count),
-                  [&](const Hotspot& hotspot) { write_hotspot(json, hotspot); });
+void write_hotspot_table(JsonWriter& json, const std::vector<Hotspot>& hotspots) {
+  write_records(json, hotspots, [&](const Hotspot& hotspot) {
+    write_text(json.key("place"), model::describe_line(hotspot.place), max_name_columns);
+    write_text(json.key("file"), hotspot.place.file);
+    if (hotspot.calls)
+      write_text(json.key("calls"), model::describe_line(*hotspot.calls), max_name_columns);
+    json.key("phase").value(phase_heading(hotspot.phase));
+    json.key("process").value(role_heading(hotspot.role));
+    json.key("state").value(base::enum_row(hotspot.state).label);
+    write_number(json.key("seconds"), hotspot.seconds);
+    write_number(json.key("seconds_per_step"), hotspot.seconds_per_step);
+    json.key("ranks").value(base::format_ranks(hotspot.ranks));
   });
 }
 
@@ -171,7 +157,8 @@ void write_finding_stacks(JsonWriter& json, const std::vector<analysis::Finding>
   const std::size_t max_frames =
       std::min(max_other_frames, max_frames_of_findings / std::max<std::size_t>(graphed, 1));
   write_records(json, findings, [&](const analysis::Finding& finding) {
-    write_hotspots(json.key("hotspots"), finding.profile.hotspots, max_finding_hotspots);
+    write_hotspot_table(json.key("hotspots"), finding.profile.hotspots);
+    json.key("first_line").value(report::hotspot_lines(finding, false));
     json.key("baseline").value(baseline_words(finding.profile.baseline));
     json.key("graph").value(graphs.add(branches_of(finding.profile), max_frames));
   });
@@ -206,7 +193,7 @@ void write_sampled_stacks(JsonWriter& json, const analysis::Result& result) {
   if (result.profile.ranks.empty()) return json.null();
   FlameWriter graphs(result.profile.stacks);
   json.record([&] {
-    write_hotspots(json.key("hotspots"), result.profile.hotspots, max_job_hotspots);
+    write_hotspot_table(json.key("hotspots"), result.profile.hotspots);
     write_scopes(json, result, graphs);
     write_finding_stacks(json.key("findings"), result.main.findings, graphs);
     graphs.write(json.key("flames"), max_flame_bytes);

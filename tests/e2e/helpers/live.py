@@ -7,6 +7,17 @@ from harness import BUILD, wait_until
 
 PACED = BUILD / "tests" / "paced_rank"
 MODEL = ["--params", "1B", "--peak-tflops", "150"]
+# A Python job whose rank N stays at line 3 until there is a file first.N, then at line 5 until go.
+WAITING_IN_TURN = """import os, time, trainprof
+def first():
+    while not os.path.exists("first." + os.environ["RANK"]): time.sleep(0.02)
+def second():
+    while not os.path.exists("go"): time.sleep(0.02)
+for step in range(5):
+    trainprof.step()
+first()
+second()
+"""
 
 
 def status(trainprof):

@@ -16,7 +16,7 @@ class Job:
         self.processes = {}
         self.folders = {}
 
-    def start_node(self, node, script, options="", folder="run", **how):
+    def start_node(self, node, script, options="", folder="run", program=RANK, **how):
         self.folders[node] = self.trainprof.folder / folder
         self.processes[node] = self.hosts[node].start(
             self.trainprof,
@@ -24,7 +24,7 @@ class Job:
             *("--nnodes", 2, "--node-rank", node, "--nproc-per-node", 2),
             *("--master-addr", "node1", "--control-port", PORT),
             *options.split(),
-            *("--", RANK, *script.split()),
+            *("--", program, *script.split()),
             **how,
         )
 

@@ -7,11 +7,12 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 from cuda_jobs import CUDA_RANK, use_simulated_driver
 from harness import PROGRAM, RANK, TIMEOUT, children, process_state, prose, tool, wait_until
-from live import MODEL, start_paced, status, status_when
+from live import MODEL, WAITING_IN_TURN, start_paced, status, status_when
 
 
 class Tmux:
@@ -92,6 +93,24 @@ def test_top_shows_the_straggler_takes_keys_and_ends_with_the_job(trainprof, tmu
     trainprof.finish(job)
     tmux.shows(r"^Session demo has ended with status 0\. Run: .*/run\n\$$")
     assert tmux.value("alternate_on") == "0"
+
+
+def test_top_follows_each_ranks_line(trainprof, tmux):
+    (trainprof.folder / "train.py").write_text(WAITING_IN_TURN)
+    job = trainprof.start("--nproc-per-node=2", sys.executable, "train.py")
+    status_when(trainprof, lambda now: now["step"], "the job steps")
+    tmux.start_top()
+    tmux.shows(r"^ +0 .*  train\.py:3 in first$")
+    tmux.shows(r"^ +1 .*  train\.py:3 in first$")
+    trainprof.resume("first.1")
+    tmux.shows(r"^ +1 .*  train\.py:5 in second$")
+
+    tmux("resize-window", "-x", 44, "-y", 20)
+    tmux.shows(r"\A(?![\s\S]*train\.py)[\s\S]*l lines")
+    tmux("send-keys", "l")
+    tmux.shows(r"present line\n(.*\n)? +0 .*  train\.py:3 in first$")
+    trainprof.resume("first.0")
+    trainprof.finish(job)
 
 
 def test_the_terminal_is_given_back_however_top_is_left(trainprof, tmux):

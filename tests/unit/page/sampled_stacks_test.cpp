@@ -175,7 +175,9 @@ TEST_CASE("samples and host readings add under 1.5 MB to the page of 1,024 ranks
 }
 
 TEST_CASE("long names that grow when they are escaped cost boxes, not bytes") {
-  const nlohmann::json stacks = written_stacks(sampled_job(40, 500, std::string(400, '<')));
+  const nlohmann::json stacks =
+      written_stacks(sampled_job(40, 500, "\xff\x1b" + std::string(400, '<')));
+  CHECK(stacks["flames"]["functions"][0]["label"].get<std::string>().starts_with("\\xff\\x1b<<"));
   CHECK(escape_for_script(stacks["flames"].dump()).size() <= max_flame_bytes);
   CHECK(stacks["flames"]["functions"].size() > 100);
   CHECK(stacks["scopes"].size() == 1 + max_graphed_ranks);

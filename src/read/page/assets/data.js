@@ -163,7 +163,7 @@ class Ranks {
 // Nothing for a finding that has neither a hotspot nor a graph.
 function linesOf({stacks}, index) {
   const lines = stacks?.findings[index];
-  return lines && (lines.hotspots.count > 0 || isKnown(lines.graph)) ? lines : null;
+  return lines && (lines.hotspots.length > 0 || isKnown(lines.graph)) ? lines : null;
 }
 
 // One job, or the two of a diff. `findings` are those of the report that the verdict shows.

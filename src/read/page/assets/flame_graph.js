@@ -126,10 +126,11 @@ export function flameGraph(boxes, root, options) {
 
   // Up to the caller, down to a callee, and sideways along the row.
   const move = (frame, cursor, dx, dy) => {
-    const into = box => ({
-      x: Math.max(box.start, box.start + box.seconds > frame.x[0] ? frame.x[0] : 0) + minWidth(frame.x) / 4,
-      y: box.depth - root.depth + 0.5,
-    });
+    const into = box => {
+      const row = box.depth - root.depth;
+      const start = shownIn(frame.x, row).includes(box) ? Math.max(box.start, frame.x[0]) : box.start;
+      return {x: start + minWidth(frame.x) / 4, y: row + 0.5};
+    };
     let box = cursor && boxAt(frame, cursor.x, cursor.y);
     if (!box) return into(root);
     for (let count = 0; count < Math.abs(dy); ++count) {

@@ -147,6 +147,7 @@ const OVERHEAD_LABELS = new Map([
   ['compile', 'compiling'],
   ['worker_startup', 'starting loader workers'],
   ['extra_gradient_sync', 'extra gradient syncs'],
+  ['cpu_contention', 'waiting for a core'],
   ['startup', 'start-up'],
   ['shutdown', 'shutdown'],
 ]);

@@ -1,8 +1,8 @@
 // The sections on stack samples: the job's profile, and the lines behind each finding.
 // sampled_stacks.cpp writes a job's `stacks`:
-//   hotspots      {count, rows}, whose `phase` and `process` count in `flames.headings`
+//   hotspots      rows, whose `phase` and `process` count in `flames.headings`
 //   scopes        all ranks and then single ones, each with its `graph` in `flames.graphs`, or null
-//   findings      for each of the report's: hotspots, graph, and its baseline in words
+//   findings      for each of the report's: hotspots, the first as the terminal words it, graph, and baseline
 //   flames        for flame_graph.js
 
 import {chooser, fill, h, section} from './dom.js';
@@ -12,9 +12,9 @@ import {dataTable, numberColumn, textColumn} from './table.js';
 
 const HOW_TO_READ = 'Callers are above. Click a box to zoom to it.';
 
-function hotspotTable(title, {count, rows}, {headings}) {
+function hotspotTable(title, rows, {headings}) {
   const columns = [
-    textColumn('line', row => row.place, {isWide: true, title: row => `${row.place}\n${row.file}`}),
+    textColumn('line', row => row.place, {title: row => `${row.place}\n${row.file}`}),
     numberColumn('time', row => row.seconds, formatSeconds, {bar: 'code-user'}),
     numberColumn('a step', row => row.seconds_per_step, formatSeconds),
     textColumn('phase', row => headings[row.phase].label, {colour: row => headings[row.phase].colour}),
@@ -23,7 +23,7 @@ function hotspotTable(title, {count, rows}, {headings}) {
     textColumn('ranks', row => row.ranks),
     textColumn('calls', row => row.calls ?? '', {isWide: true}),
   ];
-  return dataTable(title, columns, rows, count);
+  return dataTable(title, columns, rows);
 }
 
 // A flame graph that can be unfolded, and replaced without its controls losing the focus.
@@ -91,10 +91,11 @@ export function profileSection({stacks}) {
   );
 }
 
-function findingLead({baseline, graph}) {
+function findingLead({baseline, graph, hotspots}) {
   if (!isKnown(graph)) return '';
   const colours = baseline && ` The stronger its colour, the more time it takes than ${baseline}.`;
-  return `A box is a line, as wide as its time in a step.${colours} ${HOW_TO_READ}`;
+  const isOfOneStep = baseline || isKnown(hotspots[0]?.seconds_per_step);
+  return `A box is a line, as wide as its time${isOfOneStep ? ' in a step' : ''}.${colours} ${HOW_TO_READ}`;
 }
 
 // Gives the section and a function that shows a finding in it; nothing if no finding has lines.

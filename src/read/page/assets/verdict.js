@@ -44,6 +44,14 @@ const EVIDENCE_LABELS = new Map(
     event_seconds: 'mean GPU event',
     events: 'GPU events',
     left_seconds: 'time until memory runs out',
+    bytes_per_step: 'growth, a step',
+    bytes_per_second: 'growth, a second',
+    held_bytes: 'memory held',
+    left_bytes: 'memory left',
+    run_queue_seconds: 'waiting for a core, a step',
+    cpus: 'cores that it may use',
+    ranks_on_its_cpus: 'ranks on those cores',
+    cpu_quota: 'CPU quota, in cores',
     times_last: 'times it arrived last',
     timeout: 'hang timeout, in seconds',
     followers: 'ranks that died after it',
@@ -51,9 +59,9 @@ const EVIDENCE_LABELS = new Map(
   }),
 );
 
-// A key ends in its unit.
+// A key ends in its unit, or in what that is a rate of.
 function evidenceRow(kind, [name, value]) {
-  const [, stem, unit] = name.match(/^(?:(.+)_)?(seconds|share|bytes)$/) ?? [];
+  const [, stem, unit] = name.match(/^(?:(.+)_)?(seconds|share|bytes)(?:_per_\w+)?$/) ?? [];
   const format = typeof value === 'number' && {seconds: formatSeconds, share: formatShare, bytes: formatBytes}[unit];
   const label =
     EVIDENCE_LABELS.get(`${kind}.${name}`) ?? EVIDENCE_LABELS.get(name) ?? inWords((format && stem) || name);
@@ -78,15 +86,20 @@ function costOf({kind, is_fatal: isFatal, lost_share: share, lost_seconds: secon
   return h('div.cost', h('b', percent), 'of training time lost', length && h('span', `${length} in all`));
 }
 
-function hotspotView({place, file, doing, seconds, seconds_per_step: perStep}) {
-  const time = isKnown(perStep) ? `${formatSeconds(perStep, 2)} a step` : formatDuration(seconds);
-  return h('li', h('code', {title: file}, place), ' ', h('span', unbroken([time, doing].filter(Boolean).join(', '))));
+function hotspotView({first_line: text, hotspots: [{place, file}]}) {
+  const words = text.trim().replace(/\n +(?=calling)/, ', ');
+  const hasPlace = words.startsWith(place);
+  return h(
+    'p.hotspot',
+    {title: file},
+    hasPlace && h('code', place),
+    unbroken(words.slice(hasPlace ? place.length + 1 : 0)),
+  );
 }
 
 function findingView(finding, isFirst, buttons) {
   const [headline, detail] = [finding.headline, finding.detail].map(unbroken);
   const label = findingLabel(finding);
-  const hotspots = finding.lines?.hotspots.rows.slice(0, isFirst ? 2 : 1) ?? [];
   return h(
     isFirst ? 'div.finding.first' : 'div.finding',
     {'data-kind': finding.kind},
@@ -94,7 +107,7 @@ function findingView(finding, isFirst, buttons) {
       'div.words',
       isFirst && [h('p.kind', label), h('h1', headline)],
       h('p', !isFirst && [h('b', `${label}. `), headline, ' '], detail, ' ', h('span.advice', finding.advice)),
-      hotspots.length > 0 && h('ul.hotspots', hotspots.map(hotspotView)),
+      finding.lines?.first_line && hotspotView(finding.lines),
       h('div.actions', buttons, folded('Figures', evidenceList(finding))),
     ),
     costOf(finding),
