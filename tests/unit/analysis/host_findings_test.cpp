@@ -203,6 +203,22 @@ TEST_CASE("contention on all ranks has its cost and its knob") {
   }
 }
 
+TEST_CASE("uneven passes are part of the contention only if the job's own threads cause it") {
+  const Fault uneven = [](SimulatedStep& step) {
+    step.scale_passes(2 + 2 * uniform(1, step.number, step.rank));
+  };
+  for (const int pool : {1, 8}) {
+    const auto result = diagnose_on({}, {uneven}, [&](Seen& seen) {
+      seen.queued = 0.6 * seen.passes;
+      seen.levels[compute_threads] = pool;
+      seen.other_threads = pool > 1 ? seen.passes / 3 : 0;
+    });
+    CHECK(result.findings.at(0).cause == Cause::cpu_contention);
+    CHECK(result.findings.size() == (pool > 1 ? 1 : 2));
+    CHECK(contains(result.findings.back().message.text(), "can look like this") == (pool == 1));
+  }
+}
+
 TEST_CASE("queueing that loses nothing, or that healthy jobs have, is no finding") {
   SUBCASE("a little") {
     CHECK(diagnose_on({}, {}, [](Seen& seen) { seen.queued = seen.work / 6; }).findings.empty());

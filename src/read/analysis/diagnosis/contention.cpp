@@ -36,6 +36,19 @@ class QueuedShares {
     }
   }
 
+  // Those that have at least half as much of it as the one with most.
+  RankIndices ranks_with_most(std::size_t ranks) const {
+    std::vector<double> sums(ranks);
+    for (std::size_t index = 0; index < shares_.size(); ++index)
+      sums[index % ranks] += shares_[index];
+    const double most = std::ranges::max(sums);
+    RankIndices rank_indices;
+    for (std::size_t rank_index = 0; rank_index < ranks; ++rank_index) {
+      if (2 * sums[rank_index] >= most) rank_indices.push_back(rank_index);
+    }
+    return rank_indices;
+  }
+
  private:
   static float share_in(const AttemptResult& attempt, const WhatIf& what_if, std::size_t rank_index,
                         std::span<const std::size_t> rows) {
@@ -61,6 +74,26 @@ class QueuedShares {
   std::size_t block_rows_;
   std::vector<float> shares_;
 };
+
+// On a CPU, contention makes the passes uneven from rank to rank and from step to step.
+bool may_be_symptom(const Finding& finding) {
+  const bool is_in_passes = !finding.cause || finding.cause == model::forward ||
+                            finding.cause == model::backward || finding.cause == model::comm_wait;
+  const bool* is_gradual = evidence_in<bool>(finding, "gradual");
+  return finding.lost_share && !is_failure(finding.kind) && is_in_passes &&
+         (is_gradual == nullptr || !*is_gradual);
+}
+
+// A pool that waits for its missing threads, or a quota that runs out, does that by itself. Only
+// the pool also blocks the thread that trains.
+bool is_part_of(const Finding& finding, std::optional<Knob> knob, std::span<const HostStep> means) {
+  const auto is_blocked = [&](const HostStep& mean) {
+    return 2 * (mean.work - mean.running - mean.queued) > *finding.lost_share * mean.step;
+  };
+  return (knob == Knob::threads || knob == Knob::quota) && may_be_symptom(finding) &&
+         (finding.kind == FindingKind::moving_straggler || finding.kind == FindingKind::slowdown) &&
+         (knob == Knob::threads || std::ranges::none_of(means, is_blocked));
+}
 
 }  // namespace
 
@@ -117,7 +150,7 @@ bool uses_gpu(const AttemptResult& attempt, const RankSteps& rank) {
          (result != nullptr && (result->gpu.times || result->facts.contains(model::gpu_uuid_fact)));
 }
 
-std::optional<Finding> find_cpu_contention(const AttemptResult& attempt, WhatIf& what_if) {
+std::optional<Finding> find_cpu_contention(AttemptResult& attempt, WhatIf& what_if) {
   const StepTable& table = what_if.table();
   if (what_if.rows().size() < min_steps_to_judge) return std::nullopt;
   const StepSpan steps = span_of(table, what_if.rows());
@@ -136,17 +169,24 @@ std::optional<Finding> find_cpu_contention(const AttemptResult& attempt, WhatIf&
                        : is_gpu                       ? usual_queue_share
                                                       : usual_queue_share_on_cpu;
   if (contention.is_in_communication || worst->queued < usual * worst->step) return std::nullopt;
-  const WhatIf::Change without = QueuedShares(attempt, what_if);
-  const double share = what_if.saving(without);
+  const auto is_part = [&](const Finding& other) {
+    return !is_gpu && is_part_of(other, contention.knob, means);
+  };
+  double in_parts = 0;
+  for (const Finding& other : attempt.findings) in_parts += is_part(other) ? *other.lost_share : 0;
+  const QueuedShares queued(attempt, what_if);
+  const double share = in_parts + what_if.saving(std::cref(queued));
   if (share < usual + min_lost_share || share * what_if.job_seconds() < min_queued_seconds)
     return std::nullopt;
 
-  RankIndices rank_indices;
-  for (std::size_t rank_index = 0; rank_index < means.size(); ++rank_index) {
-    if (2 * means[rank_index].queued >= worst->queued) rank_indices.push_back(rank_index);
+  const double lost_share = in_parts + what_if.remove(std::cref(queued));
+  std::erase_if(attempt.findings, is_part);
+  for (Finding& other : attempt.findings) {
+    if (!is_gpu && may_be_symptom(other))
+      other.message.add("Waiting for a core can look like this, so fix that first.");
   }
+  const RankIndices rank_indices = queued.ranks_with_most(means.size());
   const bool is_one = rank_indices.size() == 1;
-  const double lost_share = what_if.remove(without);
   Finding finding{
       .kind = FindingKind::overhead,
       .ranks = ranks_at(table, rank_indices),

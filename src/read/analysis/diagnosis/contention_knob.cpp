@@ -11,10 +11,12 @@ constexpr std::array knob_names{"threads", "workers", "ranks", "affinity", "quot
 
 // A quota, or a rival for the cores, must account for this share of the waiting.
 constexpr double min_share_of_queue = 0.3;
+constexpr double min_share_of_cores = 0.25;  // for a second rival to be named
 constexpr double min_idle_cores = 0.5;
 
 // Who runs on the CPUs of one rank, in mean numbers of cores.
 struct CoreUse {
+  int rank = 0;
   int cpus = 1;
   int ranks = 0;    // that have the same CPUs
   int threads = 1;  // of the rank, that compute
@@ -35,7 +37,8 @@ int whole_count(double value) { return static_cast<int>(std::min(or_zero(value) 
 
 CoreUse core_use(const AttemptResult& attempt, const RankResult& rank, StepSpan steps,
                  const HostLoad& own) {
-  CoreUse use{.cpus = std::max(1, whole_count(rank.host->figures.cpus.value_or(1))),
+  CoreUse use{.rank = rank.rank,
+              .cpus = std::max(1, whole_count(rank.host->figures.cpus.value_or(1))),
               .threads = std::max(1, whole_count(own.rate(HostLoad::compute_threads))),
               .workers = whole_count(own.rate(HostLoad::workers))};
   for (const RankResult& other : attempt.ranks) {
@@ -56,17 +59,17 @@ CoreUse core_use(const AttemptResult& attempt, const RankResult& rank, StepSpan 
   return use;
 }
 
-// "its 2 cores", or "the 2 cores that 4 ranks share"
+// "rank 1's 2 cores", or "the 2 cores that 4 ranks share"
 std::string cores_named(const CoreUse& use) {
   const std::string cores = use.cpus == 1 ? "one core" : base::counted(use.cpus, "core");
-  return use.ranks == 1 ? "its " + cores
+  return use.ranks == 1 ? fmt::format("rank {}'s {}", use.rank, cores)
                         : fmt::format("the {} that {} ranks share", cores, use.ranks);
 }
 
 Contention by_quota(const CoreUse& use, double quota) {
   return {.knob = Knob::quota,
-          .reason = fmt::format("Its cgroup is throttled to a quota of {:.3g} CPU{}.", quota,
-                                quota == 1 ? "" : "s"),
+          .reason = fmt::format("Rank {}'s cgroup is throttled to a quota of {:.3g} CPU{}.",
+                                use.rank, quota, quota == 1 ? "" : "s"),
           .advice = fmt::format(
               "Raise that limit (--cpus in Docker, limits.cpu in Kubernetes){}.",
               use.threads > 1   ? fmt::format(", or lower OMP_NUM_THREADS from {}", use.threads)
@@ -77,7 +80,7 @@ Contention by_quota(const CoreUse& use, double quota) {
 Contention by_threads(const CoreUse& use) {
   return {
       .knob = Knob::threads,
-      .reason = fmt::format("A rank keeps {} threads busy on {}.", use.threads, cores_named(use)),
+      .reason = fmt::format("{} threads of a rank compete for {}.", use.threads, cores_named(use)),
       .advice = fmt::format("Set OMP_NUM_THREADS={}, and call torch.set_num_threads() with no "
                             "more than that.",
                             use.cpus_each())};
@@ -101,13 +104,13 @@ Contention by_ranks(const CoreUse& use) {
 }
 
 Contention by_affinity(const CoreUse& use) {
-  return {
-      .knob = Knob::affinity,
-      .reason = fmt::format("It is bound to {}, while {} on that host {} idle.", cores_named(use),
-                            use.idle_elsewhere, use.idle_elsewhere == 1 ? "is" : "are"),
-      .advice =
-          "Widen its CPU affinity: see taskset and numactl, --cpus-per-task and "
-          "--cpu-bind of srun, --bind-to of mpirun, and the container's cpuset."};
+  return {.knob = Knob::affinity,
+          .reason =
+              fmt::format("That is on {}, while {} others on the host are idle.", cores_named(use),
+                          use.idle_elsewhere, use.idle_elsewhere == 1 ? "is" : "are"),
+          .advice =
+              "Widen the ranks' CPU affinity: see taskset and numactl, --cpus-per-task and "
+              "--cpu-bind of srun, --bind-to of mpirun, and the container's cpuset."};
 }
 
 Contention by_neighbour(const CoreUse& use, bool is_child) {
@@ -121,27 +124,30 @@ Contention by_neighbour(const CoreUse& use, bool is_child) {
                             use.idle_elsewhere > 0 ? "; or widen the rank's CPU affinity" : "")};
 }
 
-// The rival that takes most. The job's own threads are none while each can have a core.
+Contention by_the_job(const CoreUse& use, Contention found) {
+  if (use.idle_elsewhere > 0 && use.cpus <= use.ranks) return by_affinity(use);
+  if (use.idle_elsewhere > 0) {
+    found.advice += fmt::format(" The CPU affinity leaves out {} of that host.",
+                                base::counted(use.idle_elsewhere, "idle core"));
+  }
+  if (use.strangers >= min_share_of_cores * use.cpus)
+    found.reason += fmt::format(" Other processes take {} too.", percent(use.strangers / use.cpus));
+  return found;
+}
+
+// A pool that is too large comes first: it is slower than a small one even on an idle host.
 Contention by_rival(const CoreUse& use, double queued_cores) {
-  const bool has_pool = use.threads > 1 && use.threads * use.ranks > use.cpus;
-  const double pool = has_pool ? use.other_threads : 0;
+  if (use.threads > use.cpus_each() && use.other_threads >= use.trainers / 2)
+    return by_the_job(use, by_threads(use));
   const double ranks = use.ranks > use.cpus ? use.trainers * (use.ranks - 1) / use.ranks : 0;
   const double services = use.threads == 1 ? use.other_threads : 0;
-  const double most = std::max({pool, ranks, use.loaders, use.children, use.strangers});
+  const double most = std::max({ranks, use.loaders, use.children, use.strangers});
   if (most < min_share_of_queue * queued_cores || most < services) {
     return {.is_in_communication = services >= min_share_of_queue * queued_cores,
             .advice = "Check that host for other processes, and for more threads than cores."};
   }
   if (most == use.children || most == use.strangers) return by_neighbour(use, most == use.children);
-  if (use.idle_elsewhere > 0 && use.cpus <= use.ranks) return by_affinity(use);
-  Contention found = most == pool    ? by_threads(use)
-                     : most == ranks ? by_ranks(use)
-                                     : by_workers(use);
-  if (use.idle_elsewhere > 0) {
-    found.advice += fmt::format(" Its CPU affinity leaves out {} of that host.",
-                                base::counted(use.idle_elsewhere, "idle core"));
-  }
-  return found;
+  return by_the_job(use, most == ranks ? by_ranks(use) : by_workers(use));
 }
 
 }  // namespace

@@ -138,17 +138,18 @@ void diagnose(const StepTable& table, Stalls stalls, AttemptResult& attempt) {
     if (!has_kind(findings, FindingKind::throttling))
       append(findings, find_slowdowns(attempt, what_if));
     append(findings, find_overhead(attempt, what_if));
-    append(findings, find_cpu_contention(attempt, what_if));
   }
+  append(findings, find_host_memory_growth(attempt));
+  name_host_causes(attempt, what_if);
+  if (!table.ranks.empty() && are_steps_cleared)
+    append(findings, find_cpu_contention(attempt, what_if));
   inputs.apply(inputs.with_waits(), of_attempt(find_extra_gradient_syncs));
   if (!has_kind(findings, FindingKind::exposed_comm))
     inputs.apply(&inputs.captured(), of_attempt(find_exposed_transfer));
   append(findings, find_memory_growth(attempt));
-  append(findings, find_host_memory_growth(attempt));
   if (!has_kind(findings, FindingKind::exposed_comm) && inputs.with_waits() == &what_if)
     append(findings, find_exposed_wait(attempt, what_if));
   if (inputs.with_waits() == &what_if) append(findings, find_unexplained(what_if));
-  name_host_causes(attempt, what_if);
   for (Finding& finding : std::span(findings).subspan(failures)) {
     if (finding.lost_share && what_if.job_seconds() > 0)
       finding.lost_seconds = *finding.lost_share * what_if.job_seconds();

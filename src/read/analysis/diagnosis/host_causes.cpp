@@ -84,16 +84,18 @@ bool is_by_queueing(const HostComparison& steps, Measure phase, double queued) {
   const double excess = steps.own.work - steps.usual.work;
   if (queued <= 0 || steps.own.running > (1 + max_more_running) * steps.usual.running) return false;
   const double in_passes = steps.excess_in(model::forward) + steps.excess_in(model::backward);
+  const double in_phase = phase ? steps.excess_in(*phase) : excess;
   // Steps also grow by waiting for other ranks, which may have other causes.
-  const double to_explain = std::max(phase && in_passes > 0 ? in_passes : excess,
-                                     (steps.own.step - steps.usual.step) / 2);
-  const bool explains_passes = to_explain > 0 && queued >= min_share_by_queue * to_explain;
-  if (!phase || is_pass(phase)) return explains_passes;
-  const double in_phase = steps.excess_in(*phase);
-  if (in_phase <= 0) return false;
-  const double stretch = queued / steps.own.running;
-  return queued - std::max(0.0, excess - in_phase) >= min_share_by_queue * in_phase ||
-         (explains_passes && in_phase <= 2 * stretch * steps.usual.in(*phase));
+  const auto explains = [&](double seconds) {
+    return seconds > 0 && queued >= min_share_by_queue *
+                                        std::max(seconds, (steps.own.step - steps.usual.step) / 2);
+  };
+  if (!phase || is_pass(phase)) return explains(std::max(in_phase, in_passes));
+  const double usual_passes = steps.usual.in(model::forward) + steps.usual.in(model::backward);
+  const bool is_like_passes = in_phase * usual_passes <= 2 * in_passes * steps.usual.in(*phase);
+  return in_phase > 0 &&
+         (queued - std::max(0.0, excess - in_phase) >= min_share_by_queue * in_phase ||
+          (explains(excess) && is_like_passes));
 }
 
 // Its workers do the usual work, but are kept from it.
@@ -110,13 +112,17 @@ bool is_by_queueing_workers(const HostComparison& steps) {
 }
 
 void note_page_faults(const AttemptResult& attempt, const HostComparison& steps, Finding& finding) {
-  const double least = (steps.own.work - steps.usual.work) / 2;
+  const double least =
+      (steps.own.work - steps.usual.work - std::max(0.0, steps.own.queued - steps.usual.queued)) /
+      2;
   const double faults = steps.more(HostLoad::faults);
-  if (!(least > 0 && steps.more(HostLoad::system) >= least &&
+  if (!(4 * least > min_lost_share * steps.own.step && steps.more(HostLoad::system) >= least &&
         faults * max_seconds_of_fault >= least && faults >= steps.usual.load[HostLoad::faults] / 2))
     return;
-  finding.message.add(fmt::format("Most of it is in the kernel, for {} more page faults a step.",
-                                  base::format_count(std::llround(faults))));
+  finding.message.add(
+      fmt::format("It spends {} more in the kernel, for {} more page faults a step.",
+                  base::format_seconds(steps.more(HostLoad::system)),
+                  base::format_count(std::llround(faults))));
   const bool does_it_grow = std::ranges::any_of(attempt.findings, [&](const Finding& other) {
     return other.kind == FindingKind::host_memory_growth &&
            std::ranges::includes(other.ranks, finding.ranks);

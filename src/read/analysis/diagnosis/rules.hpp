@@ -37,8 +37,8 @@ std::optional<Finding> find_unexplained(WhatIf& what_if);
 // After the costs are known: says in each finding which fact of the loop explains it.
 void name_known_causes(AttemptResult& attempt);
 
-// These three use the host's readings.
-std::optional<Finding> find_cpu_contention(const AttemptResult& attempt, WhatIf& what_if);
+// These three use the host's readings. The first takes over the findings that are its symptoms.
+std::optional<Finding> find_cpu_contention(AttemptResult& attempt, WhatIf& what_if);
 std::vector<Finding> find_host_memory_growth(const AttemptResult& attempt);
 // Makes contention the cause of the stragglers and slowdowns that it explains, or notes page
 // faults.

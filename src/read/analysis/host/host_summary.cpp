@@ -11,8 +11,8 @@ namespace {
 using model::HostGauge;
 
 constexpr std::size_t max_host_points = 192;
-constexpr double seconds_per_ms = 1e-3;
 constexpr double bytes_per_kib = 1024;
+constexpr double thousandths = 1000;
 
 // NaN if it is unknown.
 double gauge_in(const model::HostReading& reading, HostGauge gauge, double unit = 1) {
@@ -76,7 +76,7 @@ void HostSummary::add(const model::HostReading& reading) {
 }
 
 HostSummary::Point HostSummary::point_of(const model::HostReading& reading) const {
-  const auto seconds = [&](HostGauge gauge) { return gauge_in(reading, gauge, seconds_per_ms); };
+  const auto seconds = [&](HostGauge gauge) { return gauge_in(reading, gauge) / thousandths; };
   const auto bytes = [&](HostGauge gauge) { return gauge_in(reading, gauge, bytes_per_kib); };
   Point point{.time_ns = reading.time_ns,
               .cpus = reading[HostGauge::cpus],
@@ -161,23 +161,23 @@ std::optional<HostUsage> HostSummary::finish(const model::Process& process) cons
   const auto last = [&](HostGauge gauge, double unit = 1) {
     return unless_nan(gauge_in(latest_, gauge, unit));
   };
+  const auto seconds = [](double ms) { return unless_nan(ms / thousandths); };
+  const auto total = [&](HostGauge gauge) { return gauge_in(highest_, gauge); };
   // For the counts of a cgroup, which may be older than the rank.
-  const auto gained = [&](HostGauge gauge, double unit = 1) {
-    return unless_nan((gauge_in(highest_, gauge) - gauge_in(first_, gauge)) * unit);
-  };
+  const auto gained = [&](HostGauge gauge) { return total(gauge) - gauge_in(first_, gauge); };
   const auto with_children = [&](HostGauge own, HostGauge of_children) {
-    return unless_nan((gauge_in(highest_, own) + most(of_children).value_or(0)) * seconds_per_ms);
+    return seconds(total(own) + most(of_children).value_or(0));
   };
   const std::optional<MemoryRoom> room = room_in(latest_);
   HostUsage usage{
       .figures = {
           .cpu_seconds = with_children(HostGauge::cpu_ms, HostGauge::children_cpu_ms),
-          .run_queue_seconds = most(HostGauge::trainer_queue_ms, seconds_per_ms),
+          .run_queue_seconds = seconds(total(HostGauge::trainer_queue_ms)),
           .peak_memory_bytes =
               std::max(peak_bytes_, most(HostGauge::peak_resident_kib, bytes_per_kib)),
           .threads = most(HostGauge::threads),
           .cpus = last(HostGauge::cpus),
-          .children_cpu_seconds = most(HostGauge::children_cpu_ms, seconds_per_ms),
+          .children_cpu_seconds = seconds(total(HostGauge::children_cpu_ms)),
           .all_run_queue_seconds = with_children(HostGauge::queue_ms, HostGauge::worker_queue_ms),
           .peak_worker_memory_bytes = most(HostGauge::worker_memory_kib, bytes_per_kib),
           .workers = most(HostGauge::workers),
@@ -185,12 +185,12 @@ std::optional<HostUsage> HostSummary::finish(const model::Process& process) cons
           .major_faults = most(HostGauge::major_faults),
           .read_bytes = most(HostGauge::read_kib, bytes_per_kib),
           .written_bytes = most(HostGauge::written_kib, bytes_per_kib),
-          .stolen_seconds = most(HostGauge::cpus_stolen_ms, seconds_per_ms),
-          .cpu_quota = last(HostGauge::quota_millicores, 1e-3),
-          .throttled_seconds = gained(HostGauge::throttled_ms, seconds_per_ms),
+          .stolen_seconds = seconds(total(HostGauge::cpus_stolen_ms)),
+          .cpu_quota = unless_nan(gauge_in(latest_, HostGauge::quota_millicores) / thousandths),
+          .throttled_seconds = seconds(gained(HostGauge::throttled_ms)),
           .memory_limit_bytes = last(HostGauge::memory_limit_kib, bytes_per_kib),
           .memory_left_bytes = room ? std::optional(room->bytes) : std::nullopt,
-          .oom_kills = gained(HostGauge::oom_kills)}};
+          .oom_kills = unless_nan(gained(HostGauge::oom_kills))}};
 
   const HostLoad* before = nullptr;
   const std::vector<Point> points = at_most_points<Join>(points_.items);
