@@ -87,25 +87,24 @@ bool ExcessLines::stands_out(const Line& line, const Candidate& candidate) const
   return excess * (usual_work - candidate.seconds[1]) >= 2 * rest_excess * candidate.seconds[1];
 }
 
-// A host that is ahead of its GPU waits in whichever line next launches or synchronises, and spins
-// as it does. Captured calls show which lines those are.
-bool ExcessLines::may_wait_for_gpu(const Line& line, const Candidate& candidate,
-                                   model::ThreadState state) const {
-  if (!is_on_gpu_ || line.role == model::ThreadRole::loader_worker ||
-      state == model::ThreadState::sleeping || state == model::ThreadState::waiting_for_disk)
-    return false;
+// A host that is ahead of its GPU waits in whichever line next launches or synchronises, and may
+// spin or sleep as it does. Captured calls show which lines those are.
+bool ExcessLines::may_wait_for_gpu(const Line& line, const Candidate& candidate) const {
+  if (!is_on_gpu_ || line.role == model::ThreadRole::loader_worker) return false;
   const auto seen = gpu_waits_.find({line.function, line.number});
   if (seen != gpu_waits_.end() && seen->second.samples >= least_samples_of_line)
     return 2 * seen->second.waiting >= seen->second.samples;
-  const bool is_new =
-      chosen_.baseline != Baseline::none && candidate.seconds[1] < candidate.seconds[0] / 10;
-  if (is_new || line.phase == model::data) return false;
-  // Where a phase launches little, its time on the GPU is idle time. The host's beyond that is a
-  // wait.
+  const auto& [seconds, usual_seconds] = candidate.seconds;
+  if (chosen_.baseline != Baseline::none && usual_seconds < seconds / 10) return false;
   const auto phase = static_cast<model::Phase>(line.phase);
-  const bool launches =
-      phase != model::other && phase != model::checkpoint && phase != model::compile;
-  return launches || sides_[0].on_host[phase] > 1.5 * sides_[0].on_gpu[phase];
+  if (phase == model::data) return false;
+  if (phase != model::other && phase != model::checkpoint && phase != model::compile) return true;
+  // These launch little, so their time on the GPU is idle, and the host's beyond that is a wait.
+  constexpr double tolerance = 0.25;
+  const double idle = sides_[0].per_step(sides_[0].on_gpu[phase]);
+  const double wait = sides_[0].per_step(sides_[0].on_host[phase]) - idle;
+  return wait > tolerance * idle &&
+         (seconds > (1 + tolerance) * idle || std::abs(seconds - wait) < tolerance * wait);
 }
 
 std::vector<StackChange> ExcessLines::stack_changes() const {
@@ -138,13 +137,12 @@ FindingProfile ExcessLines::finish() {
   }
   FindingProfile profile{.baseline = chosen_.baseline, .stacks = stack_changes()};
   for (auto& [line, candidate] : candidates) {
-    if (!stands_out(line, candidate)) continue;
+    if (!stands_out(line, candidate) || may_wait_for_gpu(line, candidate)) continue;
     for (auto& [rank, totals] : faulty_ranks_) {
       const double own = totals.sampled[line] * sides_[0].scale(line.phase) * sides_[0].steps;
       candidate.time.by_rank[rank] = own - candidate.seconds[1] * totals.steps;
     }
     Hotspot hotspot = make_hotspot(line, candidate.time, stacks_, finder_);
-    if (may_wait_for_gpu(line, candidate, hotspot.state)) continue;
     double steps = 0;
     for (const int rank : hotspot.ranks) steps += faulty_ranks_[rank].steps;
     hotspot.seconds_per_step = hotspot.seconds * static_cast<double>(hotspot.ranks.size()) / steps;

@@ -9,10 +9,7 @@ namespace trainprof::analysis {
 class ExcessLines {
  public:
   ExcessLines(const Finding& finding, const ChosenSteps& steps, model::StackTable& stacks)
-      : is_of_gc_(finding.cause == Cause::gc),
-        chosen_(steps),
-        stacks_(stacks),
-        finder_(stacks) {}
+      : is_of_gc_(finding.cause == Cause::gc), chosen_(steps), stacks_(stacks), finder_(stacks) {}
 
   // `samples` are those of `part`, and among `read`.
   void add(const ChosenSteps::Part& part, const StepSamples& samples, const ComparedSamples& read,
@@ -51,8 +48,7 @@ class ExcessLines {
   bool is_compared(JobPhase phase) const;
   double seconds_in(const Totals& side, bool is_all_work) const;
   bool stands_out(const Line& line, const Candidate& candidate) const;
-  bool may_wait_for_gpu(const Line& line, const Candidate& candidate,
-                        model::ThreadState state) const;
+  bool may_wait_for_gpu(const Line& line, const Candidate& candidate) const;
   std::vector<StackChange> stack_changes() const;
 
   bool is_of_gc_;
