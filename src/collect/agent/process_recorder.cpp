@@ -65,6 +65,26 @@ base::Secrets with_own_secrets(base::Secrets secrets, pid_t pid) {
   return secrets;
 }
 
+model::Frame masked(model::Frame frame, const base::Secrets& secrets) {
+  return {secrets.mask_name(std::move(frame.file)), frame.line,
+          secrets.mask_name(std::move(frame.function))};
+}
+
+void mask_stacks(model::SampleBatch& batch, const base::Secrets& secrets) {
+  bool has_secret = false;
+  for (model::FunctionId id = 0; id < batch.stacks.function_count(); ++id) {
+    const auto& [file, name] = batch.stacks.function(id);
+    has_secret = has_secret || secrets.mask_name(file) != file || secrets.mask_name(name) != name;
+  }
+  if (!has_secret) return;
+  const model::StackTable plain = std::exchange(batch.stacks, {});
+  for (model::StackSample& sample : batch.samples) {
+    model::Stack stack = plain.frames(sample.stack);
+    for (model::Frame& frame : stack) frame = masked(frame, secrets);
+    sample.stack = batch.stacks.add(stack);
+  }
+}
+
 RegionReader open_region(NewProcess& connected, base::Secrets secrets) {
   if (!connected.is_our_version)
     throw base::Error("it loaded the probe of another trainprof version");
@@ -216,8 +236,9 @@ void ProcessRecorder::flush_telemetry() {
 }
 
 void ProcessRecorder::take_samples() {
-  const model::SampleBatch batch = samples_->take();
+  model::SampleBatch batch = samples_->take();
   if (!batch.empty()) {
+    mask_stacks(batch, reader_.secrets());
     telemetry_.add_samples(batch);
     next_samples_ns_ = base::monotonic_ns() + samples_period_ns;
   }
@@ -226,7 +247,8 @@ void ProcessRecorder::take_samples() {
 
 void ProcessRecorder::flush() {
   if (base::monotonic_ns() >= next_samples_ns_) take_samples();
-  process_.present_line = samples_->present_line();
+  if (const auto line = samples_->present_line())
+    process_.present_line = masked(*line, reader_.secrets());
   flush_detail();
   flush_telemetry();
 }

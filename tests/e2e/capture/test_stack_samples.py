@@ -99,6 +99,17 @@ def test_a_deep_stack_keeps_both_ends(trainprof):
     assert stack.count(";") < 300
 
 
+def test_a_secret_in_a_path_is_not_stored(trainprof):
+    secret = "hf_qZxWvB7Kp2Lm9Rt4"
+    script = trainprof.folder / secret / "job.py"
+    script.parent.mkdir()
+    script.write_text(SCRIPT.read_text())
+    trainprof.env["HF_TOKEN"] = secret
+    report = sample(trainprof, sys.executable, script, "deep")
+    assert first_in(report, "other")["file"].endswith("/***/job.py")
+    assert not any(secret in stack for stack, _ in folded_stacks(trainprof))
+
+
 def test_a_rate_of_0_takes_none(trainprof):
     report = sample(trainprof, sys.executable, SCRIPT, "deep", rate=0)
     assert (report["sampling"], report["hotspots"], report["notes"]) == (None, [], [])
