@@ -22,16 +22,24 @@ REPORTING_SEED = 20_000
 MOST_SEEDS = 1000  # that are tried for each case
 
 
-def record(cases: list[Case], folder: Path) -> None:
+def record(cases: list[Case], folder: Path, is_sized: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with Recorder(folder) as recorder:
         for number, case in enumerate(cases, start=1):
             if not recorder.truth_file(case).exists():
-                seconds, labels = recorder.record(case), " ".join(sorted(case.labels))
+                seconds = recorder.record(case, is_sized=is_sized)
+                labels = " ".join(sorted(case.labels))
                 print(
                     f"{number}/{len(cases)}: seed {case.seed}, {seconds:.1f} s, {labels}",
                     file=sys.stderr,
                 )
+
+
+def is_wanted(case: Case, only: set[str], drawn_from: float | None) -> bool:
+    if drawn_from is None:
+        return only <= case.labels
+    large = (fault for fault in case.faults if case.drawn_share(fault) >= drawn_from)
+    return any(only <= case.labels_with(fault) for fault in large)
 
 
 def main() -> int:
@@ -43,7 +51,13 @@ def main() -> int:
         nargs="+",
         default=[],
         metavar="LABEL",
-        help="cases with all of these, such as gloo, gpu, fsdp2, clean, pair, stretch or data",
+        help="cases with all of these, such as gloo, gpu, fsdp2, clean, pair, data, gil or line",
+    )
+    parser.add_argument(
+        "--drawn-from",
+        type=float,
+        metavar="SHARE",
+        help="cases with a fault that was drawn to cost this much, without the run that sizes it",
     )
     kept = parser.add_mutually_exclusive_group()
     kept.add_argument("--keep", type=Path, metavar="FOLDER", help="add the runs that it lacks")
@@ -57,8 +71,9 @@ def main() -> int:
         folder = (args.score or args.keep or Path(scratch)).resolve()
         if not args.score:
             seeds = range(args.first_seed, args.first_seed + MOST_SEEDS * args.cases)
-            wanted = (case for case in map(draw_case, seeds) if {*args.only} <= case.labels)
-            record(list(itertools.islice(wanted, args.cases)), folder)
+            drawn = map(draw_case, seeds)
+            wanted = (case for case in drawn if is_wanted(case, {*args.only}, args.drawn_from))
+            record(list(itertools.islice(wanted, args.cases)), folder, args.drawn_from is None)
         return 0 if score(folder, args.program, {*args.only}, args.verbose) else 1
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 PHASES = ("data", "forward", "backward", "optimizer", "other")
 LEAST_SHARE, MOST_SHARE = 0.04, 0.45  # that a fault is meant to cost; what it does cost is measured
@@ -40,6 +41,9 @@ class Fault:
     # both passes; or "worker_startup" or "extra_gradient_sync", which are in the job's set-up.
     place: str
     delays: list[list[float]]  # in seconds, for each step and rank
+    # How the host spends them in a phase: "computing", "sleeping", "blocked", in a loader "worker",
+    # or in a thread that holds the "gil". Empty for its device's usual way.
+    manner: str = ""
 
     @property
     def ranks(self) -> list[int]:
@@ -63,8 +67,73 @@ class Case:
 
     @property
     def labels(self) -> set[str]:
+        return self.labels_with(*self.faults)
+
+    def labels_with(self, *faults: Fault) -> set[str]:
         words = {self.job.device, self.job.framework, ("clean", "single", "pair")[len(self.faults)]}
-        return words.union(*((fault.scope, fault.shape, fault.place) for fault in self.faults))
+        for fault in faults:
+            words |= {fault.scope, fault.shape, fault.place}
+            if manner := manner_of(self.job, fault):
+                words |= {"line", manner}
+            elif is_on_device(self.job, fault.place):
+                words.add("no_line")
+        return words
+
+    @property
+    def variants(self) -> list[list[Fault]]:
+        """With all faults, without each one, and with none. A clean job is compared with itself."""
+        if len(self.faults) < 2:
+            return [self.faults, []]
+        return [self.faults, self.faults[1:], self.faults[:1], []]
+
+    def drawn_seconds(self, faults: list[Fault]) -> float:
+        """What the job was drawn to take with those faults. A step waits for its slowest rank."""
+        steps = zip(*(fault.delays for fault in faults), strict=True)
+        delays = (max(map(sum, zip(*each, strict=True))) for each in steps)
+        return self.job.steps * self.job.step_seconds + sum(delays)
+
+    def drawn_share(self, fault: Fault) -> float:
+        rest = [each for each in self.faults if each is not fault]
+        return 1 - self.drawn_seconds(rest) / self.drawn_seconds(self.faults)
+
+
+def is_on_device(job: Job, place: str) -> bool:
+    """Whether time that is added there is the GPU's, so that no line of the host's is at fault."""
+    return job.device == "gpu" and place in (
+        "forward",
+        "backward",
+        "optimizer",
+        "kernels",
+        "layers",
+    )
+
+
+def usual_manner(job: Job) -> str:
+    """Beside a simulated GPU the host sleeps, to spare the cores."""
+    return "sleeping" if job.device == "gpu" else "computing"
+
+
+def manner_of(job: Job, fault: Fault) -> str | None:
+    """None unless one line of the host's holds all of the fault's time."""
+    if fault.place in ("gc", "checkpoint", "worker_startup"):
+        return fault.place
+    places = PHASES if fault.place == "any" else [fault.place]
+    if all(place in PHASES and not is_on_device(job, place) for place in places):
+        return fault.manner or usual_manner(job)
+    return None
+
+
+def planted_line(job: Job, fault: Fault) -> dict | None:
+    """The keys that the first hotspot should have; the file is without its folder."""
+    if not (manner := manner_of(job, fault)):
+        return None
+    in_workers = {"worker": usual_manner(job), "worker_startup": "computing"}
+    mark = f"# planted: {in_workers.get(manner, manner)}"
+    file = Path(__file__).with_name("accuracy_faults.py")
+    lines = enumerate(file.read_text().splitlines(), start=1)
+    (line,) = (number for number, text in lines if text.endswith(mark))
+    process = "loader_worker" if manner in in_workers else "thread" if manner == "gil" else "rank"
+    return {"file": file.name, "line": line, "process": process}
 
 
 def draw_job(draw: random.Random) -> Job:
@@ -191,6 +260,13 @@ def can_be_told_apart(first: Fault, second: Fault) -> bool:
     return not ours & theirs
 
 
+def with_manner(draw: random.Random, job: Job, fault: Fault) -> Fault:
+    if fault.place not in PHASES or is_on_device(job, fault.place):
+        return fault
+    manners = [""] * 2 + ["blocked", "gil"] + ["sleeping"] * (job.device == "gloo")
+    return replace(fault, manner=draw.choice(manners + ["worker"] * 3 * (fault.place == "data")))
+
+
 def draw_case(seed: int) -> Case:
     draw = random.Random(f"case {seed}")
     job = draw_job(draw)
@@ -203,4 +279,5 @@ def draw_case(seed: int) -> Case:
     while len(faults) < wanted:
         if can_be_told_apart(faults[0], second := draw_fault(draw, job)):
             faults.append(second)
-    return Case(seed, job, faults)
+    manners = random.Random(f"manners {seed}")
+    return Case(seed, job, [with_manner(manners, job, fault) for fault in faults])

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from accuracy_cases import Case
+from accuracy_cases import Case, planted_line
 from measure import PIPES, PROGRAM, ROOT, ask
 
 sys.path.append(str(ROOT / "tests" / "e2e" / "helpers"))
@@ -80,14 +80,23 @@ class Recorder(contextlib.ExitStack):
     def truth_file(self, case: Case) -> Path:
         return self._folder / f"{case.seed:05}.json"
 
-    def record(self, case: Case, variables: dict[str, str] | None = None) -> float:
-        """`variables` are for the ranks of the run that is judged. Returns the seconds taken."""
+    def record(
+        self, case: Case, variables: dict[str, str] | None = None, is_sized: bool = True
+    ) -> float:
+        """`variables` are for the ranks of the run that is judged. Returns the seconds taken.
+
+        Unless the case is sized by a second run, its faults are taken to cost what was drawn.
+        """
         begin, file = time.perf_counter(), self.truth_file(case)
         has_run = self._run(case, "train", file.with_suffix(""), variables or {}) is not None
         seconds: list[float] | None = []
-        if has_run and (case.faults or case.seed % CONTROL_EVERY == 0):
+        if not is_sized:
+            seconds = [case.drawn_seconds(faults) for faults in case.variants if case.faults]
+        elif has_run and (case.faults or case.seed % CONTROL_EVERY == 0):
             seconds = self._run(case, "time_variants", self._scratch / "run", {})
         truth = {"case": dataclasses.asdict(case), "variant_seconds": seconds if has_run else None}
+        truth["is_sized"] = is_sized
+        truth["lines"] = [planted_line(case.job, fault) for fault in case.faults]
         file.with_suffix(".part").write_text(json.dumps(truth))
         file.with_suffix(".part").rename(file)
         return time.perf_counter() - begin

@@ -7,14 +7,16 @@ import os
 import statistics
 import subprocess
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from accuracy_cases import PHASES, Case, Fault
+from accuracy_cases import PHASES, Case, Fault, is_on_device, manner_of
 
 RIGHT_GOALS = {0.05: 0.95, 0.15: 0.99}  # of the faults from that size
 LEAST_SIZE, ERROR_GOAL, ALARM_GOAL = min(RIGHT_GOALS), 0.03, 0.01
+LINE_SIZE, LINE_GOAL = 0.10, 0.95
 
 
 @dataclass
@@ -23,11 +25,15 @@ class Run:
     # With all faults, without each one, and with none; None if the job failed or lacks steps.
     variant_seconds: list[float] | None
     findings: list[dict]
+    is_sized: bool  # or else `variant_seconds` are as they were drawn
+    lines: list[dict | None]  # for each fault, the planted one
 
 
 def read_run(truth_file: Path, program: Path) -> Run:
     truth = json.loads(truth_file.read_text())
-    run = Run(Case.from_json(truth["case"]), truth["variant_seconds"], [])
+    case = Case.from_json(truth["case"])
+    lines = truth.get("lines", [None] * len(case.faults))
+    run = Run(case, truth["variant_seconds"], [], truth.get("is_sized", True), lines)
     if run.variant_seconds is not None:
         command = [program, "report", truth_file.with_suffix(""), "--json"]
         report, job = json.loads(subprocess.check_output(command)), run.case.job
@@ -62,6 +68,16 @@ class Outcome:
     size_if_last: float  # the share that it saves once the case's other fault is gone
     reported: float  # 0 if no finding is about it
     is_right: bool
+    planted: dict | None
+    hotspot: dict | None  # the first, of the findings about it
+
+    @property
+    def has_right_line(self) -> bool:
+        return self.hotspot is not None and self.planted.items() <= self.hotspot.items()
+
+    @property
+    def is_on_device(self) -> bool:
+        return is_on_device(self.run.case.job, self.fault.place)
 
     @property
     def error(self) -> float:
@@ -73,6 +89,14 @@ class Outcome:
 def stray_findings(run: Run) -> list[dict]:
     faults = run.case.faults
     return [each for each in run.findings if not any(is_about(each, fault) for fault in faults)]
+
+
+def first_hotspot(findings: list[dict]) -> dict | None:
+    """With its file's name alone, so that kept runs can be scored in another checkout."""
+    for finding in sorted(findings, key=lambda each: -(each["lost_share"] or 0)):
+        for hotspot in finding.get("hotspots") or []:
+            return {**hotspot, "file": Path(hotspot["file"]).name}
+    return None
 
 
 def judge(run: Run) -> list[Outcome]:
@@ -96,6 +120,8 @@ def judge(run: Run) -> list[Outcome]:
                 size_if_last=(alone - none) / whole,
                 reported=sum(each["lost_share"] or 0 for each in found),
                 is_right=named == {*fault.ranks} and not blames_others,
+                planted=run.lines[index],
+                hotspot=first_hotspot(found),
             )
         )
     return outcomes
@@ -104,7 +130,8 @@ def judge(run: Run) -> list[Outcome]:
 def describe_fault(fault: Fault) -> str:
     ranks = "all ranks" if fault.scope == "all" else fault.ranks
     steps = f"{len(fault.steps)} steps of {fault.steps[0]}-{fault.steps[-1]}"
-    return f"{fault.place} {fault.shape} on {ranks} in {steps}"
+    place = f"{fault.place} {fault.manner}".rstrip()
+    return f"{place} {fault.shape} on {ranks} in {steps}"
 
 
 def print_run(label: str, run: Run, detail: str = "") -> None:
@@ -115,15 +142,29 @@ def print_run(label: str, run: Run, detail: str = "") -> None:
     for each in run.findings:
         share = each["lost_share"] or 0
         print(f"{'':13}{each['kind']} {each['ranks']} {each['cause']} {share:.3f} {each['steps']}")
+        for hotspot in (each.get("hotspots") or [])[:2]:
+            place = f"{Path(hotspot['file']).name}:{hotspot['line']}"
+            print(
+                f"{'':15}{place} {hotspot['process']} {hotspot['state']} {hotspot['seconds']:.3f}"
+            )
+
+
+def label_of(outcome: Outcome) -> str:
+    is_miscosted = outcome.run.is_sized and abs(outcome.error) > ERROR_GOAL
+    if not outcome.is_right or is_miscosted:
+        return "small" if outcome.size < LEAST_SIZE else "cost" if outcome.is_right else "wrong"
+    if outcome.planted and outcome.size >= LINE_SIZE and not outcome.has_right_line:
+        return "line"
+    return "host" if outcome.is_on_device and outcome.hotspot else "ok"
 
 
 def print_misses(runs: list[Run], outcomes: list[Outcome], is_verbose: bool) -> None:
     for each in outcomes:
-        label = "wrong" if not each.is_right else "cost" if abs(each.error) > ERROR_GOAL else "ok"
-        if each.size < LEAST_SIZE and label != "ok":
-            label = "small"
-        if is_verbose or label in ("wrong", "cost"):
+        label = label_of(each)
+        if is_verbose or label not in ("ok", "small"):
             detail = f"{describe_fault(each.fault)}: saves {each.size:.3f}"
+            if each.planted:
+                detail += " at {file}:{line}".format(**each.planted)
             for other in each.run.case.faults:
                 if other is not each.fault:
                     detail += f" ({each.size_if_last:.3f} without {describe_fault(other)})"
@@ -135,15 +176,16 @@ def print_misses(runs: list[Run], outcomes: list[Outcome], is_verbose: bool) -> 
             print_run("alarm", run)
 
 
-def print_breakdown(outcomes: list[Outcome]) -> None:
+def print_breakdown(outcomes: list[Outcome], is_right: Callable[[Outcome], bool]) -> None:
     for key in (
         lambda each: f"{each.run.case.job.device} {each.run.case.job.framework}",
         lambda each: f"{each.fault.scope} {each.fault.shape}",
         lambda each: each.fault.place,
+        lambda each: manner_of(each.run.case.job, each.fault) or "no one line",
         lambda each: "in a pair" if len(each.run.case.faults) == 2 else "alone",
     ):
         counts = Counter(map(key, outcomes))
-        right = Counter(key(each) for each in outcomes if each.is_right)
+        right = Counter(key(each) for each in outcomes if is_right(each))
         print(" ", ", ".join(f"{name} {right[name]}/{counts[name]}" for name in sorted(counts)))
 
 
@@ -183,9 +225,19 @@ def score(folder: Path, program: Path, only: set[str], is_verbose: bool) -> bool
             sum(rights) >= goal * len(rights),
         )
         met.append(print_row(what, sum(rights), len(rights), f"{goal:.0%}", is_met))
-    close = sum(abs(each.error) <= ERROR_GOAL for each in costly)
+    planted = [each for each in outcomes if each.planted and each.size >= LINE_SIZE]
+    right = sum(each.has_right_line for each in planted)
+    what, is_met = (
+        f"first hotspot right, faults from {LINE_SIZE:.0%}",
+        right >= LINE_GOAL * len(planted),
+    )
+    met.append(print_row(what, right, len(planted), f"{LINE_GOAL:.0%}", is_met))
+    blamed = [each.hotspot is not None for each in outcomes if each.is_on_device]
+    print_row("a hotspot where no host line is at fault", sum(blamed), len(blamed))
+    errors = [abs(each.error) for each in costly if each.run.is_sized]
+    close = sum(error <= ERROR_GOAL for error in errors)
     what = f"cost within {ERROR_GOAL}, faults from {LEAST_SIZE:.0%}"
-    met.append(print_row(what, close, len(costly), "all", close == len(costly)))
+    met.append(print_row(what, close, len(errors), "all", close == len(errors)))
     alarms = sum(bool(run.findings) for run in clean)
     is_met = alarms <= ALARM_GOAL * len(clean)
     met.append(
@@ -195,13 +247,17 @@ def score(folder: Path, program: Path, only: set[str], is_verbose: bool) -> bool
     print_row(f"rank and cause right, faults under {LEAST_SIZE:.0%}", sum(small), len(small))
     strays = sum(bool(stray_findings(run)) for run in faulty)
     print_row("faulty runs with a finding that fits no fault", strays, len(faulty))
+    contended = sum(any(each["cause"] == "cpu_contention" for each in run.findings) for run in runs)
+    print_row("runs with `cpu_contention`, which is never planted", contended, len(finished))
     print_row(
         "cases whose job failed or was not recorded in full", len(runs) - len(finished), len(runs)
     )
 
     print(f"\nright, of the faults from {LEAST_SIZE:.0%}:")
-    print_breakdown(costly)
-    print_spread("error of their cost", [abs(each.error) for each in costly])
+    print_breakdown(costly, lambda each: each.is_right)
+    print(f"first hotspot right, of the faults from {LINE_SIZE:.0%}:")
+    print_breakdown(planted, lambda each: each.has_right_line)
+    print_spread("error of a cost", errors)
     controls = [run.variant_seconds for run in clean if run.variant_seconds]
     print_spread("error of a measured size, in clean jobs", [abs(1 - b / a) for a, b in controls])
     return all(met) and len(finished) == len(runs)

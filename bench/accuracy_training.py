@@ -14,7 +14,8 @@ import torch
 import torch.distributed as dist
 import traceml_peer
 from accuracy_cases import Case, Fault, Job
-from accuracy_work import USUAL_SHARES, ExtraWork, compute_for
+from accuracy_faults import SlowWorker, compute
+from accuracy_work import USUAL_SHARES, ExtraWork
 from measure import ROOT
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
@@ -135,7 +136,14 @@ class Training:
             self._work.spend("data")
             return self._batch
 
+        def load_with(worker: SlowWorker) -> torch.Tensor:
+            worker.load(self._work.worker_seconds())
+            return load(None)
+
         loader = DataLoader(range(self._job.steps), collate_fn=load)
+        if any(fault.manner == "worker" for fault in self._case.faults):
+            worker = SlowWorker(self._job.steps, computes=not self._is_on_gpu)
+            loader = DataLoader(range(self._job.steps), collate_fn=lambda _: load_with(worker))
         for fault in self._case.faults:
             if fault.place == "worker_startup":
                 second_epoch = fault.steps[0]
@@ -144,7 +152,7 @@ class Training:
                     range(second_epoch - 1),
                     collate_fn=lambda _: self._batch,
                     num_workers=1,
-                    worker_init_fn=lambda _, seconds=seconds: compute_for(seconds),
+                    worker_init_fn=lambda _, seconds=seconds: compute(seconds),
                     persistent_workers=fault not in faults,
                 )
         return itertools.chain.from_iterable(itertools.repeat(loader))
@@ -197,19 +205,12 @@ def train(training: Training, case: Case) -> list[float]:
     return [training.time_when_all_are_here() - begin]
 
 
-def variants_of(case: Case) -> list[list[Fault]]:
-    """With all faults, without each one, and with none. A clean job is compared with itself."""
-    if len(case.faults) < 2:
-        return [case.faults, []]
-    return [case.faults, case.faults[1:], case.faults[:1], []]
-
-
 def time_variants(training: Training, case: Case) -> list[float]:
     """The time of each variant's steps after the first, which is warm-up.
 
     They take turns of a few steps, so that a change in the machine's speed strikes all alike.
     """
-    variants = variants_of(case)
+    variants = case.variants
     batches = [training.batches(faults) for faults in variants]
     for faults, own in zip(variants, batches, strict=True):
         training.step(1, faults, own)

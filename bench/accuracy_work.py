@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import gc
-import io
 import os
 import random
 import time
 from collections.abc import Sequence
 
+import accuracy_faults
 import torch
-from accuracy_cases import PHASES, Case, Fault
+from accuracy_cases import PHASES, Case, Fault, is_on_device, usual_manner
 
 # Of a step. The passes are the model's own; a rank is given the rest of what it needs.
 USUAL_SHARES = {"data": 0.005, "forward": 0.32, "backward": 0.63, "optimizer": 0.04, "other": 0.005}
@@ -24,17 +24,6 @@ def compute_for(seconds: float, square: torch.Tensor = torch.ones(48, 48)) -> No
         torch.mm(square, square)
 
 
-class SlowStorage(io.BytesIO):
-    def __init__(self, seconds: float) -> None:
-        super().__init__()
-        self._seconds = seconds
-
-    def write(self, content: bytes) -> int:
-        time.sleep(self._seconds)
-        self._seconds = 0
-        return super().write(content)
-
-
 class ExtraWork:
     """On gloo it is computation. Beside a simulated GPU the host sleeps, to spare the cores."""
 
@@ -42,6 +31,14 @@ class ExtraWork:
         self._case, self._rank = case, rank
         self._is_on_gpu = case.job.device == "gpu"
         self._seconds: dict[str, float] = {}
+        self._planted: dict[str, tuple[str, float]] = {}  # by phase: a manner, and its seconds
+        self._manners = {
+            "computing": accuracy_faults.compute,
+            "sleeping": accuracy_faults.sleep,
+            "blocked": accuracy_faults.block,
+        }
+        if any(fault.manner == "gil" for fault in case.faults):
+            self._manners["gil"] = accuracy_faults.GilHolder(not self._is_on_gpu).hold
         collects = any(fault.place == "gc" and rank in fault.ranks for fault in case.faults)
         self._heap = [[] for _ in range(40_000 if collects else 0)]
         gc.collect()
@@ -51,6 +48,7 @@ class ExtraWork:
         job = self._case.job
         noise = random.Random(f"noise {self._case.seed} {step} {self._rank}")
         seconds = self._seconds = dict.fromkeys(("gc", "checkpoint", "eval", "kernels"), 0.0)
+        self._planted = {}
         for phase, share in USUAL_SHARES.items():
             longer = job.noise * (TAIL - 1) * (noise.paretovariate(TAIL) - 1)
             is_given = phase == "data" or (phase == "optimizer" and self._is_on_gpu)
@@ -63,12 +61,19 @@ class ExtraWork:
                 seconds["backward"] += delay * 2 / 3
             elif fault in faults and (fault.place in seconds or fault.place == "any"):
                 place = noise.choice(PHASES) if fault.place == "any" else fault.place
-                seconds[place] += delays[self._rank]
+                if place not in PHASES or is_on_device(job, place):
+                    seconds[place] += delays[self._rank]
+                elif delays[self._rank]:
+                    self._planted[place] = fault.manner or usual_manner(job), delays[self._rank]
         if self._is_on_gpu:
             os.environ["SIMGPU_SLOW"] = str(1 + seconds["kernels"] / job.step_seconds)
 
     def seconds(self, place: str) -> float:
         return self._seconds[place]
+
+    def worker_seconds(self) -> float:
+        manner, seconds = self._planted.get("data", ("", 0))
+        return seconds if manner == "worker" else 0
 
     def spend(self, phase: str, parts: int = 1) -> None:
         seconds = self._seconds[phase] / parts
@@ -78,11 +83,12 @@ class ExtraWork:
             time.sleep(seconds)
         else:
             torch.cuda._sleep(int(seconds * GPU_HERTZ))
+        manner, seconds = self._planted.get(phase, ("", 0))
+        if manner in self._manners:
+            self._manners[manner](seconds / parts)
 
     def between_steps(self) -> None:
         self.spend("other")
-        end = time.perf_counter() + self._seconds["gc"]
-        while time.perf_counter() < end:
-            gc.collect()
-        if self._seconds["checkpoint"]:
-            torch.save({"weights": torch.ones(1000)}, SlowStorage(self._seconds["checkpoint"]))
+        accuracy_faults.collect_garbage(self._seconds["gc"])
+        if seconds := self._seconds["checkpoint"]:
+            torch.save({"weights": torch.ones(1000)}, accuracy_faults.SlowStorage(seconds))

@@ -17,9 +17,13 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from accuracy import run_case, start_parent
-from accuracy_cases import draw_job
+from accuracy_cases import Case, Job
+from accuracy_record import Recorder
 from measure import PROGRAM
+
+JOB = Job(
+    "gloo", "ddp", ranks=2, stages=1, micro_batches=1, steps=60, step_seconds=0.03, noise=0.02
+)
 
 
 def share_tripped(label: str, pairs: Iterable[tuple[Path, Path]]) -> float:
@@ -31,7 +35,8 @@ def share_tripped(label: str, pairs: Iterable[tuple[Path, Path]]) -> float:
     changes = [diff["change"]["share"] for diff in diffs]
     print(
         f"{label}: {tripped} of {len(diffs)} pairs trip the gate, and "
-        f"{sum(diff['verdict'] == 'slower' for diff in diffs)} are called slower; changes from "
+        f"{sum(diff['verdict'] == 'slower' for diff in diffs)} are called slower; "
+        f"{sum(bool(diff['lines']) for diff in diffs)} have changed lines; changes from "
         f"{min(changes):+.1%} to {max(changes):+.1%}, median {statistics.median(changes):+.1%}"
     )
     return tripped / len(diffs)
@@ -41,14 +46,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10, help="of each of the two jobs")
     count = parser.parse_args().runs
-    job = draw_job(0)
     runs: dict[float, list[Path]] = {1: [], 1.2: []}
     with tempfile.TemporaryDirectory() as scratch:
-        with start_parent() as parent:
+        with Recorder(Path(scratch)) as recorder:
             for seed, factor in enumerate([*runs] * count):
-                seconds = {phase: each * factor for phase, each in job.seconds.items()}
-                runs[factor].append(run := Path(scratch) / str(seed))
-                run_case(parent, run, dataclasses.replace(job, seed=seed, seconds=seconds), None)
+                job = dataclasses.replace(JOB, step_seconds=factor * JOB.step_seconds)
+                recorder.record(case := Case(seed, job, []), is_sized=False)
+                runs[factor].append(recorder.truth_file(case).with_suffix(""))
         noise = share_tripped("the same job", itertools.permutations(runs[1], 2))
         real = share_tripped("20% more work", itertools.product(*runs.values()))
     return 0 if noise <= 0.025 and real >= 0.95 else 1
