@@ -1,10 +1,11 @@
 """Measures how long `trainprof run` outlives the last rank, after a large job.
 
-    python bench/exit_delay.py [--mebibytes N] [--nodes N] [--steps N] [CASE ...]
+    python bench/exit_delay.py [--mebibytes N] [--nodes N] [--steps N] [--seconds N] [CASE ...]
 
 `ranges` is one node whose two ranks have stored 1 GiB of ranges. `nodes` is 128 real agents on this
-machine, with a rank each, after a million steps. `stalled` is a run on a FUSE mount that is stopped
-in mid-job. Fails if one takes longer than promised, or prints no verdict.
+machine, with a rank each, after a million steps. `samples` is as many agents with 8 Python ranks
+each, whose stacks are sampled; it needs about 8 GB. `stalled` is a run on a FUSE mount that is
+stopped in mid-job. Fails if one takes longer than promised, or prints no verdict.
 """
 
 import argparse
@@ -18,10 +19,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import BUILD, PROGRAM
+from measure import BUILD, LONG_JOB_SAMPLE_RATE, PROGRAM
 
 RANK = BUILD / "tests" / "scripted_rank"
-PROMISED_SECONDS = {"ranges": 2, "nodes": 5, "stalled": 10}
+PROMISED_SECONDS = {"ranges": 2, "nodes": 5, "samples": 5, "stalled": 10}
+SAMPLED_RANK = Path(__file__).resolve().with_name("sampled_rank.py")
+RANKS_PER_NODE = 8
 STEPS_A_LEG = 50_000  # which fit a rank's ring
 
 
@@ -63,14 +66,15 @@ def least_step() -> int:
     return int(min(rank["step"] or 0 for rank in json.loads(asked.stdout)["ranks"]))
 
 
+def start_nodes(count: int, ranks_per_node: int, *words: object) -> list["subprocess.Popen[bytes]"]:
+    flags = ["-o", "run", "--nproc-per-node", ranks_per_node, "--master-addr=127.0.0.1"]
+    return [start(*flags, "--nnodes", count, "--node-rank", node, *words) for node in range(count)]
+
+
 def nodes(options: argparse.Namespace) -> Job:
     legs = [min(STEPS_A_LEG, options.steps - done) for done in range(0, options.steps, STEPS_A_LEG)]
     script = [word for n, leg in enumerate(legs) for word in (f"train:{leg}", f"pause:leg{n}")]
-    flags = ["-o", "run", "--nproc-per-node=1", "--master-addr=127.0.0.1", "--nnodes"]
-    agents = [
-        start(*flags, options.nodes, "--node-rank", node, RANK, *script, "pause:end")
-        for node in range(options.nodes)
-    ]
+    agents = start_nodes(options.nodes, 1, RANK, *script, "pause:end")
     for number in range(len(legs)):
         paused(f"leg{number}", options.nodes)
         while least_step() < sum(legs[: number + 1]):
@@ -78,6 +82,15 @@ def nodes(options: argparse.Namespace) -> Job:
         Path(f"leg{number}").touch()
     title = f"{options.nodes} nodes after {options.steps:,} steps, {stored_mebibytes():,.0f} MiB"
     return Job(title, agents, paused("end", options.nodes))
+
+
+def samples(options: argparse.Namespace) -> Job:
+    command = [sys.executable, "-s", SAMPLED_RANK, options.seconds]
+    rate = f"--sample-rate={LONG_JOB_SAMPLE_RATE}"
+    agents = start_nodes(options.nodes, RANKS_PER_NODE, rate, "--", *command)
+    pids = paused("end", options.nodes * RANKS_PER_NODE)
+    title = f"{len(pids):,} sampled ranks after {options.seconds} s, {stored_mebibytes():,.0f} MiB"
+    return Job(title, agents, pids)
 
 
 def is_running(pid: int) -> bool:
@@ -126,7 +139,7 @@ def stalled() -> tuple[str, float]:
 def measure(case: str, options: argparse.Namespace) -> tuple[str, float]:
     if case == "stalled":
         return stalled()
-    job = ranges(options) if case == "ranges" else nodes(options)
+    job = {"ranges": ranges, "nodes": nodes, "samples": samples}[case](options)
     return job.title, seconds_after_last_rank(job)
 
 
@@ -136,6 +149,7 @@ def main() -> int:
     parser.add_argument("--mebibytes", type=int, default=1024)
     parser.add_argument("--nodes", type=int, default=128)
     parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--seconds", type=int, default=20, help="that sampled ranks train for")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not set(options.cases) <= set(PROMISED_SECONDS):

@@ -17,7 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from measure import PIPES, PROGRAM, ask, cpu_seconds
 
 PLAIN, CONTROL = "plain", "plain again"
 OURS, PROFILER, TRACEML = "trainprof", "torch.profiler", "TraceML"
+UNSAMPLED, UNSAMPLED_CONTROL = "trainprof without samples", "the same again"
 LIMIT_SHARE = 0.01
 WIDTH = 160
 WARM_UP_STEPS = 12
@@ -61,15 +62,20 @@ class Side:
 
 
 @contextlib.contextmanager
-def side_under(tool: str, width: int) -> Iterator[Side]:
-    """On leaving, it checks that the tool has recorded every step."""
-    command = [sys.executable, Path(__file__).with_name("hooks_worker.py"), str(width)]
+def side_under(
+    tool: str, width: int, flags: Sequence[str] = (), workers: int = 0, run: Path | None = None
+) -> Iterator[Side]:
+    """On leaving, it checks that the tool has recorded every step. `flags` are trainprof's."""
+    if tool in (UNSAMPLED, UNSAMPLED_CONTROL):
+        tool, flags = OURS, [*flags, "--sample-rate=0"]
+    script = Path(__file__).with_name("hooks_worker.py")
+    command = [sys.executable, script, str(width), str(workers)]
     environment, collector = dict(os.environ), None
     with tempfile.TemporaryDirectory() as scratch:
-        run = Path(scratch, "run")
+        run = run or Path(scratch, "run")
         with contextlib.ExitStack() as running:
             if tool == OURS:
-                command = [PROGRAM, "run", "-o", run, "--", *command]
+                command = [PROGRAM, "run", "-o", run, *flags, "--", *command]
             elif tool == TRACEML:
                 collector, added = running.enter_context(traceml_peer.aggregator(run, ranks=1))
                 environment |= added
@@ -120,21 +126,23 @@ def take_turns(tools: list[str], width: int, steps: int) -> Round:
         return in_turns(sides, steps)
 
 
-def added(rounds: list[Round], tool: str, clock: str) -> Estimate:
+def added(
+    rounds: list[Round], tool: str, clock: str, baselines: Sequence[str] = (PLAIN, CONTROL)
+) -> Estimate:
     """Seconds that `tool` adds to a step, by one clock of Seconds."""
     medians = []
     for times in rounds:
         own, *plain = (
             [getattr(step, clock) for step in times[each]]
-            for each in dict.fromkeys([tool, PLAIN, CONTROL])
+            for each in dict.fromkeys([tool, *baselines])
         )
         turns = zip(own, *plain, strict=True)
         medians.append(statistics.median(step - statistics.mean(rest) for step, *rest in turns))
     return Estimate(statistics.mean(medians), statistics.stdev(medians) / len(medians) ** 0.5)
 
 
-def plain_step(rounds: list[Round]) -> float:
-    return statistics.median(step.wall for times in rounds for step in times[PLAIN])
+def plain_step(rounds: list[Round], tool: str = PLAIN) -> float:
+    return statistics.median(step.wall for times in rounds for step in times[tool])
 
 
 def storing(tools: list[str], width: int, steps: int) -> dict[str, float]:

@@ -3,8 +3,9 @@
     python bench/long_run.py [--beside PROGRAM] [--steps N] [--rounds N]
 
 The runs are synthetic, and written by the real writer. PROGRAM is another trainprof, which reads
-the same ranges. Fails if a rank stores over 5 MB a day, if two steps take over half the CPU time
-of a report to export, or if a report takes over a quarter of PROGRAM's.
+the same ranges. Fails if a rank stores over 5 MB a day, if its stack samples and host readings add
+more than that, if two steps take over half the CPU time of a report to export, or if a report takes
+over a quarter of PROGRAM's.
 """
 
 import argparse
@@ -15,9 +16,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import BUILD, PROGRAM, cost
+from measure import BUILD, LONG_JOB_SAMPLE_RATE, PROGRAM, cost
 
-WEEK_OF_STEPS = 7 * 86_400
+DAY_OF_STEPS = 86_400
+WEEK_OF_STEPS = 7 * DAY_OF_STEPS
 MAX_BYTES_A_DAY = 5e6
 
 
@@ -45,6 +47,16 @@ def measure_week(scratch: Path) -> bool:
     for label, size in sizes.items():
         print(f"| {label} | {size / 1e6:.2f} MB |", flush=True)
     return max(sizes.values()) <= MAX_BYTES_A_DAY
+
+
+def measure_samples(scratch: Path) -> bool:
+    without, sampled = (
+        generate(scratch / f"{rate}-hz", ranks=1, slowness=10, steps=DAY_OF_STEPS, sample_rate=rate)
+        for rate in (0, LONG_JOB_SAMPLE_RATE)
+    )
+    label = "added by stack samples, with 4 busy loader workers, and host readings"
+    print(f"| {label} | {(sampled - without) / 1e6:.2f} MB |", flush=True)
+    return sampled - without <= MAX_BYTES_A_DAY
 
 
 def generate_ranges(run: Path, steps: int) -> int:
@@ -81,7 +93,7 @@ def main() -> int:
     options = parser.parse_args()
     programs = {"this": PROGRAM, **({"beside": options.beside} if options.beside else {})}
     with tempfile.TemporaryDirectory() as scratch:
-        is_small = measure_week(Path(scratch))
+        is_small = all([measure_week(Path(scratch)), measure_samples(Path(scratch))])
         run = Path(scratch, "ranges")
         stored = generate_ranges(run, options.steps)
         print(f"\n| {stored / 1e6:.0f} MB of ranges | version | CPU | wall | peak memory |")

@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("TRAINPROF_BUILD", ROOT / "build")).resolve()
 PROGRAM = BUILD / "bin" / "trainprof"
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+LONG_JOB_SAMPLE_RATE = 5  # to which the default falls
 
 # Benchmarks read summary.json, which a large run leaves out by default.
 os.environ["TRAINPROF_REPORT"] = "full"

@@ -2,8 +2,9 @@
 
     python bench/page.py [--steps N] [--rounds N]
 
-The large job is synthetic, and is written by the real recorder. It has one slow rank and one slow
-step, which must still be there to point at. The other job is real, and captures many ranges.
+The large job is synthetic, and is written by the real recorder. It has stack samples, and one slow
+rank and one slow step, which must still be there to point at. The other job is real, and captures
+many ranges.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import BUILD, PROGRAM, ROOT, cost, least_seconds
+from measure import BUILD, LONG_JOB_SAMPLE_RATE, PROGRAM, ROOT, cost, least_seconds
 
 sys.path.append(str(ROOT / "tests" / "e2e" / "helpers"))
 
@@ -58,6 +59,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Browser() as browser:
         large, captured = Path(scratch, "large"), Path(scratch, "captured")
         sizes = [f"nodes={ranks // 8}", f"ranks={ranks}", f"steps={steps}", "block_ms=60000"]
+        sizes += [f"sample_rate={LONG_JOB_SAMPLE_RATE}", "sample_flush_ms=120000"]
         faults = [f"slow_rank={slow_rank}", f"slow_step={slow_step}"]
         cost(BUILD / "tests" / "synthetic_run", large, *sizes, *faults)
         measure(f"{ranks:,} ranks, {steps:,} steps", large, browser, options.rounds)

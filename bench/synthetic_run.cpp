@@ -2,7 +2,7 @@
 //
 //   synthetic_run FOLDER [nodes=2] [ranks=16] [steps=200] [tp=1] [pp=1] [slow_rank=R] [slow_step=S]
 //                 [block_ms=500] [slow_gpu=R] [collectives=N] [ranges=N] [names=50] [slowness=1]
-//                 [gpu=0]
+//                 [gpu=0] [sample_rate=0] [sample_flush_ms=2000]
 //
 // Steps take about 100 ms, with 2% of noise in each phase, and end together on all ranks. The slow
 // rank loads data for 40 ms longer, and the slow step takes 2 s longer on all. Each node has a
@@ -10,6 +10,8 @@
 // With `collectives`, every step is captured, and has so many pairs of a product and an all-reduce.
 // The slow GPU takes 15% longer. With `ranges`, every step is captured and has so many. `slowness`
 // multiplies the steps' times. With `gpu`, steps are timed on the device too, and have readings.
+// With `sample_rate`, ranks have stack samples and host readings, which go into a block every
+// `sample_flush_ms`. Again, a larger one is quicker, and changes little once blocks are gathered.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -25,6 +27,7 @@
 #include "recording/disk_writer.hpp"
 #include "recording/manifest.hpp"
 #include "recording/telemetry_log.hpp"
+#include "synthetic_samples.hpp"
 
 namespace {
 
@@ -40,10 +43,11 @@ constexpr model::StreamId capture = 1;
 using Options = std::map<std::string, int, std::less<>>;
 
 Options parse(std::span<char*> words) {
-  Options options{{"nodes", 2},     {"ranks", 16},      {"steps", 200},    {"tp", 1},
-                  {"pp", 1},        {"slow_rank", -1},  {"slow_step", -1}, {"block_ms", 500},
-                  {"slow_gpu", -1}, {"collectives", 0}, {"ranges", 0},     {"names", 50},
-                  {"slowness", 1},  {"gpu", 0}};
+  Options options{
+      {"nodes", 2},     {"ranks", 16},      {"steps", 200},     {"tp", 1},
+      {"pp", 1},        {"slow_rank", -1},  {"slow_step", -1},  {"block_ms", 500},
+      {"slow_gpu", -1}, {"collectives", 0}, {"ranges", 0},      {"names", 50},
+      {"slowness", 1},  {"gpu", 0},         {"sample_rate", 0}, {"sample_flush_ms", 2000}};
   for (const std::string_view word : words) {
     const auto option = options.find(word.substr(0, word.find('=')));
     const auto value = base::parse_whole_number(word.substr(word.find('=') + 1));
@@ -253,7 +257,18 @@ class Writer {
     recording::PayloadBuilder builder;
     recording::PayloadBuilder ranges;
     recording::TelemetryLog log;
+    std::optional<bench::SyntheticSampler> sampler;
+    if (const int rate = options_.at("sample_rate"); rate > 0) {
+      const int rank = *process.identity.rank;
+      sampler.emplace(code_, rate, rank == slow_rank_, rank, process.start_ns);
+    }
+    const std::int64_t flush_ns = options_.at("sample_flush_ms") * ns_per_ms;
+    std::int64_t flushed_ns = process.start_ns;
     const auto store = [&] {
+      if (sampler && (process.is_final || process.last_event_ns - flushed_ns >= flush_ns)) {
+        builder.add_samples(sampler->take());
+        flushed_ns = process.last_event_ns;
+      }
       process.updated_ns = process.last_event_ns;
       process.tallies[model::telemetry_stream].accepted += builder.event_count();
       for (const recording::Block& block :
@@ -272,6 +287,7 @@ class Writer {
                            .phase_ns = work_of(*process.identity.rank, step)};
       part.phase_ns[model::comm_wait] = part.end_ns - part.begin_ns - sum_of(part.phase_ns);
       builder.add_step(part);
+      if (sampler) sampler->follow(part);
       if (options_.at("gpu") > 0) add_gpu_telemetry(part, builder);
       write_kernels(part, process, file);
       write_ranges(part, process, ranges);
@@ -295,6 +311,7 @@ class Writer {
   int slow_gpu_;
   int slow_step_;
   int slowness_;
+  bench::SyntheticCode code_;
   std::vector<std::int64_t> ends_ns_{start_ns};  // on the leader's clock; by step
 };
 
