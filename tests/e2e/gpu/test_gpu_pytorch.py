@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from cuda_jobs import HAS_GPU, kernel_counts, notes
-from harness import WORKLOADS, findings
+from harness import WORKLOADS, findings, planted_findings
 from pages import data_of
 
 pytestmark = [
@@ -135,7 +135,7 @@ def test_the_rank_that_nccl_waits_for_is_named(trainprof):
 def test_a_planted_fault_is_the_only_finding(trainprof, mode, kinds):
     report, _ = record(trainprof, mode)
     print(*(each["message"] for each in report["findings"]))
-    assert [each["kind"] for each in report["findings"] if each["cause"] != "startup"] == kinds
+    assert [each["kind"] for each in planted_findings(report)] == kinds
 
 
 def test_an_anomaly_has_the_kernel_that_made_its_step_slow(trainprof):

@@ -4,7 +4,7 @@ import json
 from statistics import mean
 
 import pytest
-from harness import WORKLOADS
+from harness import WORKLOADS, planted_findings
 from simulated_gpu import CUDA_PYTHON, GPU_JOB, torchrun, use_simulated_gpu
 
 STEPS = 16
@@ -46,8 +46,7 @@ def recorded_steps(report):
 def faults(report, steps):
     """The findings, but for those of a busy host if the job's own steps show one."""
     allowed = {"exposed_comm", *(BY_A_BUSY_HOST if max(steps) > 1.1 * min(steps) else ())}
-    in_steps = [finding for finding in report["findings"] if finding["cause"] != "startup"]
-    return [finding for finding in in_steps if finding["kind"] not in allowed]
+    return [finding for finding in planted_findings(report) if finding["kind"] not in allowed]
 
 
 def check_slow_gpu(report, text, steps, is_first_finding=True):

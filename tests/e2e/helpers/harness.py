@@ -87,6 +87,15 @@ def findings(report, kind):
     return [finding for finding in report["findings"] if finding["kind"] == kind]
 
 
+def planted_findings(report):
+    """Without a slow start and the waiting for cores, which a loaded machine really causes."""
+    return [
+        finding
+        for finding in report["findings"]
+        if finding["kind"] != "overhead" or finding["cause"] not in ("startup", "cpu_contention")
+    ]
+
+
 def count(rank, name):
     return rank["ranges"][name]["count"]
 

@@ -140,6 +140,15 @@ TEST_CASE("a straggler that computes or sleeps longer keeps its cause on a busy 
   }
 }
 
+TEST_CASE("a little more queueing does not explain the long sleep of a rank that hardly runs") {
+  const auto result =
+      diagnose_on({}, {slow_loader(1, 0.04), slower_passes(1.02, 1)}, [](Seen& seen) {
+        seen.queued = seen.rank == 1 ? 0.003 : 0.0001;
+        seen.asleep = seen.work - seen.queued - 0.0001;
+      });
+  CHECK(only_finding(result).cause == model::data);
+}
+
 TEST_CASE("a rank with a slow loader and a shared core has both faults") {
   const auto result = diagnose_on({}, {slower_passes(2, 1), slow_loader(1, 0.04)}, [](Seen& seen) {
     if (seen.rank != 1) return;

@@ -52,6 +52,8 @@ CoreUse core_use(const AttemptResult& attempt, const RankResult& rank, StepSpan 
     use.loaders += or_zero(load.rate(HostLoad::worker_cpu));
     use.children += or_zero(load.rate(HostLoad::helper_cpu));
   }
+  // Under OMP_PROC_BIND, the pool has other CPUs than the thread that trains.
+  if (use.other_threads > use.cpus) use.other_threads = 0;
   use.strangers = or_zero(use.cpus - own.rate(HostLoad::idle) - use.trainers - use.other_threads -
                           use.loaders - use.children);
   if (own.rate(HostLoad::idle_elsewhere) >= min_idle_cores)
@@ -81,9 +83,10 @@ Contention by_threads(const CoreUse& use) {
   return {
       .knob = Knob::threads,
       .reason = fmt::format("{} threads of a rank compete for {}.", use.threads, cores_named(use)),
-      .advice = fmt::format("Set OMP_NUM_THREADS={}, and call torch.set_num_threads() with no "
-                            "more than that.",
-                            use.cpus_each())};
+      .advice =
+          fmt::format("Set OMP_NUM_THREADS={}, and call torch.set_num_threads() with no "
+                      "more. If that is so already, look for busy threads of the script's own.",
+                      use.cpus_each())};
 }
 
 Contention by_workers(const CoreUse& use) {
@@ -105,9 +108,8 @@ Contention by_ranks(const CoreUse& use) {
 
 Contention by_affinity(const CoreUse& use) {
   return {.knob = Knob::affinity,
-          .reason =
-              fmt::format("That is on {}, while {} others on the host are idle.", cores_named(use),
-                          use.idle_elsewhere, use.idle_elsewhere == 1 ? "is" : "are"),
+          .reason = fmt::format("CPU affinity keeps the work on {}, and leaves {} idle.",
+                                cores_named(use), base::counted(use.idle_elsewhere, "other core")),
           .advice =
               "Widen the ranks' CPU affinity: see taskset and numactl, --cpus-per-task and "
               "--cpu-bind of srun, --bind-to of mpirun, and the container's cpuset."};
