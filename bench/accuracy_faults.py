@@ -84,14 +84,13 @@ class GilHolder:
 
 
 class SlowWorker:
-    """A loader worker that begins a batch when that is wanted. Prefetching would hide the delay."""
+    """A loader worker. It begins a slow batch when that is wanted, so that none is prefetched."""
 
     def __init__(self, batch_count: int, computes: bool) -> None:
         delays, self._delays = multiprocessing.Pipe(duplex=False)
 
         def load(_: object) -> None:
-            if seconds := delays.recv():
-                (compute if computes else sleep)(seconds)
+            (compute if computes else sleep)(delays.recv())
 
         self._batches: Iterator[None] = iter(
             DataLoader(range(batch_count), collate_fn=load, num_workers=1)

@@ -132,18 +132,16 @@ class Training:
         register_optimizer_step_pre_hook(lambda *_: work.spend("optimizer"))
 
     def batches(self, faults: Sequence[Fault]) -> Iterator[torch.Tensor]:
+        slow_batches = self._work.count_worker_delays(faults)
+        worker = SlowWorker(slow_batches, computes=not self._is_on_gpu) if slow_batches else None
+
         def load(_: object) -> torch.Tensor:
             self._work.spend("data")
+            if seconds := self._work.worker_seconds():
+                worker.load(seconds)
             return self._batch
 
-        def load_with(worker: SlowWorker) -> torch.Tensor:
-            worker.load(self._work.worker_seconds())
-            return load(None)
-
         loader = DataLoader(range(self._job.steps), collate_fn=load)
-        if any(fault.manner == "worker" for fault in self._case.faults):
-            worker = SlowWorker(self._job.steps, computes=not self._is_on_gpu)
-            loader = DataLoader(range(self._job.steps), collate_fn=lambda _: load_with(worker))
         for fault in self._case.faults:
             if fault.place == "worker_startup":
                 second_epoch = fault.steps[0]

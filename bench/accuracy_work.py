@@ -71,6 +71,10 @@ class ExtraWork:
     def seconds(self, place: str) -> float:
         return self._seconds[place]
 
+    def count_worker_delays(self, faults: Sequence[Fault]) -> int:
+        in_worker = (fault for fault in faults if fault.manner == "worker")
+        return sum(bool(delays[self._rank]) for fault in in_worker for delays in fault.delays)
+
     def worker_seconds(self) -> float:
         manner, seconds = self._planted.get("data", ("", 0))
         return seconds if manner == "worker" else 0
