@@ -18,7 +18,7 @@ std::optional<model::Stack> read_stack(sampler::StackReader& reader,
                                        const model::StackTable& stacks,
                                        const sampler::PythonThread& thread) {
   sampler::LastStack last;
-  const auto id = reader.read(thread, last, true, base::monotonic_ns());
+  const auto id = reader.read(thread, last, base::monotonic_ns());
   if (!id) return std::nullopt;
   model::Stack stack = stacks.frames(*id);
   if (stack.size() > outer_frames_shown + inner_frames_shown) {

@@ -13,6 +13,7 @@ constexpr std::size_t max_processes = 8192;
 constexpr std::size_t max_stacks = 100'000;
 constexpr std::uint64_t max_early_samples = 50'000;
 constexpr std::int64_t line_period_ns = 400 * base::ns_per_ms;
+constexpr std::int64_t search_period_ns = 20 * base::ns_per_ms;
 constexpr std::int64_t least_dormant_ns = 500 * base::ns_per_ms;
 
 // Without a sample to take, for new processes and the host's readings.
@@ -41,6 +42,7 @@ void NodeSampler::connect(Connection connection) {
   Member& member = found->second;
   if (member.early_samples) samples->add(std::exchange(member.early_samples, {})->take());
   member.process.check_soon();
+  next_search_ns_ = 0;
   member.rank.emplace();
   member.rank->connection = std::move(connection);
   member.rank->connected_ns = base::monotonic_ns();
@@ -151,44 +153,51 @@ void NodeSampler::limit_stacks() {
   for (auto& [pid, member] : members_) {
     member.process.forget_stacks();
     if (member.early_samples) member.early_samples->forget_stacks();
-    if (const auto samples = member.rank ? member.rank->connection.samples.lock() : nullptr)
-      samples->forget_stacks();
+    if (const auto samples = member.samples()) samples->forget_stacks();
   }
+}
+
+void NodeSampler::sample_all(std::int64_t now_ns) {
+  // Reading that clock is a system call, and costs as much as a thread's state.
+  const bool is_timed = ++moments_ % 8 == 0;
+  const std::int64_t began_cpu_ns = is_timed ? base::thread_cpu_ns() : 0;
+  const Schedule::Moment moment = schedule_.begin(now_ns);
+  std::int64_t pythons = 0;
+  bool is_step_slow = false;
+  for (auto& [pid, member] : members_) {
+    if (member.process.python() == nullptr || member.process.is_loader_worker()) continue;
+    if (const auto samples = member.samples()) {
+      sample(member, *samples, moment);
+      show_line(*member.rank, *samples, now_ns);
+      is_step_slow = is_step_slow || member.rank->pace.is_slow();
+      ++pythons;
+    } else if (!member.is_launcher) {
+      if (!member.early_samples) member.early_samples = std::make_unique<RankSamples>();
+      if (member.early_samples->taken() < max_early_samples)
+        sample(member, *member.early_samples, moment);
+      ++pythons;
+    }
+  }
+  limit_stacks();
+  if (is_timed && pythons > 0)
+    schedule_.note_cost((base::thread_cpu_ns() - began_cpu_ns) / pythons);
+  next_sample_ns_ = schedule_.end(is_step_slow);
 }
 
 std::int64_t NodeSampler::work() {
   const std::int64_t now_ns = base::monotonic_ns();
-  std::int64_t pythons = 0;
   // Samples come first, so that they are taken at their time.
-  if (samples_stacks_ && now_ns >= next_sample_ns_) {
-    const std::int64_t began_cpu_ns = base::thread_cpu_ns();
-    const Schedule::Moment moment = schedule_.begin(now_ns);
-    bool is_step_slow = false;
-    for (auto& [pid, member] : members_) {
-      if (member.process.python() == nullptr || member.process.is_loader_worker()) continue;
-      if (const auto samples = member.rank ? member.rank->connection.samples.lock() : nullptr) {
-        sample(member, *samples, moment);
-        show_line(*member.rank, *samples, now_ns);
-        is_step_slow = is_step_slow || member.rank->pace.is_slow();
-        ++pythons;
-      } else if (!member.is_launcher) {
-        if (!member.early_samples) member.early_samples = std::make_unique<RankSamples>();
-        if (member.early_samples->taken() < max_early_samples)
-          sample(member, *member.early_samples, moment);
-        ++pythons;
-      }
-    }
-    limit_stacks();
-    next_sample_ns_ = schedule_.end(
-        (base::thread_cpu_ns() - began_cpu_ns) / std::max<std::int64_t>(pythons, 1), is_step_slow);
+  if (samples_stacks_ && now_ns >= next_sample_ns_) sample_all(now_ns);
+  if (now_ns >= next_search_ns_) {
+    next_search_ns_ = now_ns + search_period_ns;
+    follow_processes(now_ns);
+    assign_children();
   }
-  follow_processes(now_ns);
-  assign_children();
   bool has_python = false;
   std::int64_t idle_ns = now_ns + idle_period_ns(now_ns - began_ns_);
   for (auto& [pid, member] : members_) {
     has_python = has_python || member.process.python() != nullptr;
-    if (const auto samples = member.rank ? member.rank->connection.samples.lock() : nullptr) {
+    if (const auto samples = member.samples()) {
       follow_rank(pid, member, *samples, now_ns);
       idle_ns = std::min(idle_ns, member.rank->host.due_ns());
     }

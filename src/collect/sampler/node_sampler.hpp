@@ -45,12 +45,17 @@ class NodeSampler {
     std::unique_ptr<RankSamples> early_samples;
     bool is_launcher = false;            // it has ranks under it, and is none
     std::vector<ChildProcess> children;  // of a rank
+
+    std::shared_ptr<RankSamples> samples() const {
+      return rank ? rank->connection.samples.lock() : nullptr;
+    }
   };
 
   void add_process(pid_t pid, pid_t parent);
   void follow_processes(std::int64_t now_ns);
   void assign_children();
   void follow_rank(pid_t pid, Member& member, RankSamples& samples, std::int64_t now_ns);
+  void sample_all(std::int64_t now_ns);
   void sample(Member& member, RankSamples& samples, Schedule::Moment moment);
   void show_line(Rank& rank, RankSamples& samples, std::int64_t now_ns);
   void limit_stacks();
@@ -59,6 +64,8 @@ class NodeSampler {
   std::int64_t began_ns_;
   Schedule schedule_;
   std::int64_t next_sample_ns_ = 0;
+  std::uint64_t moments_ = 0;
+  std::int64_t next_search_ns_ = 0;
   NewProcesses new_processes_;
   model::StackTable stacks_;
   std::optional<model::AwaitedSamples> awaited_{stacks_};

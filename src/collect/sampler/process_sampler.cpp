@@ -8,6 +8,7 @@ namespace {
 
 // A thread from C++ can reuse the state of one that has left Python, which the list's head hides.
 constexpr std::int64_t listing_period_ns = base::ns_per_second;
+constexpr std::int64_t look_period_ns = 30 * base::ns_per_ms;
 
 bool is_asleep(model::ThreadState state) {
   return state == model::ThreadState::blocked || state == model::ThreadState::sleeping;
@@ -41,7 +42,7 @@ bool ProcessSampler::update(Thread& thread, const SampleRequest& request, bool i
   using enum model::ThreadState;
   const bool was_stopped = thread.stack && thread.state != running && thread.state != unknown &&
                            thread.state != waiting_for_cpu;
-  const bool has_run = thread.watch.has_run() || !was_stopped;
+  const bool has_run = thread.watch.has_run(request.now_ns, !was_stopped);
   if (!has_run && !is_main && thread.state != waiting_for_gil) return false;
 
   const ThreadWatch::State now = thread.watch.state(request.weight_ns);
@@ -52,9 +53,8 @@ bool ProcessSampler::update(Thread& thread, const SampleRequest& request, bool i
   if (!has_run && thread.state != running && !now.has_ended) return false;
 
   thread.ran_ns = request.now_ns;
-  const bool is_running = thread.state == running || thread.state == waiting_for_cpu;
-  const auto before = std::exchange(
-      thread.stack, reader_.read(thread.python, thread.last, is_running, request.now_ns));
+  const auto before =
+      std::exchange(thread.stack, reader_.read(thread.python, thread.last, request.now_ns));
   if (thread.last.has_ended) {
     thread.stack = model::empty_stack;
     next_listing_ns_ = 0;
@@ -69,9 +69,12 @@ bool ProcessSampler::update(Thread& thread, const SampleRequest& request, bool i
 std::uint64_t ProcessSampler::sample(const SampleRequest& request,
                                      std::vector<model::StackSample>& samples) {
   using model::ThreadRole;
-  if (has_run_ && (request.now_ns >= next_listing_ns_ || reader_.has_new_thread()))
-    list_threads(request.now_ns);
-  has_run_ = threads_.empty();
+  if (has_run_ && request.now_ns >= std::min(next_look_ns_, next_listing_ns_)) {
+    if (request.now_ns >= next_listing_ns_ || reader_.has_new_thread())
+      list_threads(request.now_ns);
+    next_look_ns_ = request.now_ns + look_period_ns;
+    has_run_ = threads_.empty();
+  }
   if (threads_.empty()) return 0;
   // On a GPU, autograd's threads train too, but are younger.
   auto main = std::ranges::find_if(threads_, [&](const Thread& thread) {

@@ -51,7 +51,8 @@ class ProcessSampler {
   std::vector<PythonThread> listed_;
   std::vector<Thread> threads_;  // those of `listed_` that the kernel knows
   std::int64_t next_listing_ns_ = 0;
-  bool has_run_ = true;
+  std::int64_t next_look_ns_ = 0;  // for a new thread
+  bool has_run_ = true;            // since the last of those
   pid_t trainer_id_ = 0;
 };
 

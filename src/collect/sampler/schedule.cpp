@@ -62,8 +62,11 @@ double Schedule::default_rate(bool is_step_slow) {
   return std::clamp(budget_ns / std::max(usual_cost_ns_, 1.0), 1.0, rate);
 }
 
-std::int64_t Schedule::end(std::int64_t cost_ns, bool is_step_slow) {
-  usual_cost_ns_ += (static_cast<double>(cost_ns) - usual_cost_ns_) / 32;
+void Schedule::note_cost(std::int64_t cost_ns) {
+  usual_cost_ns_ += (static_cast<double>(cost_ns) - usual_cost_ns_) / 8;
+}
+
+std::int64_t Schedule::end(bool is_step_slow) {
   const double rate = fixed_rate_ ? *fixed_rate_ : default_rate(is_step_slow);
   unit_ns_ = rate <= 20 ? base::ns_per_ms : base::ns_per_ms / (rate <= 200 ? 10 : 100);
   const int sixteenths = std::uniform_int_distribution(8, 24)(random_);

@@ -40,8 +40,10 @@ class Schedule {
   };
   // Times are rounded, which makes them cheap to store.
   Moment begin(std::int64_t now_ns);
-  // Returns the time of the next. `cost_ns` is the CPU time that this one took for each rank.
-  std::int64_t end(std::int64_t cost_ns, bool is_step_slow);
+  // Returns the time of the next.
+  std::int64_t end(bool is_step_slow);
+  // The CPU time that a moment took for each rank.
+  void note_cost(std::int64_t cost_ns);
 
  private:
   double default_rate(bool is_step_slow);

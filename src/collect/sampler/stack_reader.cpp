@@ -12,7 +12,7 @@ constexpr std::size_t inner_frames_kept = 192;
 constexpr std::size_t shortcut_count = 512;
 constexpr Address pointer_tags = 3;  // from 3.14
 constexpr int max_walks = 4;
-constexpr int checks_while_running = 3;
+constexpr int max_checks = 3;
 
 // Cuts `kept` to the outer frames that `other` has too. Both are outermost first.
 void keep_common_frames(std::vector<RawFrame>& kept, const std::vector<RawFrame>& other) {
@@ -60,7 +60,7 @@ bool StackReader::walk(const PythonThread& thread, LastStack& last, Walk& found)
   const PythonLayout& layout = *runtime_.layout;
   // Before 3.11 frames lie all over the heap, and since then one after another.
   thread_local MemorySnapshot snapshot;
-  snapshot.take(memory_, layout.minor < 11 ? 512 : 2048, last.blocks);
+  snapshot.take(memory_, layout.minor < 11 ? 512 : 4096, last.blocks);
   found.frames.clear();
   found.pointers.clear();
   const char* id = snapshot.at(thread.state + layout.thread_id, sizeof(Address));
@@ -113,28 +113,53 @@ bool StackReader::walk(const PythonThread& thread, LastStack& last, Walk& found)
 
 // A frame that has returned keeps its bytes, so a torn stack looks like a whole one. But while the
 // innermost call lasts, no outer frame can change.
-bool StackReader::is_unchanged(const Walk& found, int times) {
+StackReader::Change StackReader::check(const Walk& found) {
+  constexpr std::size_t max_joined_bytes = 768;
   const auto frame_bytes = static_cast<std::size_t>(runtime_.layout->frame_bytes);
   const auto frames = std::span(found.frames).first(std::min<std::size_t>(2, found.frames.size()));
-  std::array<Range, std::size_t{4} * checks_while_running> ranges;
-  std::array<char, ranges.size() * 128> bytes;
+  std::array<Range, 5> ranges;
+  std::array<char, 2 * max_joined_bytes> bytes;
   std::size_t count = 0;
   std::size_t size = 0;
-  for (int time = 0; time < times; ++time) {
-    for (const auto& pointer : found.pointers)
-      size += (ranges[count++] = {pointer.first, sizeof(Address)}).size;
-    for (const RawFrame& frame : frames)
-      size += (ranges[count++] = {frame.address, frame_bytes}).size;
+  const auto add = [&](Address begin, std::size_t length) {
+    ranges.at(count++) = {begin, length};
+    return &bytes.at(std::exchange(size, size + length));
+  };
+  std::array<const char*, 2> pointers_at{};
+  std::array<const char*, 2> frames_at{};
+  for (std::size_t index = 0; index < found.pointers.size(); ++index)
+    pointers_at.at(index) = add(found.pointers[index].first, sizeof(Address));
+  // Each range costs a walk of the page tables, and a callee often follows its caller.
+  if (frames.size() == 2 && frames[0].address - frames[1].address < max_joined_bytes) {
+    const std::size_t distance = frames[0].address - frames[1].address;
+    frames_at[1] = add(frames[1].address, distance + frame_bytes);
+    frames_at[0] = frames_at[1] + distance;
+  } else {
+    for (std::size_t index = 0; index < frames.size(); ++index)
+      frames_at.at(index) = add(frames[index].address, frame_bytes);
   }
-  if (memory_.read({ranges.data(), count}, {bytes.data(), size}) < size) return false;
-  for (const char* next = bytes.data(); next < bytes.data() + size;) {
-    for (const auto& pointer : found.pointers) {
-      if (load(std::exchange(next, next + sizeof(Address)), 0) != pointer.second) return false;
-    }
-    for (const RawFrame& frame : frames) {
-      const RawFrame again = decode(frame.address, std::exchange(next, next + frame_bytes));
-      if (&frame == frames.data() ? !again.is_call(frame) : again != frame) return false;
-    }
+  const char* const pointer_after = add(found.pointers.back().first, sizeof(Address));
+  if (memory_.read({ranges.data(), count}, {bytes.data(), size}) < size ||
+      load(pointer_after, 0) != found.pointers.back().second)
+    return Change::call;
+  for (std::size_t index = 0; index < found.pointers.size(); ++index) {
+    if (load(pointers_at.at(index), 0) != found.pointers[index].second) return Change::call;
+  }
+  if (frames.empty()) return Change::none;
+  const RawFrame innermost = decode(frames[0].address, frames_at[0]);
+  if (!innermost.is_call(frames[0]) ||
+      (frames.size() == 2 && decode(frames[1].address, frames_at[1]) != frames[1]))
+    return Change::call;
+  return innermost == frames[0] ? Change::none : Change::instruction;
+}
+
+// A loop can be back at the same place by chance, so a thread that is seen to move is checked more.
+bool StackReader::is_steady(const Walk& found, bool has_moved) {
+  for (int checks = 0; checks < max_checks; ++checks) {
+    const Change change = check(found);
+    if (change == Change::call) return false;
+    has_moved = has_moved || change == Change::instruction;
+    if (!has_moved) break;
   }
   return true;
 }
@@ -159,15 +184,15 @@ std::optional<model::StackId> StackReader::resolve(std::vector<RawFrame>& frames
 }
 
 std::optional<model::StackId> StackReader::read(const PythonThread& thread, LastStack& last,
-                                                bool is_running, std::int64_t now_ns) {
+                                                std::int64_t now_ns) {
   thread_local Walk found;
   thread_local std::vector<RawFrame> common;
   int whole_walks = 0;
   for (int walks = 0; walks < max_walks && !last.has_ended; ++walks) {
     if (!walk(thread, last, found)) continue;
-    const bool is_steady = is_unchanged(found, is_running || walks > 0 ? checks_while_running : 1);
+    const bool is_whole = is_steady(found, walks > 0);
     std::ranges::reverse(found.frames);
-    if (is_steady) return resolve(found.frames, last, now_ns);
+    if (is_whole) return resolve(found.frames, last, now_ns);
     whole_walks++ == 0 ? common.swap(found.frames) : keep_common_frames(common, found.frames);
   }
   if (whole_walks < max_walks - 1 || common.empty()) return std::nullopt;

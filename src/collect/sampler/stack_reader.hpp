@@ -34,7 +34,7 @@ class StackReader {
 
   // Nothing if the read was torn. Where the innermost calls come and go within microseconds, it is
   // the part of the stack that stood still.
-  std::optional<model::StackId> read(const PythonThread& thread, LastStack& last, bool is_running,
+  std::optional<model::StackId> read(const PythonThread& thread, LastStack& last,
                                      std::int64_t now_ns);
 
   // If `futex` belongs to the GIL, the state of the one of `threads` that holds it.
@@ -58,7 +58,9 @@ class StackReader {
 
   RawFrame decode(Address address, const char* bytes) const;
   bool walk(const PythonThread& thread, LastStack& last, Walk& found);
-  bool is_unchanged(const Walk& found, int times);
+  enum class Change : std::uint8_t { none, instruction, call };
+  Change check(const Walk& found);
+  bool is_steady(const Walk& found, bool has_moved);
   std::optional<model::StackId> resolve(std::vector<RawFrame>& frames, LastStack& last,
                                         std::int64_t now_ns);
 

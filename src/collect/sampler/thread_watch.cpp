@@ -67,14 +67,17 @@ ThreadWatch::ThreadWatch(pid_t pid, pid_t thread)
       syscall_(thread_file(pid, thread, "syscall")),
       stat_(thread_file(pid, thread, "stat")) {}
 
-bool ThreadWatch::has_run() {
+bool ThreadWatch::has_run(std::int64_t now_ns, bool was_running) {
+  constexpr std::int64_t queue_period_ns = 30'000'000;
+  if (was_running && now_ns < read_ns_ + queue_period_ns) return true;
+  read_ns_ = now_ns;
   std::array<char, 96> buffer;
   std::string_view text = schedstat_.read(buffer);
   const std::array now{take_number(text), take_number(text), take_number(text)};
   const auto before = std::exchange(counters_, now);
   if (before && now[1] > (*before)[1])
     unassigned_queue_ns_ += static_cast<std::int64_t>(now[1] - (*before)[1]);
-  return now[2] == 0 || now != before;
+  return was_running || now[2] == 0 || now != before;
 }
 
 // The kernel calls both "running", but counts the time in the queue. That is dealt out to samples.

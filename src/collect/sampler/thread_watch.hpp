@@ -13,7 +13,7 @@ class ThreadWatch {
   ThreadWatch(pid_t pid, pid_t thread);
 
   // Since the call before. Also true if that cannot be told, as when the thread has ended.
-  bool has_run();
+  bool has_run(std::int64_t now_ns, bool was_running);
 
   struct State {
     model::ThreadState state = model::ThreadState::unknown;
@@ -31,6 +31,7 @@ class ThreadWatch {
   ProcFile syscall_;
   ProcFile stat_;
   std::optional<std::array<std::uint64_t, 3>> counters_;  // time run, time queued, and turns
+  std::int64_t read_ns_ = 0;
   std::int64_t unassigned_queue_ns_ = 0;
 };
 

@@ -21,7 +21,8 @@ Moments moments(std::optional<int> rate, int begin, int end, std::int64_t cost_n
   for (std::int64_t now_ns = 1; now_ns < end * ns_per_second;) {
     const auto moment = schedule.begin(now_ns);
     if (now_ns >= begin * ns_per_second) all.push_back(moment);
-    now_ns = schedule.end(cost_ns, is_slow) + 3000;
+    schedule.note_cost(cost_ns);
+    now_ns = schedule.end(is_slow) + 3000;
   }
   return all;
 }

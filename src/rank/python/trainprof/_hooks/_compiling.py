@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from trainprof import _dynamo, _notes
-from trainprof._hooks._wrap import AnyFunction, disguised, replace_present
+from trainprof import _notes
+from trainprof._hooks._wrap import AnyFunction, as_phase_if, disguised, replace_present
 from trainprof._model._model_facts import report_fact
 from trainprof._phase import Phase
 from trainprof._probe import native
@@ -107,15 +107,10 @@ def hook_lazy_backward(logging_utils: Any) -> None:
     logging_utils.track_graph_compiling = contextlib.contextmanager(disguised(track, original))
 
 
-def _as_kernel_compilation(original: AnyFunction) -> AnyFunction:
-    def hook(*args: Any, **kwargs: Any) -> Any:
-        # A phase would begin step 1, and make a rank of a process that only compiles for one.
-        if _dynamo.is_tracing() or not native.has_first_step_begun():
-            return original(*args, **kwargs)
-        return native.call_in_phase(_COMPILE, original, args, kwargs)
-
-    return disguised(hook, original)
-
-
 def hook_kernel_functions(module: Any) -> None:
-    replace_present(_as_kernel_compilation, module, KERNEL_FUNCTIONS[module.__name__])
+    # A phase would begin step 1, and make a rank of a process that only compiles for one.
+    replace_present(
+        lambda original: as_phase_if(native.has_first_step_begun, _COMPILE, original),
+        module,
+        KERNEL_FUNCTIONS[module.__name__],
+    )

@@ -8,7 +8,14 @@ import os
 from typing import Any
 
 from trainprof import _dynamo
-from trainprof._hooks._wrap import AnyFunction, as_phase, call_after, disguised, replace_present
+from trainprof._hooks._wrap import (
+    AnyFunction,
+    as_phase,
+    as_phase_if,
+    call_after,
+    disguised,
+    replace_present,
+)
 from trainprof._probe import native
 
 _EVAL = native.phase_number("eval")
@@ -97,18 +104,13 @@ def hook_batches(torch: Any) -> None:
     native.watch_batches(torch.is_grad_enabled, _has_weights, torch.Tensor)
 
 
-def _as_evaluation(original: AnyFunction) -> AnyFunction:
-    def hook(*args: Any, **kwargs: Any) -> Any:
-        # In a job that does not train, these batches are the steps.
-        if _dynamo.is_tracing() or not native.is_training():
-            return original(*args, **kwargs)
-        return native.call_in_phase(_EVAL, original, args, kwargs)
-
-    return disguised(hook, original)
-
-
 def hook_evaluating_functions(module: Any) -> None:
-    replace_present(_as_evaluation, module, EVALUATING_FUNCTIONS[module.__name__])
+    # In a job that does not train, these batches are the steps.
+    replace_present(
+        lambda original: as_phase_if(native.is_training, _EVAL, original),
+        module,
+        EVALUATING_FUNCTIONS[module.__name__],
+    )
 
 
 def hook_generating_functions(module: Any) -> None:

@@ -45,6 +45,15 @@ def as_phase(phase: int, original: AnyFunction) -> AnyFunction:
     return disguised(hook, original)
 
 
+def as_phase_if(condition: Callable[[], object], phase: int, original: AnyFunction) -> AnyFunction:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if _dynamo.is_tracing() or not condition():
+            return original(*args, **kwargs)
+        return native.call_in_phase(phase, original, args, kwargs)
+
+    return disguised(hook, original)
+
+
 def count_as(phase: int, owner: object, name: str) -> None:
     """Makes calls of `owner.name` count as `phase`."""
     setattr(owner, name, as_phase(phase, getattr(owner, name)))
