@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/variables.hpp"
 #include "config/values.hpp"
+#include "model/forwarding_sink.hpp"
 #include "recording/run_files.hpp"
 #include "recording/run_reader.hpp"
 #include "report/terminal.hpp"
@@ -23,7 +24,6 @@ using ReportClock = std::chrono::steady_clock;
 // A run within all of these is reported in about a second.
 constexpr std::uintmax_t small_run_bytes = 8 << 20;
 constexpr std::uintmax_t least_file_bytes = 16 << 10;  // for the time that opening one takes
-constexpr std::uint64_t small_run_events = 10'000'000;
 
 // The signal may be the one that ended the job, and a tiny run's report takes no longer than this.
 constexpr auto grace_after_signal = 500ms;
@@ -86,17 +86,31 @@ bool has_few_bytes(const recording::RunPaths& run) {
   return true;
 }
 
-bool has_few_events(const model::RecordedJob& run) {
+std::uint64_t stored_events(const model::RecordedJob& run) {
   std::uint64_t events = 0;
   for (const model::Process& process : run.processes) events += process.total().stored;
-  return events <= small_run_events;
+  return events;
 }
+
+class SampleCounter final : public model::ForwardingSink {
+ public:
+  SampleCounter(model::EventSink& next, std::function<void(std::uint64_t)> count)
+      : ForwardingSink(next), count_(std::move(count)) {}
+
+  void on_samples(const model::SampleBatch& batch) override {
+    count_(batch.samples.size());
+    ForwardingSink::on_samples(batch);
+  }
+
+ private:
+  std::function<void(std::uint64_t)> count_;
+};
 
 void report_whole(const FinalReport& report, const recording::PinnedFolder& whole,
                   const recording::RunPaths& own, Draft& draft) {
-  draft.is_large = !has_few_events(report.own) || !has_few_bytes(whole.named());
+  draft.is_large = stored_events(report.own) > small_run_events || !has_few_bytes(whole.named());
   model::RecordedJob run = recording::open_finished_run(own, report.own.job, report.own.processes);
-  if (!has_few_events(run)) draft.is_large = true;
+  watch_size(run, draft.is_large);
   report.reporter.write(whole, std::move(run), [&](std::string verdict) {
     const std::lock_guard lock(draft.mutex);
     draft.whole_verdict = std::move(verdict);
@@ -137,6 +151,19 @@ bool print(int fd, std::string text, const std::function<bool()>& is_interrupted
 }
 
 }  // namespace
+
+void watch_size(model::RecordedJob& run, std::atomic<bool>& is_large) {
+  const auto count = [&is_large,
+                      total = std::make_shared<std::atomic<std::uint64_t>>()](std::uint64_t more) {
+    if ((*total += more) > small_run_events) is_large = true;
+  };
+  count(stored_events(run));
+  run.replay = [count, replay = std::move(run.replay)](const model::Process& process,
+                                                       model::EventSink& sink) {
+    SampleCounter counter(sink, count);
+    replay(process, counter);
+  };
+}
 
 config::ReportMode report_mode(const config::Settings& settings) {
   try {

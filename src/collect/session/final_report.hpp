@@ -4,6 +4,7 @@
 // deadline. After that, the verdict comes from the latest steps, which the session has in memory.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 
 #include "config/settings.hpp"
@@ -14,6 +15,14 @@ namespace trainprof::session {
 
 // From --report, or else TRAINPROF_REPORT. Throws Error.
 config::ReportMode report_mode(const config::Settings& settings);
+
+// Reading a stack sample takes about as long as reading an event.
+inline constexpr std::uint64_t small_run_events = 10'000'000;
+
+// Sets `is_large`, which must outlive the run, once its events and samples pass that number.
+// Samples count each time that they are read: no index has their number, and they can take a
+// fraction of a byte.
+void watch_size(model::RecordedJob& run, std::atomic<bool>& is_large);
 
 struct FinalReport {
   config::ReportMode mode = config::ReportMode::automatic;
