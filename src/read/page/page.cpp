@@ -192,6 +192,7 @@ void write_diff_page(const std::filesystem::path& file, const Subject& before, c
       json.key("name").value(use.name);
       json.key("label").value(use.label);
     });
+    write_changed_lines(json.key("changed_lines"), diff);
     json.key("diff_ranks").value(diff.ranks.size());
     write_diff_verdict(json.key("diff_verdict"), diff, after.result);
     write_records(json.key("jobs"), std::array{&before, &after},

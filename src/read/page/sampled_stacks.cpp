@@ -107,10 +107,14 @@ std::string describe_other_ranks(const analysis::Result& result, std::size_t gra
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 
+void write_place(JsonWriter& json, const model::Frame& frame) {
+  write_text(json.key("place"), model::describe_line(frame), max_name_columns);
+  write_text(json.key("file"), frame.file);
+}
+
 void write_hotspot_table(JsonWriter& json, const std::vector<Hotspot>& hotspots) {
   write_records(json, hotspots, [&](const Hotspot& hotspot) {
-    write_text(json.key("place"), model::describe_line(hotspot.place), max_name_columns);
-    write_text(json.key("file"), hotspot.place.file);
+    write_place(json, hotspot.place);
     if (hotspot.calls)
       write_text(json.key("calls"), model::describe_line(*hotspot.calls), max_name_columns);
     json.key("phase").value(phase_heading(hotspot.phase));
@@ -197,6 +201,21 @@ void write_sampled_stacks(JsonWriter& json, const analysis::Result& result) {
     write_scopes(json, result, graphs);
     write_finding_stacks(json.key("findings"), result.main.findings, graphs);
     graphs.write(json.key("flames"), max_flame_bytes);
+  });
+}
+
+void write_changed_lines(JsonWriter& json, const analysis::Diff& diff) {
+  if (!diff.lines) return json.null();
+  json.record([&] {
+    json.key("ranks").value(diff.named_ranks.empty() ? "" : base::ranks_named(diff.named_ranks));
+    write_records(json.key("rows"), *diff.lines, [&](const analysis::LineShift& line) {
+      write_place(json, line.place());
+      json.key("phase").value(model::phase_names[line.phase]);
+      json.key("where").value(base::enum_row(line.role).where);
+      if (line.old_place) write_number(json.key("before"), line.before);
+      if (line.new_place) write_number(json.key("after"), line.after);
+      write_number(json.key("change"), line.change());
+    });
   });
 }
 

@@ -2,7 +2,7 @@
 // and of the findings. Their size is bounded, whatever the number of ranks and stacks.
 #pragma once
 
-#include "analysis/result.hpp"
+#include "analysis/diff/diff.hpp"
 #include "page/encoding.hpp"
 
 namespace trainprof::page {
@@ -16,5 +16,8 @@ std::vector<const analysis::RankProfile*> graphed_ranks(const analysis::Result& 
 
 // Null for a job without samples. assets/sampled_stacks.js describes the members.
 void write_sampled_stacks(JsonWriter& json, const analysis::Result& result);
+
+// The table of a diff's lines; null without samples.
+void write_changed_lines(JsonWriter& json, const analysis::Diff& diff);
 
 }  // namespace trainprof::page

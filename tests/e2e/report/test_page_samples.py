@@ -150,3 +150,19 @@ def test_a_run_without_samples_has_no_section_for_them(trainprof, browser):
         browser.open(page_of(trainprof, trainprof.out))
         assert browser.each("#lines, #profile, .hotspot") == []
         assert "--sample-rate" in browser.text("#absent")
+
+
+def test_a_diff_has_the_lines_that_changed(trainprof, browser):
+    for name, work in (("before", "pass"), ("after", "select.select([], [], [], 0.1)")):
+        (trainprof.folder / "a<b>.py").write_text(f"""import select, time, trainprof
+for step in range(20):
+    {work}
+    time.sleep(0.01)
+    trainprof.step()
+""")
+        assert trainprof("run", "-o", name, sys.executable, "a<b>.py").returncode == 0
+    browser.open(page_of(trainprof, "before", "after", verb="diff"), width=380)
+    table = "Lines of code, mean per step"
+    assert column(browser, table)[0] == "a<b>.py:3 in <module>"
+    assert re.search(r"\+\d+ ms", browser.text(f'table[aria-label="{table}"] tbody :first-child'))
+    assert fits_its_window(browser)

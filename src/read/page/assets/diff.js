@@ -119,6 +119,18 @@ function shiftTables(diff, rankCount) {
   ];
 }
 
+// A line that one side lacks has no time there.
+function lineTable({ranks, rows}) {
+  return dataTable(
+    `Lines of code, mean per step${ranks && ` of ${ranks}`}`,
+    shiftColumns([
+      textColumn('line', row => row.place, {title: row => row.file}),
+      textColumn('phase', row => `${phaseLabel(row.phase)} ${row.where}`.trim(), {isWide: true}),
+    ]),
+    rows,
+  );
+}
+
 function diffHeatSection(sides) {
   const maps = sides.map(side => side.heat_map && new HeatMap(side));
   const drawn = maps.filter(Boolean);
@@ -134,7 +146,8 @@ function diffHeatSection(sides) {
   );
 }
 
-export function diffPage({diff, diff_verdict: verdict, diff_ranks: rankCount, time_uses: uses}, sides) {
+export function diffPage(page, sides) {
+  const {diff, diff_verdict: verdict, diff_ranks: rankCount, time_uses: uses, changed_lines: lines} = page;
   const [before, after] = sides;
   const stepped = sides.filter(side => stepPieces(side).length > 0);
   const ceiling = largest(stepped.map(stepCeiling));
@@ -188,7 +201,14 @@ export function diffPage({diff, diff_verdict: verdict, diff_ranks: rankCount, ti
       ],
       [
         'Changes',
-        optionalSection('changes', 'What changed', null, timeTable(diff, uses), shiftTables(diff, rankCount)),
+        optionalSection(
+          'changes',
+          'What changed',
+          null,
+          lines && lineTable(lines),
+          timeTable(diff, uses),
+          shiftTables(diff, rankCount),
+        ),
       ],
       ['Jobs', section('job', 'The jobs', null, sideBySide(sides.map(jobFacts)))],
       ['', optionalSection('notes', 'Notes', null, noteList(notes))],
