@@ -29,7 +29,12 @@ def record(trainprof, name, heading="", extra="pass"):
 
 def test_an_added_line_is_named_and_those_that_it_moved_are_not(trainprof):
     before = record(trainprof, "before")
-    after = record(trainprof, "after", "import select\n\n", "select.select([], [], [], 0.1)")
+    after = record(
+        trainprof,
+        "after",
+        "import select\n\n",
+        "[*(select.select([], [], [], 0.05) for _ in range(2))]",
+    )
 
     def lines(*paths):
         return json.loads(trainprof("diff", "--json", *paths).stdout)["lines"]

@@ -13,6 +13,21 @@ struct SampledTime {
   double seconds = 0;
 };
 
+// A comprehension or a lambda has a frame of its own, on the line that uses it.
+model::StackId whole_line(const model::StackTable& stacks, model::StackId frame) {
+  while (frame != model::empty_stack) {
+    const model::StackTable::Node& node = stacks.node(frame);
+    if (node.parent == model::empty_stack) break;
+    const model::StackTable::Node& caller = stacks.node(node.parent);
+    const model::Function& function = stacks.function(node.function);
+    if (!function.name.ends_with('>') || caller.line != node.line ||
+        stacks.function(caller.function).file != function.file)
+      break;
+    frame = node.parent;
+  }
+  return frame;
+}
+
 void add_stack_time(const model::StackTable& stacks, model::StackId users_frame,
                     const SampleKey& key, const SampledTime& time, SampledCode& times) {
   using enum model::ThreadState;
@@ -77,7 +92,8 @@ std::optional<SampledCode> sampled_code_of(const Result& result, std::span<const
   for (const auto& [key, sum] : sums) {
     const SampledTime time{sum.thread_seconds / steps, sum.seconds / steps};
     times.phases[key.phase] += time.seconds;
-    add_stack_time(profile.stacks, finder.find(key.stack), key, time, times);
+    add_stack_time(profile.stacks, whole_line(profile.stacks, finder.find(key.stack)), key, time,
+                   times);
   }
   return times;
 }
