@@ -122,7 +122,11 @@ void write_hotspot_table(JsonWriter& json, const std::vector<Hotspot>& hotspots)
     json.key("state").value(base::enum_row(hotspot.state).label);
     write_number(json.key("seconds"), hotspot.seconds);
     write_number(json.key("seconds_per_step"), hotspot.seconds_per_step);
-    json.key("ranks").value(base::format_ranks(hotspot.ranks));
+    constexpr std::size_t max_ranks_columns = 16;
+    const std::string ranks = base::format_ranks(hotspot.ranks);
+    json.key("all_ranks").value(ranks);
+    json.key("ranks").value(
+        ranks.size() <= max_ranks_columns ? ranks : base::counted(hotspot.ranks.size(), "rank"));
   });
 }
 

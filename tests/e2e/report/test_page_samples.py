@@ -65,7 +65,7 @@ def test_a_straggler_is_followed_to_its_line(trainprof, browser):
     browser.click(f"{straggler} .lines")
     assert browser.each("#lines", "Math.abs(e.getBoundingClientRect().top) < 1") == [True]
     assert column(browser, "Lines that hold its time")[0] == "train.py:8 in decode"
-    assert count_pixels(browser, FINDING, "heat4") + count_pixels(browser, FINDING, "heat3") > 0
+    assert count_pixels(browser, FINDING, "heat4") > 1000
     tip = descend(browser, FINDING)
     assert re.match(r"decode time .* on the other ranks 0 difference \+", tip)
 

@@ -86,7 +86,7 @@ export function flameGraph(boxes, root, options) {
     rows[box.depth - root.depth] ??= [];
     rows[box.depth - root.depth].push(box);
   }
-  const most = largest(rows.flat().map(box => Math.abs(box.seconds - box.usual))) || 1;
+  const most = largest(rows.flat().map(box => (box.file ? Math.abs(box.seconds - box.usual) : 0))) || 1;
   const fillOf = box => {
     if (!options.baseline || !box.file) return colour(box.colour);
     const share = (box.seconds - box.usual) / most;

@@ -20,7 +20,7 @@ function hotspotTable(title, rows, {headings}) {
     textColumn('phase', row => headings[row.phase].label, {colour: row => headings[row.phase].colour}),
     textColumn('in', row => headings[row.process].label),
     textColumn('state', row => row.state),
-    textColumn('ranks', row => row.ranks),
+    textColumn('ranks', row => row.ranks, {title: row => row.all_ranks}),
     textColumn('calls', row => row.calls ?? '', {isWide: true}),
   ];
   return dataTable(title, columns, rows);
