@@ -6,7 +6,6 @@
 
 #include "base/text.hpp"
 #include "page/flame_writer.hpp"
-
 #include "report/hotspot_output.hpp"
 
 namespace trainprof::page {
@@ -95,7 +94,7 @@ std::string describe_other_ranks(const analysis::Result& result, std::size_t gra
   if (graphed_count < sampled.size()) {
     sentences.push_back(fmt::format(
         "{} of the {} have a graph of their own, first those that findings name. trainprof export "
-        "-o FILE.pprof has them all.",
+        "RUN -o FILE.pprof has them all.",
         graphed_count, base::counted(sampled.size(), "rank")));
   }
   if (!elsewhere.empty()) {
