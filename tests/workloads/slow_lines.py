@@ -37,6 +37,25 @@ class Samples(torch.utils.data.Dataset):
         return torch.ones(4)
 
 
+class Validation(torch.utils.data.Dataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        if index == 0:
+            time.sleep(0.25)  # validation
+        return torch.ones(4)
+
+
+def validate(model):
+    model.eval()
+    with torch.no_grad():
+        for batch in torch.utils.data.DataLoader(Validation()):
+            model(batch)
+    time.sleep(0.3)  # metrics
+    model.train()
+
+
 def main():
     global step
     model = Model(4, 4)
@@ -52,6 +71,8 @@ def main():
         time.sleep(0.001)
         if SCENE == "stall" and step == 25:
             time.sleep(1.5)  # stall
+        if SCENE == "validation" and step % 10 == 5:
+            validate(model)
         if SCENE == "collect" and step % 2 == 0:
             gc.collect()  # collect
     if dist.is_initialized():

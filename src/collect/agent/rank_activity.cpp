@@ -94,6 +94,18 @@ void read_training_state(const wire::Region& region, sampler::TrainingState& sta
     if (const std::uint64_t id = slot.trainer.load()) state.trainers.push_back(id);
   });
   state.phase = phase - 1 < model::other ? static_cast<model::Phase>(phase - 1) : model::other;
+  const auto& corrections = region.header().corrections;
+  const std::uint32_t count = region.header().correction_count.load();
+  // The oldest may be being overwritten.
+  const auto unseen = std::min<std::uint32_t>(count - std::exchange(state.corrections_seen, count),
+                                              corrections.size() - 1);
+  for (std::uint32_t number = count - unseen; number != count; ++number) {
+    const wire::PhaseCorrection& each = corrections[number % corrections.size()];
+    state.corrections.push_back(
+        {std::clamp<std::int64_t>(each.begin_ns, 0, model::max_ns),
+         std::clamp<std::int64_t>(each.end_ns, 0, model::max_ns),
+         static_cast<model::Phase>(std::min<std::uint32_t>(each.phase, model::other))});
+  }
   state.step = region.header().step.load();
   state.is_leaving = region.header().leaving_ns.load() != 0;
   state.python_minor = region.header().python_minor;

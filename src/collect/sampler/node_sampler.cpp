@@ -92,6 +92,13 @@ void NodeSampler::follow_rank(pid_t pid, Member& member, RankSamples& samples,
   const bool had_trained = !rank.state.trainers.empty();
   const bool was_leaving = rank.state.is_leaving;
   rank.connection.read_state(rank.state);
+  for (const model::PhaseCorrection& correction : std::exchange(rank.state.corrections, {})) {
+    // Most are too short to hold a sample.
+    if (correction.begin_ns <= rank.sampled_ns.front() ||
+        (correction.begin_ns <= rank.sampled_ns.back() &&
+         rank.sampled_ns.back() <= correction.end_ns))
+      samples.add(correction);
+  }
   rank.pace.see(rank.state.step, now_ns);
   if (!had_trained && !rank.state.trainers.empty()) schedule_.note_training_began(now_ns);
 
@@ -117,6 +124,7 @@ void NodeSampler::sample(Member& member, RankSamples& samples, Schedule::Moment 
   SampleRequest request{moment.time_ns, moment.weight_ns, least_dormant_ns, true};
   if (member.rank) {
     member.rank->connection.read_state(member.rank->state);
+    member.rank->sampled_ns = {member.rank->sampled_ns.back(), moment.time_ns};
     request.trainers = member.rank->state.trainers;
     request.dormant_ns = std::max(least_dormant_ns, 2 * member.rank->pace.usual_step_ns());
   }

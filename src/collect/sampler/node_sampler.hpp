@@ -36,6 +36,7 @@ class NodeSampler {
     Pace pace;
     HostMonitor host;
     std::int64_t connected_ns = 0;
+    std::array<std::int64_t, 2> sampled_ns{};  // the last two times
     std::int64_t next_line_ns = 0;
     bool has_checked_python = false;
   };

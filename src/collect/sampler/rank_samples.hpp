@@ -15,8 +15,10 @@ struct TrainingState {
   model::Phase phase = model::other;
   std::uint32_t step = 0;
   bool is_leaving = false;
-  std::uint32_t python_minor = 0;       // 0 if it is no Python
-  std::vector<std::uint64_t> trainers;  // the pthread_t of each thread that has trained
+  std::uint32_t python_minor = 0;                   // 0 if it is no Python
+  std::vector<std::uint64_t> trainers;              // the pthread_t of each thread that has trained
+  std::vector<model::PhaseCorrection> corrections;  // each is added once
+  std::uint32_t corrections_seen = 0;
 };
 
 using TrainingStateReader = std::function<void(TrainingState&)>;
@@ -27,6 +29,7 @@ class RankSamples {
   void add(const model::StackTable& stacks, std::span<const model::StackSample> samples,
            std::uint64_t torn);
   void add(const model::HostReading& reading);
+  void add(const model::PhaseCorrection& correction);
   void add(const model::SampleBatch& earlier);
   void forget_stacks();
   void set_present_line(model::Frame line);
@@ -41,6 +44,7 @@ class RankSamples {
   mutable std::mutex mutex_;
   model::SampleBatch batch_;
   std::optional<model::StackCopier> copier_;
+  std::size_t held_bytes_ = 0;  // that `batch_` needs in a block, at most
   std::optional<model::Frame> present_line_;
   std::optional<std::string> note_;
 };

@@ -66,6 +66,7 @@ void RetimingSink::on_samples(const SampleBatch& batch) {
   SampleBatch copy = batch;
   for (StackSample& sample : copy.samples) sample.time_ns = moved(sample.time_ns);
   for (HostReading& reading : copy.host) reading.time_ns = moved(reading.time_ns);
+  for (PhaseCorrection& correction : copy.corrections) move(correction.begin_ns, correction.end_ns);
   ForwardingSink::on_samples(copy);
 }
 

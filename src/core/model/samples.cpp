@@ -7,6 +7,7 @@ void SampleBatch::append(const SampleBatch& later) {
   for (const StackSample& sample : later.samples)
     samples.emplace_back(sample).stack = copier.copy(sample.stack);
   host.insert(host.end(), later.host.begin(), later.host.end());
+  corrections.insert(corrections.end(), later.corrections.begin(), later.corrections.end());
   taken = later.taken;
   torn = later.torn;
 }

@@ -72,15 +72,30 @@ struct StackSample {
   bool operator==(const StackSample&) const = default;
 };
 
+// An evaluation is recognised only once it is under way, and its end only once training goes on.
+// This gives the samples in between their true phase.
+struct PhaseCorrection {
+  std::int64_t begin_ns = 0;
+  std::int64_t end_ns = 0;
+  Phase phase = Phase::other;
+
+  bool replaces(Phase sampled) const {
+    if (phase == other) return sampled == eval || sampled == generate;
+    return sampled == forward || sampled == other || sampled == (phase == eval ? data : eval);
+  }
+  bool operator==(const PhaseCorrection&) const = default;
+};
+
 struct SampleBatch {
   StackTable stacks;
-  std::vector<StackSample> samples;  // in order of time
-  std::vector<HostReading> host;     // likewise
+  std::vector<StackSample> samples;          // in order of time
+  std::vector<HostReading> host;             // likewise
+  std::vector<PhaseCorrection> corrections;  // likewise; also of earlier batches
   // The process's totals, with this batch. A reader that finds fewer samples has lost the rest.
   std::uint64_t taken = 0;
   std::uint64_t torn = 0;  // dropped, since the stack changed as it was read
 
-  bool empty() const { return samples.empty() && host.empty(); }
+  bool empty() const { return samples.empty() && host.empty() && corrections.empty(); }
   void append(const SampleBatch& later);
 };
 

@@ -13,7 +13,8 @@ constexpr std::uint64_t max_stack_depth = 1024;
 constexpr std::size_t max_sampled_name_bytes = 1024;
 constexpr std::int64_t max_weight_ns = 1'000'000'000'000'000;
 
-// A sample's state (3 bits), role (2), whether it holds the GIL (1), and whether it begins a moment.
+// A sample's state (3 bits), role (2), whether it holds the GIL (1), and whether it begins a
+// moment.
 constexpr std::uint64_t begins_moment = 64;
 
 std::uint64_t flags_of(const model::StackSample& sample) {
@@ -30,6 +31,16 @@ void put_columns(std::string& out, const std::array<std::string, Count>& columns
 template <typename... Readers>
 void fail_with(ByteReader& in, const Readers&... columns) {
   if ((columns.has_failed() || ...)) in.fail();
+}
+
+void put_phase(std::string& out, model::Phase phase) {
+  put_number(out, phase == model::other ? 0 : 1 + phase);
+}
+
+// A later version's phases count as `other`.
+model::Phase get_phase(ByteReader& in) {
+  const std::uint64_t number = in.number() - 1;
+  return number < model::other ? static_cast<model::Phase>(number) : model::other;
 }
 
 void put_stacks(std::string& out, const model::StackTable& stacks) {
@@ -98,7 +109,7 @@ void put_samples(std::string& out, std::span<const model::StackSample> samples) 
       const std::int64_t gap_ns = last == nullptr ? 0 : sample.time_ns - last->time_ns;
       put_signed(gaps, gap_ns / unit_ns);
       put_signed(weights, (sample.weight_ns - gap_ns) / unit_ns);
-      put_number(phases, sample.phase == model::other ? 0 : 1 + sample.phase);
+      put_phase(phases, sample.phase);
     }
     put_number(flags, flags_of(sample) | (is_first ? begins_moment : 0));
     put_number(*stacks.at(static_cast<std::size_t>(sample.role)), sample.stack);
@@ -123,9 +134,7 @@ void get_samples(ByteReader& in, model::SampleBatch& batch) {
       const std::int64_t gap_ns = unzigzag(gaps.number(most_units)) * unit_ns;
       sample.time_ns += gap_ns;
       sample.weight_ns = gap_ns + unzigzag(weights.number(most_units)) * unit_ns;
-      const std::uint64_t phase = phases.number();
-      sample.phase =
-          phase - 1 < model::other ? static_cast<model::Phase>(phase - 1) : model::Phase::other;
+      sample.phase = get_phase(phases);
     }
     if (sample.time_ns < 0 || sample.time_ns > model::max_ns || sample.weight_ns < 0 ||
         sample.weight_ns > max_weight_ns)
@@ -151,7 +160,8 @@ void put_host(std::string& out, std::span<const model::HostReading> readings) {
     std::string column;
     for (std::int64_t last = 0; const model::HostReading& reading : readings) {
       const std::optional<std::int64_t>& value = reading.values[gauge];
-      const std::int64_t number = value ? 1 + std::clamp<std::int64_t>(*value, 0, model::max_ns - 1) : 0;
+      const std::int64_t number =
+          value ? 1 + std::clamp<std::int64_t>(*value, 0, model::max_ns - 1) : 0;
       put_signed(column, number - std::exchange(last, number));
     }
     put_text(out, column);
@@ -168,7 +178,7 @@ void get_host(ByteReader& in, std::vector<model::HostReading>& readings) {
   for (std::size_t gauge = 0; gauge < gauges; ++gauge) {
     ByteReader column(in.text());
     if (gauge >= model::host_gauge_count) continue;
-    for (std::int64_t number = 0; model::HostReading& reading : readings) {
+    for (std::int64_t number = 0; model::HostReading & reading : readings) {
       number = column.time_after(number);
       if (number > 0) reading.values[gauge] = number - 1;
     }
@@ -185,6 +195,13 @@ std::string encode_samples(const model::SampleBatch& batch) {
   put_stacks(out, batch.stacks);
   put_samples(out, batch.samples);
   put_host(out, batch.host);
+  std::string corrections;
+  for (std::int64_t last_ns = 0; const auto& [begin_ns, end_ns, phase] : batch.corrections) {
+    put_signed(corrections, begin_ns - std::exchange(last_ns, end_ns));
+    put_signed(corrections, end_ns - begin_ns);
+    put_phase(corrections, phase);
+  }
+  put_text(out, corrections);
   return out;
 }
 
@@ -195,6 +212,13 @@ model::SampleBatch decode_samples(ByteReader& in) {
   get_stacks(in, batch.stacks);
   get_samples(in, batch);
   get_host(in, batch.host);
+  ByteReader corrections(in.text());
+  for (std::int64_t last_ns = 0; corrections.has_more();) {
+    const std::int64_t begin_ns = corrections.time_after(last_ns);
+    last_ns = corrections.time_after(begin_ns);
+    batch.corrections.push_back({begin_ns, last_ns, get_phase(corrections)});
+  }
+  fail_with(in, corrections);
   return batch;
 }
 

@@ -9,6 +9,7 @@
 #include "probe/events.hpp"
 #include "probe/gate.hpp"
 #include "probe/gpu_port.hpp"
+#include "probe/rank_activity.hpp"
 #include "probe/steps.hpp"
 
 namespace trainprof::probe {
@@ -137,6 +138,7 @@ void enter_phase(Phase begun, Wait wait, std::uint32_t site) {
 void claim_since_mark(Phase claimant, std::int64_t now) {
   const std::int64_t since_ns = phase_clock.begin_evaluation(now, claimant);
   if (!phase_clock.has_trained()) return;
+  correct_phase(claimant, since_ns, now);
   claim_on_device(claimant, since_ns, now);
   begin_span(claimant, since_ns);
 }
@@ -189,7 +191,9 @@ void change_evaluation(int change) {
     claim_since_mark(Phase::generate, now);
     publish_tail(Phase::eval, now);
   } else if (change == TRAINPROF_EVALUATION_ENDS && was_evaluating) {
-    end_span(claimant, now - phase_clock.end_evaluation(now));
+    const std::int64_t end_ns = now - phase_clock.end_evaluation(now);
+    correct_phase(Phase::other, end_ns, now);
+    end_span(claimant, end_ns);
     publish_tail(claimant, now);
   } else if (change == TRAINPROF_EVALUATION_WAS_NONE && !phase_clock.has_trained()) {
     phase_clock.take_set_aside();

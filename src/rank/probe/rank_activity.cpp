@@ -40,6 +40,16 @@ void publish_phase() {
     slot->trainer.store(pthread_self(), relaxed);
 }
 
+void correct_phase(Phase phase, std::int64_t begin_ns, std::int64_t end_ns) {
+  wire::Header& header = connection.region.header();
+  const std::uint32_t count = header.correction_count.load(relaxed);
+  wire::PhaseCorrection& correction = header.corrections[count % header.corrections.size()];
+  correction.begin_ns.store(begin_ns, relaxed);
+  correction.end_ns.store(end_ns, relaxed);
+  correction.phase.store(phase, relaxed);
+  header.correction_count.store(count + 1, std::memory_order_release);
+}
+
 void publish_training_thread() {
   if (wire::ThreadSlot* slot = own_slot()) slot->trainer.store(pthread_self(), relaxed);
 }

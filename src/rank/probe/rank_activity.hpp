@@ -4,10 +4,14 @@
 
 #include <cstdint>
 
+#include "model/phases.hpp"
+
 namespace trainprof::probe {
 
 // After each change of the calling thread's phase.
 void publish_phase();
+// For the agent's stack samples, which have had another phase since `begin_ns`.
+void correct_phase(model::Phase phase, std::int64_t begin_ns, std::int64_t end_ns);
 // The calling thread is one that trains. Needs a connected process.
 void publish_training_thread();
 

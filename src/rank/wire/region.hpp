@@ -31,6 +31,13 @@ struct RingPositions {
   alignas(64) std::atomic<std::uint64_t> tail;  // written by the agent
 };
 
+// Time that was shown as one phase, and has turned out to be of another.
+struct PhaseCorrection {
+  std::atomic<std::int64_t> begin_ns;
+  std::atomic<std::int64_t> end_ns;
+  std::atomic<std::uint32_t> phase;
+};
+
 struct Header {
   // Written by the agent. A process takes part in every capture until told otherwise, and the agent
   // decides what of that is stored.
@@ -64,6 +71,9 @@ struct Header {
 
   RingPositions steps;
   std::uint32_t python_minor;  // of its version, or 0 in any other program; set before the hello
+
+  std::atomic<std::uint32_t> correction_count;
+  std::array<PhaseCorrection, 5> corrections;  // number N is at N modulo the size
 };
 
 // A range is recorded only when it ends, so the open ranges of a hung or killed thread are read
@@ -125,7 +135,7 @@ struct NameEntry {
 };
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
-static_assert(sizeof(Header) == 384 && sizeof(OpenRange) == 16 && sizeof(NameEntry) == 8);
+static_assert(sizeof(Header) == 448 && sizeof(OpenRange) == 16 && sizeof(NameEntry) == 8);
 static_assert(sizeof(Channel) == 64);
 
 // For each name, how many timers are running under it.

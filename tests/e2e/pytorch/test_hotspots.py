@@ -2,7 +2,7 @@
 
 import pytest
 from harness import WORKLOADS, prose, tool, torch_python
-from named_lines import line_named, place
+from named_lines import first_in, line_named, place
 
 SCRIPT = WORKLOADS / "slow_lines.py"
 
@@ -30,6 +30,12 @@ def test_a_straggler_is_compared_with_its_peers(trainprof):
 def test_slow_steps_are_compared_with_the_others(trainprof, scene, cause):
     spot = first_hotspot(trainprof, cause, torch_python(), SCRIPT, scene)
     assert place(spot) == line_named(SCRIPT, scene)
+
+
+def test_the_samples_at_both_ends_of_an_evaluation_have_their_true_phase(trainprof):
+    spot = first_hotspot(trainprof, "eval", torch_python(), SCRIPT, "validation")
+    assert place(spot) == line_named(SCRIPT, "validation")
+    assert place(first_in(trainprof.summary(), "other")) == line_named(SCRIPT, "metrics")
 
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])

@@ -30,6 +30,7 @@ model::SampleBatch random_batch(std::mt19937_64& random, std::int64_t& time_ns) 
       sample.holds_gil = random() % 2 == 0;
       batch.samples.push_back(sample);
     }
+    if (random() % 8 == 0) batch.corrections.push_back({time_ns / 2, time_ns, sample.phase});
     model::HostReading& reading = batch.host.emplace_back(model::HostReading{time_ns});
     for (auto& value : reading.values) {
       if (random() % 4 != 0) value = static_cast<std::int64_t>(random() >> (5 + random() % 59));
@@ -46,10 +47,12 @@ struct CollectedSamples final : model::EventSink {
       samples.emplace_back(sample, stack);
     }
     host.insert(host.end(), batch.host.begin(), batch.host.end());
+    corrections.insert(corrections.end(), batch.corrections.begin(), batch.corrections.end());
   }
 
   std::vector<std::pair<model::StackSample, model::Stack>> samples;
   std::vector<model::HostReading> host;
+  std::vector<model::PhaseCorrection> corrections;
 };
 
 }  // namespace
@@ -70,6 +73,7 @@ TEST_CASE("samples come back from a payload as they went in, whatever batches th
     REQUIRE(recording::read_events(builder.finish({}, model::telemetry_stream), found));
     CHECK(found.samples == expected.samples);
     CHECK(found.host == expected.host);
+    CHECK(found.corrections == expected.corrections);
   }
 }
 

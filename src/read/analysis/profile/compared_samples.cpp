@@ -10,54 +10,35 @@ namespace {
 constexpr std::size_t max_gpu_intervals = 500'000;
 constexpr std::size_t max_timed_samples = 200'000;
 
-// The times in which something was under way.
-class BusyTimes {
+// When the GPU was at work in the first capture of kernels, which by default is of the first steps.
+class BusyGpu final : public model::ForwardingSink {
  public:
-  void add(const auto& events) {
-    for (const auto& event : events) {
-      if (intervals_.size() < max_gpu_intervals)
-        intervals_.emplace_back(event.begin_ns, event.end_ns);
-    }
+  using ForwardingSink::ForwardingSink;
+
+  void on_stream(model::StreamId stream) override { stream_ = stream; }
+  void on_gpu_events(std::span<const model::GpuEvent> events) override {
+    if (intervals_.empty()) capture_ = stream_;
+    if (stream_ != capture_ || intervals_.size() >= max_gpu_intervals) return;
+    for (const model::GpuEvent& event : events)
+      intervals_.emplace_back(event.begin_ns, event.end_ns);
   }
-  // Call it before the two below.
-  void sort() {
+  void finish() {
     std::ranges::sort(intervals_);
     for (std::size_t index = 1; index < intervals_.size(); ++index)
       intervals_[index].second = std::max(intervals_[index].second, intervals_[index - 1].second);
   }
-  bool is_within_span(std::int64_t time_ns) const {
-    return !intervals_.empty() && intervals_.front().first <= time_ns &&
-           time_ns < intervals_.back().second;
-  }
-  bool is_busy(std::int64_t time_ns) const {
+
+  // Nothing outside the capture.
+  std::optional<bool> is_idle(std::int64_t time_ns) const {
     const auto next = std::ranges::upper_bound(intervals_, std::pair(time_ns, INT64_MAX));
-    return next != intervals_.begin() && time_ns < std::prev(next)->second;
+    if (next == intervals_.begin() || next == intervals_.end()) return std::nullopt;
+    return time_ns >= std::prev(next)->second;
   }
 
  private:
+  model::StreamId stream_ = 0;
+  model::StreamId capture_ = 0;
   std::vector<std::pair<std::int64_t, std::int64_t>> intervals_;
-};
-
-// Keeps the first capture that has GPU events, which by default is of the job's first steps.
-struct GpuTimesSink final : model::ForwardingSink {
-  using ForwardingSink::ForwardingSink;
-
-  void on_stream(model::StreamId id) override { stream = id; }
-  void on_gpu_events(std::span<const model::GpuEvent> events) override {
-    if (is_first_capture()) gpu.add(events);
-  }
-  void on_launches(std::span<const model::Launch> launches) override {
-    if (is_first_capture()) calls.add(launches);
-  }
-  bool is_first_capture() {
-    if (!capture) capture = stream;
-    return capture == stream;
-  }
-
-  model::StreamId stream = 0;
-  std::optional<model::StreamId> capture;
-  BusyTimes gpu;
-  BusyTimes calls;
 };
 
 void add_phases(PhaseSeconds& seconds, const StepTiming& timing) {
@@ -87,8 +68,8 @@ ComparedSamples read_compared_samples(const model::RecordedJob& run, const model
       sum.squares += sample.seconds * sample.seconds;
     });
   });
-  GpuTimesSink sink(samples);
-  replay_steps(run, process, sink, [&](const FinishedStep& step) {
+  BusyGpu gpu(samples);
+  replay_steps(run, process, gpu, [&](const FinishedStep& step) {
     for_each_chosen(step.host.number, [&](StepSamples& chosen) {
       ++chosen.steps;
       add_phases(chosen.on_host, step.host_timing());
@@ -98,13 +79,12 @@ ComparedSamples read_compared_samples(const model::RecordedJob& run, const model
   });
   samples.finish();
 
-  sink.gpu.sort();
-  sink.calls.sort();
+  gpu.finish();
   for (const auto& [time_ns, stack] : timed) {
-    if (!sink.gpu.is_within_span(time_ns) || !sink.calls.is_within_span(time_ns)) continue;
-    GpuWaits& waits = read.gpu_waits[stack];
-    ++waits.samples;
-    waits.waiting += sink.calls.is_busy(time_ns) && sink.gpu.is_busy(time_ns) ? 1 : 0;
+    const std::optional<bool> is_idle = gpu.is_idle(time_ns);
+    if (!is_idle) continue;
+    ++read.captured[stack].count;
+    read.captured[stack].idle += *is_idle ? 1 : 0;
   }
   return read;
 }

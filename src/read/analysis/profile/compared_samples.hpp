@@ -22,17 +22,16 @@ struct StepSamples {
   double gc_seconds = 0;
 };
 
-// How often a stack was sampled while kernels were captured, and how often the host was then in a
-// launch or a synchronisation with the GPU at work.
-struct GpuWaits {
-  std::uint32_t samples = 0;
-  std::uint32_t waiting = 0;
+// How often a stack was sampled while kernels were captured, and how often the GPU was then idle.
+struct CapturedSamples {
+  std::uint32_t count = 0;
+  std::uint32_t idle = 0;
 };
 
 struct ComparedSamples {
   model::StackTable stacks;
   std::vector<StepSamples> chosen;  // for each choice
-  std::map<model::StackId, GpuWaits> gpu_waits;
+  std::map<model::StackId, CapturedSamples> captured;
 };
 
 ComparedSamples read_compared_samples(const model::RecordedJob& run, const model::Process& process,

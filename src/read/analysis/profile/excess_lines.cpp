@@ -9,6 +9,7 @@ constexpr std::size_t max_finding_hotspots = 5;
 constexpr std::uint32_t least_samples_of_line = 3;
 constexpr double least_standard_errors = 2.5;
 constexpr double least_share_of_excess = 0.1;
+constexpr double least_idle_share = 0.15;
 
 }  // namespace
 
@@ -43,11 +44,11 @@ void ExcessLines::add(const ChosenSteps::Part& part, const StepSamples& samples,
   }
   if (part.side != Side::faulty) return;
   is_on_gpu_ = is_on_gpu_ || is_on_gpu;
-  for (const auto& [stack, waits] : read.gpu_waits) {
+  for (const auto& [stack, own] : read.captured) {
     if (stack == model::empty_stack) continue;
     const Line line = line_of({copier.copy(stack)}, stacks_, finder_);
-    GpuWaits& total = gpu_waits_[{line.function, line.number}];
-    total = {total.samples + waits.samples, total.waiting + waits.waiting};
+    CapturedSamples& total = captured_[{line.function, line.number}];
+    total = {total.count + own.count, total.idle + own.idle};
   }
 }
 
@@ -87,17 +88,24 @@ bool ExcessLines::stands_out(const Line& line, const Candidate& candidate) const
   return excess * (usual_work - candidate.seconds[1]) >= 2 * rest_excess * candidate.seconds[1];
 }
 
+std::optional<double> ExcessLines::gpu_idle_share(const Line& line) const {
+  const auto seen = captured_.find({line.function, line.number});
+  if (seen == captured_.end() || seen->second.count < least_samples_of_line) return std::nullopt;
+  return static_cast<double>(seen->second.idle) / seen->second.count;
+}
+
 // A host that is ahead of its GPU waits in whichever line next launches or synchronises, and may
-// spin or sleep as it does. Captured calls show which lines those are.
+// spin or sleep as it does. The GPU is never idle meanwhile.
 bool ExcessLines::may_wait_for_gpu(const Line& line, const Candidate& candidate) const {
-  if (!is_on_gpu_ || line.role == model::ThreadRole::loader_worker) return false;
-  const auto seen = gpu_waits_.find({line.function, line.number});
-  if (seen != gpu_waits_.end() && seen->second.samples >= least_samples_of_line)
-    return 2 * seen->second.waiting >= seen->second.samples;
+  const std::optional<double> idle_share = gpu_idle_share(line);
+  if (!is_on_gpu_ || line.role == model::ThreadRole::loader_worker ||
+      idle_share >= least_idle_share)
+    return false;
   const auto& [seconds, usual_seconds] = candidate.seconds;
   if (chosen_.baseline != Baseline::none && usual_seconds < seconds / 10) return false;
   const auto phase = static_cast<model::Phase>(line.phase);
   if (phase == model::data) return false;
+  if (idle_share) return true;
   if (phase != model::other && phase != model::checkpoint && phase != model::compile) return true;
   // These launch little, so their time on the GPU is idle, and the host's beyond that is a wait.
   constexpr double tolerance = 0.25;
@@ -143,6 +151,10 @@ FindingProfile ExcessLines::finish() {
       candidate.time.by_rank[rank] = own - candidate.seconds[1] * totals.steps;
     }
     Hotspot hotspot = make_hotspot(line, candidate.time, stacks_, finder_);
+    // What passes while the GPU is still at work is not lost.
+    if (const auto idle_share = gpu_idle_share(line);
+        chosen_.baseline == Baseline::none && idle_share >= least_idle_share)
+      hotspot.seconds *= idle_share.value_or(1);
     double steps = 0;
     for (const int rank : hotspot.ranks) steps += faulty_ranks_[rank].steps;
     hotspot.seconds_per_step = hotspot.seconds * static_cast<double>(hotspot.ranks.size()) / steps;

@@ -48,6 +48,7 @@ class ExcessLines {
   bool is_compared(JobPhase phase) const;
   double seconds_in(const Totals& side, bool is_all_work) const;
   bool stands_out(const Line& line, const Candidate& candidate) const;
+  std::optional<double> gpu_idle_share(const Line& line) const;
   bool may_wait_for_gpu(const Line& line, const Candidate& candidate) const;
   std::vector<StackChange> stack_changes() const;
 
@@ -58,7 +59,7 @@ class ExcessLines {
   std::array<Totals, 2> sides_;
   std::map<int, RankTotals> faulty_ranks_;
   bool is_on_gpu_ = false;
-  std::map<std::pair<model::FunctionId, std::uint32_t>, GpuWaits> gpu_waits_;
+  std::map<std::pair<model::FunctionId, std::uint32_t>, CapturedSamples> captured_;
 };
 
 }  // namespace trainprof::analysis

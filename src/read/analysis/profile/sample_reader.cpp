@@ -31,7 +31,8 @@ void SampleReader::on_samples(const model::SampleBatch& batch) {
   model::AwaitedSamples awaited(batch.stacks);
   for (std::span rest(batch.samples); !rest.empty();) {
     const auto moment = rest.first(static_cast<std::size_t>(
-        std::ranges::find_if(rest, [&](const auto& each) { return each.time_ns != rest[0].time_ns; }) -
+        std::ranges::find_if(rest,
+                             [&](const auto& each) { return each.time_ns != rest[0].time_ns; }) -
         rest.begin()));
     rest = rest.subspan(moment.size());
     const std::span<const std::size_t> holders = awaited.find(moment);
@@ -39,10 +40,19 @@ void SampleReader::on_samples(const model::SampleBatch& batch) {
       const model::StackSample& sample = moment[index];
       const double seconds = base::to_seconds(sample.weight_ns);
       const bool holds = std::ranges::binary_search(holders, index);
-      pending_.push_back({.key = {copier.copy(sample.stack), sample.phase, sample.role, sample.state},
-                          .time_ns = sample.time_ns,
-                          .thread_seconds = seconds,
-                          .seconds = holds ? seconds / static_cast<double>(holders.size()) : 0});
+      pending_.push_back(
+          {.key = {copier.copy(sample.stack), sample.phase, sample.role, sample.state},
+           .time_ns = sample.time_ns,
+           .thread_seconds = seconds,
+           .seconds = holds ? seconds / static_cast<double>(holders.size()) : 0});
+    }
+  }
+  for (const model::PhaseCorrection& correction : batch.corrections) {
+    auto sample =
+        std::ranges::lower_bound(pending_, correction.begin_ns, {}, &PlacedSample::time_ns);
+    for (; sample != pending_.end() && sample->time_ns <= correction.end_ns; ++sample) {
+      if (correction.replaces(static_cast<model::Phase>(sample->key.phase)))
+        sample->key.phase = correction.phase;
     }
   }
   release(max_pending_samples);
@@ -52,7 +62,9 @@ void SampleReader::release(std::size_t kept) {
   for (; !pending_.empty(); pending_.pop_front()) {
     PlacedSample& sample = pending_.front();
     while (!ends_.empty() && ends_.front().time_ns < sample.time_ns) ends_.pop_front();
-    if (ends_.empty() && pending_.size() <= kept) return;
+    // Its phase may be corrected until the samples have passed its step's end.
+    const bool is_settled = !ends_.empty() && ends_.front().time_ns < pending_.back().time_ns;
+    if (!is_settled && pending_.size() <= kept) return;
     const std::uint64_t step = ends_.empty() ? latest_step_ + 1 : ends_.front().number;
     if (step <= std::max<std::uint64_t>(last_step_, 1)) sample.step = step;
     // Evaluating and saving are the same outside the steps. Compiling is part of starting.
