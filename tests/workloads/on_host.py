@@ -36,12 +36,12 @@ def train_beside(leak):
 
 def keep_memory():
     kept = []
-    train_beside(lambda _: kept.append(b"x" * 2 * MIB) if os.environ["RANK"] == "1" else None)
+    train_beside(lambda _: kept.append(b"x" * 3 * MIB) if os.environ["RANK"] == "1" else None)
 
 
 def copy_pages():
-    """A forked loader worker writes to a dataset of 300 MiB, bit by bit. Another only holds it."""
-    dataset = bytearray(b"x") * (300 * MIB)
+    """A forked loader worker writes to a dataset of 400 MiB, bit by bit. Another only holds it."""
+    dataset = bytearray(b"x") * (400 * MIB)
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
 
@@ -49,8 +49,8 @@ def copy_pages():
         with open("/proc/self/comm", "w") as name:
             name.write("pt_data_worker")
         while not is_idle:
-            start = theirs.recv() * 2 * MIB
-            dataset[start : start + 2 * MIB : 4096] = bytes(512)
+            start = theirs.recv() * 3 * MIB
+            dataset[start : start + 3 * MIB : 4096] = bytes(768)
             theirs.send(None)
         time.sleep(3600)
 

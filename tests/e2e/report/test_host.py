@@ -33,10 +33,10 @@ def test_a_leak_has_its_rank_its_rate_and_the_time_left(trainprof):
     [finding] = findings(report, "host_memory_growth")
     evidence = finding["evidence"]
     assert (finding["ranks"], evidence["process"]) == ([1], "rank")
-    assert evidence["bytes_per_step"] == pytest.approx(2 * MIB, rel=0.1)
-    assert evidence["steps_left"] == pytest.approx(evidence["left_bytes"] / (2 * MIB), rel=0.1)
+    assert evidence["bytes_per_step"] == pytest.approx(3 * MIB, rel=0.1)
+    assert evidence["steps_left"] == pytest.approx(evidence["left_bytes"] / (3 * MIB), rel=0.1)
     peaks = [rank["host"]["peak_memory_bytes"] for rank in report["ranks"]]
-    assert peaks[1] - peaks[0] == pytest.approx(200 * MIB, rel=0.1)
+    assert peaks[1] - peaks[0] == pytest.approx(300 * MIB, rel=0.1)
     assert trainprof.report(trainprof.out / "telemetry")["cross_rank"] == report["cross_rank"]
 
 
@@ -44,10 +44,10 @@ def test_forked_workers_count_only_the_pages_that_they_copy(trainprof):
     report = run_on_host(trainprof, "copy_pages", "--sample-rate=0")
     [finding] = findings(report, "host_memory_growth")
     assert finding["evidence"]["process"] == "loader_worker"
-    assert finding["evidence"]["bytes_per_step"] == pytest.approx(2 * MIB, rel=0.3)
+    assert finding["evidence"]["bytes_per_step"] == pytest.approx(3 * MIB, rel=0.3)
     host = report["ranks"][0]["host"]
     assert host["workers"] == 2
-    assert 450 * MIB < host["peak_memory_bytes"] < 600 * MIB
+    assert 650 * MIB < host["peak_memory_bytes"] < 800 * MIB
 
 
 def test_the_totals_of_a_program_in_c_cover_all_its_attempts(trainprof):

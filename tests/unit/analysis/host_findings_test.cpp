@@ -1,3 +1,4 @@
+#include "analysis/diagnosis/diagnosis.hpp"
 #include "analysis/host/host_summary.hpp"
 #include "simulated_job.hpp"
 #include "support.hpp"
@@ -250,6 +251,17 @@ TEST_CASE("queueing that loses nothing, or that healthy jobs have, is no finding
   }
 }
 
+TEST_CASE("a host that queues costs no more than its GPU is idle") {
+  for (const double idle : {0.02, 0.25}) {
+    AttemptResult attempt = diagnose_on({.is_on_gpu = true}, {}, half_queued);
+    for (RankSteps& rank : attempt.steps.ranks) rank.gpu_idle_share = idle;
+    diagnose(attempt.steps, {}, attempt);
+    REQUIRE(attempt.findings.size() == (idle > 0.1 ? 1 : 0));
+    for (const Finding& finding : attempt.findings)
+      CHECK(std::abs(*finding.lost_share - idle) < 0.02);
+  }
+}
+
 TEST_CASE("a slow loader is put down to contention only if its workers do the usual work") {
   for (const bool has_more_work : {false, true}) {
     const auto result = diagnose_on({}, {slow_loader(1, 0.1)}, [&](Seen& seen) {
@@ -294,15 +306,27 @@ TEST_CASE("a leak has its process, its rate, and the time that all leaks under i
   CHECK(evidence<std::string>(apart, "limit") == "cgroup");
   CHECK(evidence<double>(apart, "bytes_per_step") == 4 * mib);
   CHECK(evidence<double>(apart, "steps_left") == 256);
+  CHECK(evidence<bool>(apart, "may_level_off"));
   CHECK(evidence<double>(leaks(1), "steps_left") == doctest::Approx(128).epsilon(0.01));
 }
 
-TEST_CASE("host memory that warms up, fills a cache or comes and goes is no leak") {
+TEST_CASE("growth that outlasts the heap's warm-up is a leak without doubt") {
+  const Finding finding = only_finding(diagnose_on({.steps = 400}, {}, [](Seen& seen) {
+    if (seen.rank == 3) *seen.levels[memory_kib] += static_cast<std::int64_t>(1024 * seen.step);
+  }));
+  CHECK(finding.ranks == std::vector{3});
+  CHECK(evidence<std::string>(finding, "limit") == "host");
+  CHECK_FALSE(evidence<bool>(finding, "may_level_off"));
+}
+
+TEST_CASE("host memory that warms up, fills a cache, fragments or comes and goes is no leak") {
   const std::vector<std::function<double(double)>> shapes_in_mib{
       [](double step) { return 20 * std::min(step, 90.0); },
       [](double step) { return 2000 * (1 - std::exp(-step / 70)); },
       [](double step) { return 20 * std::fmod(step, 40); },
-      [](double step) { return step > 120 ? 900 : 0; }, [](double step) { return step / 5; }};
+      [](double step) { return step > 120 ? 900 : 0; },
+      [](double step) { return step / 2; },
+      [](double step) { return 2 * step + 150 * uniform(1, std::llround(step)); }};
   for (const auto& shape : shapes_in_mib) {
     CHECK(diagnose_on({.steps = 200}, {}, [&](Seen& seen) {
             *seen.levels[memory_kib] += std::llround(1024 * shape(seen.step));

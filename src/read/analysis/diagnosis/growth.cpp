@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "base/clock.hpp"
 #include "base/text.hpp"
 
@@ -17,6 +19,16 @@ std::string format_time(double seconds) {
   if (seconds < 120) return base::format_seconds(seconds);
   return seconds < 7200 ? fmt::format("{:.0f} minutes", seconds / 60)
                         : fmt::format("{:.0f} hours", seconds / 3600);
+}
+
+// How far samples lie from the middle of their neighbours, which no steady rise changes.
+double short_term_scatter(std::span<const MemorySample> samples) {
+  std::vector<double> offsets;
+  for (std::size_t index = 2; index < samples.size(); ++index) {
+    offsets.push_back(samples[index - 1].bytes -
+                      std::midpoint(samples[index - 2].bytes, samples[index].bytes));
+  }
+  return scatter_of(std::move(offsets));
 }
 
 }  // namespace
@@ -53,7 +65,8 @@ std::optional<Growth> growth_in(std::span<const MemorySample> all, const GrowthT
     floors[index] = std::ranges::min(steady.subspan(begin, end - begin), {}, &MemorySample::bytes);
   }
   Growth growth{floors.front(), floors.back(), all.back()};
-  if (growth.bytes() < std::max(test.min_bytes, test.min_share_of_held * growth.last.bytes))
+  if (growth.bytes() < std::max({test.min_bytes, test.min_share_of_held * growth.last.bytes,
+                                 test.min_over_scatter * short_term_scatter(steady)}))
     return std::nullopt;
 
   const double even_rise = growth.bytes() / (stretches - 1);

@@ -11,7 +11,8 @@ struct GrowthTest {
   std::size_t min_samples;
   double min_bytes;
   double min_share_of_held;
-  double min_late_pace;  // in the last third of the run, as a share of the mean
+  double min_late_pace;     // in the last third of the run, as a share of the mean
+  double min_over_scatter;  // of the samples, from one to the next
 };
 
 struct Growth {

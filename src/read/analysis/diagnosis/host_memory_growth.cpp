@@ -7,11 +7,16 @@
 namespace trainprof::analysis {
 namespace {
 
-// Stricter than on a GPU, where live tensors are counted: malloc's heap fragments, and caches fill.
+// Stricter than on a GPU, where live tensors are counted: caches fill, and malloc's heap
+// fragments, by 100 MiB in a small job, before it shrinks again.
 constexpr GrowthTest host_growth{.min_samples = 20,
-                                 .min_bytes = 64 * bytes_per_mib,
+                                 .min_bytes = 128 * bytes_per_mib,
                                  .min_share_of_held = 0.02,
-                                 .min_late_pace = 0.5};
+                                 .min_late_pace = 0.5,
+                                 .min_over_scatter = 10};
+// glibc 2.36 does not reuse freed tensors of up to 32 MiB until it has made about 130 of them.
+constexpr std::uint64_t max_steps_of_heap_warmup = 200;
+constexpr double max_heap_block_bytes = 32 * bytes_per_mib;
 constexpr double max_seconds_left = 30 * 24 * 3600;
 
 struct HolderWording {
@@ -90,6 +95,14 @@ std::optional<Finding> describe_host_leaks(const AttemptResult& attempt, std::si
                             room->cgroup_id ? "under its cgroup's limit" : "on its host",
                             left.describe()));
   }
+  const bool may_level_off =
+      worst->growth.steps.value_or(StepSpan{}).last < max_steps_of_heap_warmup &&
+      worst->growth.per_step() <= max_heap_block_bytes;
+  if (may_level_off) {
+    message.add(
+        "In so few steps it may also be malloc's heap, which levels off. A longer run "
+        "would tell, or one with MALLOC_MMAP_THRESHOLD_=131072.");
+  }
   return Finding{.kind = FindingKind::host_memory_growth,
                  .ranks = ranks,
                  .steps = worst->growth.steps,
@@ -103,7 +116,8 @@ std::optional<Finding> describe_host_leaks(const AttemptResult& attempt, std::si
                               {"limit", room ? base::Value(room->cgroup_id ? "cgroup" : "host")
                                              : base::Value()},
                               {"steps_left", evidence_value(left.steps)},
-                              {"left_seconds", evidence_value(left.seconds)}}};
+                              {"left_seconds", evidence_value(left.seconds)},
+                              {"may_level_off", may_level_off}}};
 }
 
 }  // namespace

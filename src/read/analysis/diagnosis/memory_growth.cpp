@@ -12,7 +12,8 @@ namespace {
 constexpr GrowthTest gpu_growth{.min_samples = 30,
                                 .min_bytes = 16 * bytes_per_mib,
                                 .min_share_of_held = 0.005,
-                                .min_late_pace = 0};
+                                .min_late_pace = 0,
+                                .min_over_scatter = 0};
 
 // The GPU's total memory in bytes, as the probe records it.
 constexpr std::string_view gpu_memory_fact = "gpu.memory";
