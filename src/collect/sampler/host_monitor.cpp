@@ -31,6 +31,8 @@ std::optional<model::HostReading> HostMonitor::read(const RankProcesses& rank,
   const std::int64_t gap_ns = std::clamp((now_ns - *began_ns_) / reading_gaps_in_age,
                                          min_reading_gap_ns, max_reading_gap_ns);
   due_ns_ = now_ns + gap_ns;
+  // This comes before the counters, or pages that the rank frees in between would count twice.
+  if (now_ns >= sharing_due_ns_) estimate_sharing(now_ns);
 
   const std::int64_t start_cpu_ns = base::thread_cpu_ns();
   const std::optional<ProcessCounters> own = ProcessCounters::read(rank.pid);
@@ -51,7 +53,6 @@ std::optional<model::HostReading> HostMonitor::read(const RankProcesses& rank,
   follow_children(rank, *own);
   due_ns_ = std::max(due_ns_, now_ns + rest_after(base::thread_cpu_ns() - start_cpu_ns, now_ns));
 
-  if (now_ns >= sharing_due_ns_) estimate_sharing(now_ns);
   add_children(*own, reading);
   // A child that has ended is in no process's counters until it is waited for.
   for (const model::HostGauge total : {children_cpu_ms, read_kib, written_kib}) {

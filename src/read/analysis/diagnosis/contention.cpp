@@ -160,15 +160,13 @@ std::optional<Finding> find_cpu_contention(AttemptResult& attempt, WhatIf& what_
     means.push_back(host_step(attempt, what_if, rank_index, steps).value_or(HostStep{}));
   const auto worst = std::ranges::max_element(means, {}, &HostStep::queued);
   const RankSteps& rank = table.ranks[worst - means.begin()];
-  if (worst->queued <= min_lost_share * worst->step) return std::nullopt;
+  const bool is_gpu = uses_gpu(attempt, rank);
+  const double usual = is_gpu ? usual_queue_share : usual_queue_share_on_cpu;
+  if (worst->queued <= usual * worst->step) return std::nullopt;
 
   const Contention contention =
       find_contention(attempt, *find_rank(attempt, rank.rank), steps, *worst);
-  const bool is_gpu = uses_gpu(attempt, rank);
-  const double usual = contention.knob == Knob::quota ? 0
-                       : is_gpu                       ? usual_queue_share
-                                                      : usual_queue_share_on_cpu;
-  if (contention.is_in_communication || worst->queued < usual * worst->step) return std::nullopt;
+  if (contention.is_in_communication) return std::nullopt;
   const auto is_part = [&](const Finding& other) {
     return !is_gpu && is_part_of(other, contention.knob, means);
   };
