@@ -224,12 +224,8 @@ void ProcessRecorder::store_telemetry() {
 }
 
 void ProcessRecorder::flush_telemetry() {
-  StoredState state{process_.identity,
-                    process_.notes.size(),
-                    process_.facts,
-                    process_.unflushed,
-                    process_.tally(model::telemetry_stream).dropped,
-                    process_.present_line};
+  StoredState state{process_.identity, process_.notes.size(), process_.facts, process_.unflushed,
+                    process_.tally(model::telemetry_stream).dropped};
   if (telemetry_.size() == 0 && state == stored_state_) return;
   store_telemetry();
   stored_state_ = std::move(state);

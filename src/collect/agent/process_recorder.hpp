@@ -57,7 +57,6 @@ class ProcessRecorder {
     model::Facts facts;
     model::CaptureSpan unflushed;
     std::uint64_t dropped_telemetry;
-    std::optional<model::Frame> present_line;
 
     bool operator==(const StoredState&) const = default;
   };

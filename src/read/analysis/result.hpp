@@ -56,7 +56,6 @@ struct RankResult {
   GpuResult gpu;
   Readings readings;
   std::optional<HostUsage> host;
-  std::optional<model::Frame> present_line;  // of a live job
 
   NamedStats ranges;                          // of all domains, by name
   std::map<std::string, NamedStats> domains;  // those of each named domain again

@@ -227,9 +227,9 @@ void write_report(JsonWriter& json, const Result& result, const JsonOptions& opt
     json.key("notes").values(result.notes, JsonWriter::tall);
     write_time_breakdown(json.key("time_breakdown"), result.time_breakdown);
     write_findings(json, attempt);
-    write_hotspots(json.key("hotspots"), result.profile.hotspots);
     write_sampling(json.key("sampling"), result.profile);
     if (is_whole) {
+      write_hotspots(json.key("hotspots"), result.profile.hotspots);
       write_ranks(json.key("ranks"), attempt, options.stored_entries);
       write_cross_rank(json.key("cross_rank"), attempt.ranks, options.selection);
     }

@@ -15,6 +15,7 @@ struct JobOfLines {
   std::function<double(int rank, int step)> delay = [](int, int) { return 0; };
   std::function<double(int rank, int step)> slowness = [](int, int) { return 1; };
   model::Phase phase = model::forward;
+  double data_seconds = 0.0005;
   int ranks = 4;
   int steps = 60;
   double rate = 100;
@@ -49,7 +50,7 @@ struct RankOfLines {
 
 analysis::Result JobOfLines::analyse() const {
   // Each phase has a line that is longer than the planted one.
-  const std::vector<std::pair<model::Phase, double>> healthy{{model::data, 0.0005},
+  const std::vector<std::pair<model::Phase, double>> healthy{{model::data, data_seconds},
                                                              {model::forward, 0.016},
                                                              {model::backward, 0.03},
                                                              {model::optimizer, 0.002},
@@ -143,6 +144,19 @@ TEST_CASE("a hotspot's time is the excess, in a long job with few samples too") 
     CHECK(hotspot.ranks == std::vector{2});
     CHECK(std::abs(hotspot.seconds_per_step.value_or(0) - 0.008) < 0.0015);
     CHECK(std::abs(hotspot.seconds / steps - 0.008) < 0.0015);
+  }
+}
+
+TEST_CASE("a loss that all ranks have does not get a straggler's line") {
+  const analysis::Result result =
+      JobOfLines{.delay = [](int rank, int) { return rank == 1 ? 0.05 : 0; },
+                 .phase = model::data,
+                 .data_seconds = 0.015}
+          .analyse();
+  REQUIRE(result.main.findings.size() == 2);
+  for (const analysis::Finding& finding : result.main.findings) {
+    CHECK(finding.profile.hotspots.at(0).place.line ==
+          (finding.kind == model::FindingKind::straggler ? planted_line : 10 + model::data));
   }
 }
 

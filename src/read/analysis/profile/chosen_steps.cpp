@@ -30,6 +30,21 @@ model::PhaseSet phases_of(const Finding& finding) {
   return finding.cause == model::comm_wait ? model::bit_of(model::comm_wait) : working;
 }
 
+// A loss that all ranks and steps have would otherwise get the line of one that only some have.
+void leave_out(const Finding& other, ChosenSteps& chosen) {
+  const auto is_blamed = [&](const ChosenSteps::Part& part) {
+    return other.ranks.empty() || std::ranges::binary_search(other.ranks, part.rank);
+  };
+  if (other.marked_steps.empty()) {
+    if (!std::ranges::all_of(chosen.parts, is_blamed)) std::erase_if(chosen.parts, is_blamed);
+    return;
+  }
+  for (ChosenSteps::Part& part : chosen.parts) {
+    if (is_blamed(part) && !part.steps.listed)
+      part.steps = {part.steps.span, other.marked_steps, true};
+  }
+}
+
 class StepChooser {
  public:
   StepChooser(const Finding& finding, const StepTable& table)
@@ -45,7 +60,7 @@ class StepChooser {
     if (marked.size() == max_marked_steps) {
       all_.last = marked.back();
       chosen_.steps_per_chosen = static_cast<double>(faulty_.span.last - marked.front() + 1) /
-                                     static_cast<double>(marked.back() - marked.front() + 1);
+                                 static_cast<double>(marked.back() - marked.front() + 1);
     }
   }
 
@@ -78,8 +93,7 @@ class StepChooser {
     if (finding_.cause == Cause::gc) return times.gc;
     double seconds = 0;
     for (const model::PhaseInfo& phase : model::phases) {
-      if ((chosen_.phases & model::bit_of(phase.value)) != 0)
-        seconds += times.phases[phase.value];
+      if ((chosen_.phases & model::bit_of(phase.value)) != 0) seconds += times.phases[phase.value];
     }
     return seconds;
   }
@@ -211,9 +225,15 @@ class StepChooser {
 
 }  // namespace
 
-std::optional<ChosenSteps> choose_steps(const Finding& finding, const StepTable& table) {
+std::optional<ChosenSteps> choose_steps(const Finding& finding, const AttemptResult& attempt) {
   if (!may_have_line(finding)) return std::nullopt;
-  return StepChooser(finding, table).choose();
+  ChosenSteps chosen = StepChooser(finding, attempt.steps).choose();
+  for (const Finding& other : attempt.findings) {
+    if (chosen.baseline == Baseline::none && &other != &finding && may_have_line(other) &&
+        phases_of(other) == chosen.phases)
+      leave_out(other, chosen);
+  }
+  return chosen;
 }
 
 }  // namespace trainprof::analysis

@@ -33,6 +33,6 @@ struct ChosenSteps {
 };
 
 // Nothing for a finding that no line of the host's can cause.
-std::optional<ChosenSteps> choose_steps(const Finding& finding, const StepTable& table);
+std::optional<ChosenSteps> choose_steps(const Finding& finding, const AttemptResult& attempt);
 
 }  // namespace trainprof::analysis

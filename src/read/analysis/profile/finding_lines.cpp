@@ -22,7 +22,7 @@ void find_lines_in_steps(const model::RecordedJob& run, const model::Attempt& at
   std::list<Search> searches;
   std::map<int, Uses> by_rank;
   for (Finding& finding : result.findings) {
-    std::optional<ChosenSteps> steps = choose_steps(finding, result.steps);
+    std::optional<ChosenSteps> steps = choose_steps(finding, result);
     if (!steps) continue;
     Search& search = searches.emplace_back(finding, std::move(*steps), profile.stacks);
     for (const ChosenSteps::Part& part : search.steps.parts)

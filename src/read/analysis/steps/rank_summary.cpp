@@ -239,7 +239,6 @@ RankSummary summarise_rank(const model::RecordedJob& run, const model::Process& 
   summary.result.host = sink.host.finish(process);
   summary.profile = sink.profile.finish(
       rank, static_cast<std::size_t>(std::max(1, process.identity.world_size.value_or(1))));
-  summary.result.present_line = process.present_line;
   summary.result.thread_names = std::move(sink.thread_names);
 
   if (const std::uint64_t count = summary.profile.profile.lost)
