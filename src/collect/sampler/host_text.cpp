@@ -1,27 +1,14 @@
 #include "sampler/host_text.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <array>
 #include <charconv>
 
-#include "base/fd.hpp"
+#include "base/files.hpp"
 
 namespace trainprof::sampler {
 
 std::string host_text(const std::string& path) {
   constexpr std::size_t max_bytes = 1 << 20;
-  const base::Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<char, 16384> buffer;
-  while (file && text.size() < max_bytes) {
-    const ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
-    if (size < 0) return {};
-    if (size == 0) break;
-    text.append(buffer.data(), static_cast<std::size_t>(size));
-  }
-  return text;
+  return base::read_file(path, max_bytes).value_or("");
 }
 
 std::string_view take_until(std::string_view& text, char separator) {

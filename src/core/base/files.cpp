@@ -15,7 +15,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::siz
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
   std::string text;
-  std::array<char, 4096> chunk{};
+  std::array<char, 16384> chunk;
   while (text.size() < max_bytes) {
     const ssize_t size =
         ::read(file.get(), chunk.data(), std::min(chunk.size(), max_bytes - text.size()));

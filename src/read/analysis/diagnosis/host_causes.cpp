@@ -136,15 +136,19 @@ void note_page_faults(const AttemptResult& attempt, const HostComparison& steps,
   finding.evidence.emplace_back("system_seconds", steps.more(HostLoad::system));
 }
 
-// Null if the host cannot be behind that cause. A pass that is timed on a GPU may be its kernels'.
-std::optional<Measure> phase_on_host(const Finding& finding, bool is_gpu, bool is_idle_known) {
-  if (finding.cause == Cause::host) return Measure();
-  const auto* phase = std::ranges::find_if(
-      training_phases, [&](model::Phase each) { return finding.cause == each; });
-  const Measure measure = phase == training_phases.end() ? Measure() : *phase;
-  if (!measure && finding.cause && finding.cause != model::comm_wait) return std::nullopt;
-  if (is_gpu && !is_idle_known && measure != model::data) return std::nullopt;
-  return measure;
+Measure training_phase_of(const Finding& finding) {
+  for (const model::Phase phase : training_phases) {
+    if (finding.cause == phase) return phase;
+  }
+  return {};
+}
+
+// A pass that is timed on a GPU may be its kernels'.
+bool may_be_of_host(const Finding& finding, bool is_gpu, bool is_idle_known) {
+  if (finding.cause == Cause::host) return true;
+  if (finding.cause && finding.cause != model::comm_wait && !training_phase_of(finding))
+    return false;
+  return !is_gpu || is_idle_known || finding.cause == model::data;
 }
 
 void explain_by_host(const AttemptResult& attempt, const WhatIf& what_if, Finding& finding) {
@@ -152,19 +156,18 @@ void explain_by_host(const AttemptResult& attempt, const WhatIf& what_if, Findin
   if (!steps) return;
   const RankSteps& rank = what_if.table().ranks[steps->rank_index];
   const std::optional<double> idle_share = idle_share_of(attempt, rank);
-  const std::optional<Measure> phase =
-      phase_on_host(finding, uses_gpu(attempt, rank), idle_share.has_value());
-  if (!phase) return;
+  if (!may_be_of_host(finding, uses_gpu(attempt, rank), idle_share.has_value())) return;
+  const Measure phase = training_phase_of(finding);
   const double queued = std::min(more_queued(*steps), idle_share.value_or(1) * steps->own.step);
   HostStep worst = steps->worst;
   const auto both = [](double own, double usual) {
     return fmt::format("{} a step, against {}", base::format_seconds(own),
                        base::format_seconds(usual));
   };
-  if (is_by_queueing(*steps, *phase, queued)) {
+  if (is_by_queueing(*steps, phase, queued)) {
     finding.message.add(fmt::format("The cause is waiting for a core: {}.",
                                     both(worst.queued, steps->usual.queued)));
-  } else if (*phase == model::data && is_by_queueing_workers(*steps)) {
+  } else if (finding.cause == model::data && is_by_queueing_workers(*steps)) {
     const auto of_worker = [](const HostStep& step) {
       return step.load[HostLoad::worker_queue] / std::max(1.0, step.load.rate(HostLoad::workers));
     };
@@ -172,11 +175,11 @@ void explain_by_host(const AttemptResult& attempt, const WhatIf& what_if, Findin
     finding.message.add(fmt::format("The cause is that each loader worker waits for a core: {}.",
                                     both(worst.queued, of_worker(steps->usual))));
   } else {
-    if (*phase != model::data) note_page_faults(attempt, *steps, finding);
+    if (finding.cause != model::data) note_page_faults(attempt, *steps, finding);
     return;
   }
   finding.evidence.emplace_back(
-      "phase", *phase ? base::Value(std::string(model::phase_names[**phase])) : base::Value());
+      "phase", phase ? base::Value(std::string(model::phase_names[*phase])) : base::Value());
   find_contention(attempt, *find_rank(attempt, rank.rank), *finding.steps, worst).explain(finding);
 }
 
