@@ -11,8 +11,9 @@ constexpr std::size_t outer_frames_kept = 64;
 constexpr std::size_t inner_frames_kept = 192;
 constexpr std::size_t shortcut_count = 512;
 constexpr Address pointer_tags = 3;  // from 3.14
-constexpr int max_walks = 4;
-constexpr int max_checks = 3;
+constexpr int max_walks = 16;
+constexpr int compared_walks = 5;
+constexpr int max_checks = 4;
 
 // Cuts `kept` to the outer frames that `other` has too. Both are outermost first.
 void keep_common_frames(std::vector<RawFrame>& kept, const std::vector<RawFrame>& other) {
@@ -187,16 +188,25 @@ std::optional<model::StackId> StackReader::read(const PythonThread& thread, Last
                                                 std::int64_t now_ns) {
   thread_local Walk found;
   thread_local std::vector<RawFrame> common;
+  constexpr int reads_in_doubt = 8;
+  last.doubted_reads = std::max(last.doubted_reads - 1, 0);
   int whole_walks = 0;
   for (int walks = 0; walks < max_walks && !last.has_ended; ++walks) {
+    if (walks == 2) last.doubted_reads = reads_in_doubt;
     if (!walk(thread, last, found)) continue;
-    const bool is_whole = is_steady(found, walks > 0);
+    const bool is_whole = is_steady(found, walks > 0 || last.doubted_reads > 0);
     std::ranges::reverse(found.frames);
     if (is_whole) return resolve(found.frames, last, now_ns);
+    // A frame that is being pushed or popped can lead anywhere, so only walks that end where the
+    // last stack began are compared.
+    if (found.frames.empty() ||
+        (!last.frames.empty() && found.frames[0].address != last.frames[0].raw.address))
+      continue;
     whole_walks++ == 0 ? common.swap(found.frames) : keep_common_frames(common, found.frames);
+    if (whole_walks == compared_walks)
+      return common.empty() ? std::nullopt : resolve(common, last, now_ns);
   }
-  if (whole_walks < max_walks - 1 || common.empty()) return std::nullopt;
-  return resolve(common, last, now_ns);
+  return std::nullopt;
 }
 
 std::optional<Address> StackReader::gil_holder(Address futex,

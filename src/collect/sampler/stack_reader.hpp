@@ -18,7 +18,8 @@ struct PythonThread {
 struct LastStack {
   std::vector<Address> blocks;
   std::vector<ResolvedFrame> frames;  // outermost first
-  bool has_ended = false;             // its state is now another thread's, or freed
+  int doubted_reads = 0;   // that are checked more, since the stack has been changing fast
+  bool has_ended = false;  // its state is now another thread's, or freed
 };
 
 class StackReader {

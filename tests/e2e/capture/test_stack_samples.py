@@ -69,7 +69,8 @@ def test_threads_are_found_in_a_pid_namespace(trainprof):
 
 @each_version
 def test_no_stack_is_shown_that_never_was(trainprof, minor):
-    sample(trainprof, python(minor), SCRIPT, "calls", rate=1000)
+    sampling = sample(trainprof, python(minor), SCRIPT, "calls", rate=1000)["sampling"]
+    assert sampling["torn"] < sampling["samples"] / 4
     lines = {line_named(SCRIPT, name)[1]: name for name in ("left", "right")}
     counts = {True: 0, False: 0}
     for stack, weight in folded_stacks(trainprof):
