@@ -155,7 +155,7 @@ bool print(int fd, std::string text, const std::function<bool()>& is_interrupted
 void watch_size(model::RecordedJob& run, std::atomic<bool>& is_large) {
   const auto count = [&is_large,
                       total = std::make_shared<std::atomic<std::uint64_t>>()](std::uint64_t more) {
-    if ((*total += more) > small_run_events) is_large = true;
+    if (total->fetch_add(more) + more > small_run_events) is_large = true;
   };
   count(stored_events(run));
   run.replay = [count, replay = std::move(run.replay)](const model::Process& process,

@@ -64,8 +64,8 @@ class StackCopier {
  private:
   const StackTable& from_;
   StackTable& to_;
-  std::vector<StackId> stacks_;         // 0 until it is copied
-  std::vector<FunctionId> functions_;   // 1 + its number in `to_`, or 0
+  std::vector<StackId> stacks_;        // 0 until it is copied
+  std::vector<FunctionId> functions_;  // 1 + its number in `to_`, or 0
   std::vector<StackId> not_yet_copied_;
 };
 

@@ -42,7 +42,8 @@ class PayloadBuilder {
   // Roughly.
   std::size_t sampled_bytes() const {
     return 2 * sampled_.samples.size() + 4 * (sampled_.stacks.size() - 1) +
-           16 * sampled_.stacks.function_count() + 2 * model::host_gauge_count * sampled_.host.size();
+           16 * sampled_.stacks.function_count() +
+           2 * model::host_gauge_count * sampled_.host.size();
   }
 
   std::bitset<model::name_id_count> has_name_;

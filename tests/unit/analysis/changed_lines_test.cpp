@@ -185,8 +185,10 @@ TEST_CASE("a line that waits within a slower phase is named only if the GPU is n
     after.result.main.ranks[0].steps_timed_on_gpu = 100;
   }
   CHECK(named_in(diff_of(before, after)).empty());
-  // A sleep is no wait for the device.
+  // A driver may sleep as it waits, but does not read the disk.
   after.result.profile.ranks[0].entries[0].key.state = model::ThreadState::sleeping;
+  CHECK(named_in(diff_of(before, after)).empty());
+  after.result.profile.ranks[0].entries[0].key.state = model::ThreadState::waiting_for_disk;
   CHECK(named_in(diff_of(before, after)) == Moves{{10, 10}});
 }
 

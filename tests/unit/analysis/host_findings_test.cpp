@@ -1,5 +1,6 @@
 #include "analysis/diagnosis/diagnosis.hpp"
 #include "analysis/host/host_summary.hpp"
+#include "base/clock.hpp"
 #include "simulated_job.hpp"
 #include "support.hpp"
 
@@ -49,12 +50,15 @@ AttemptResult diagnose_on(const SimulatedJob& job, const std::vector<Fault>& fau
     std::map<model::HostGauge, double> totals;
     for (const model::StepPart& part : events.steps) {
       if (part.is_on_device) continue;
-      const auto seconds_in = [&](model::Phase phase) { return 1e-9 * part.phase_ns[phase]; };
-      Seen seen{.rank = process.pid,
-                .step = part.number,
-                .work = 1e-9 * (part.end_ns - part.begin_ns) - seconds_in(model::comm_wait),
-                .wait = seconds_in(model::comm_wait),
-                .passes = seconds_in(model::forward) + seconds_in(model::backward)};
+      const auto seconds_in = [&](model::Phase phase) {
+        return base::to_seconds(part.phase_ns[phase]);
+      };
+      Seen seen{
+          .rank = process.pid,
+          .step = part.number,
+          .work = base::to_seconds(part.end_ns - part.begin_ns) - seconds_in(model::comm_wait),
+          .wait = seconds_in(model::comm_wait),
+          .passes = seconds_in(model::forward) + seconds_in(model::backward)};
       seen.levels[cpus] = seen.levels[compute_threads] = 1;
       seen.levels[cpu_set_id] = seen.rank;
       seen.levels[workers] = seen.levels[worker_memory_kib] = 0;

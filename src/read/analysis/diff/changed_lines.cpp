@@ -21,12 +21,12 @@ constexpr std::size_t max_changed_lines = 20;
 enum class Evidence : std::uint8_t { none, all, no_device_waits };
 using PhaseEvidence = std::array<Evidence, model::phases.size()>;
 
-// A host that waits for its device spins or blocks, in any line that launches or synchronises.
+// A host that waits for its device spins, sleeps or blocks, in any line that launches or
+// synchronises.
 bool counts(const SampledLine::Place& place, const PhaseEvidence& phases) {
   const auto [phase, role, state] = place;
   if (phases[phase] != Evidence::no_device_waits) return phases[phase] == Evidence::all;
-  return role == model::ThreadRole::loader_worker || state == model::ThreadState::sleeping ||
-         state == model::ThreadState::waiting_for_disk;
+  return role == model::ThreadRole::loader_worker || state == model::ThreadState::waiting_for_disk;
 }
 
 bool is_timed_on_gpu(const Result& result) {

@@ -16,7 +16,8 @@ bool may_have_line(const Finding& finding) {
                                       Cause::throttling, Cause::transfer, Cause::cpu_contention};
   return finding.steps && !model::is_failure(finding.kind) &&
          std::ranges::count(kinds_without, finding.kind) == 0 &&
-         std::ranges::none_of(causes_without, [&](Cause cause) { return finding.cause == cause; });
+         std::ranges::none_of(causes_without,
+                              [&](Cause::Known cause) { return finding.cause == cause; });
 }
 
 model::PhaseSet phases_of(const Finding& finding) {
@@ -124,6 +125,7 @@ class StepChooser {
     std::ranges::stable_sort(by_time, std::greater{}, [](const auto& each) { return each.first; });
     by_time.resize(std::min(by_time.size(), max_faulty_ranks));
     std::vector<const RankSteps*> ranks;
+    ranks.reserve(by_time.size());
     for (const auto& [seconds, rank] : by_time) ranks.push_back(rank);
     return ranks;
   }
