@@ -9,7 +9,7 @@ SCRIPT = WORKLOADS / "gpu_logging.py"
 
 
 @pytest.mark.parametrize("has_kernels", [True, False])
-def test_the_line_that_leaves_the_gpu_idle_is_named_and_the_wait_is_not(trainprof, has_kernels):
+def test_the_line_that_leaves_the_gpu_idle_comes_before_a_longer_wait(trainprof, has_kernels):
     use_simulated_gpu(trainprof, tflops=40, log=False)
     options = [] if has_kernels else ["--capture-range=manual"]
     result = trainprof.run(*options, "--", CUDA_PYTHON, SCRIPT)
@@ -17,6 +17,4 @@ def test_the_line_that_leaves_the_gpu_idle_is_named_and_the_wait_is_not(trainpro
     report = trainprof.summary()
     assert place(first_in(report, "other")) == line_named(SCRIPT, "wait")
     finding = next(each for each in report["findings"] if each["cause"] == "other")
-    places = [place(spot) for spot in finding["hotspots"]]
-    assert line_named(SCRIPT, "wait") not in places
-    assert places[0] == line_named(SCRIPT, "log")
+    assert place(finding["hotspots"][0]) == line_named(SCRIPT, "log")

@@ -120,7 +120,8 @@ def test_files_and_functions_stay_text(trainprof, browser):
             return types.FunctionType(wait.__code__.replace(**changes), globals())
         functions = [named(name) for name in {json.dumps(names)}]
         for step in range(10):
-            for function in functions:
+            # The table has only the longest lines.
+            for function in [*functions, functions[0]]:
                 function()
             trainprof.step()
     """)
