@@ -36,7 +36,8 @@ def serve(pipe):
 
 
 def monitor():
-    time.sleep(3600)
+    while True:
+        time.sleep(0.1)
 
 
 def größe():

@@ -3,7 +3,10 @@ name of the scene that has it."""
 
 import gc
 import os
+import queue
+import subprocess
 import sys
+import threading
 import time
 
 import gloo_ending  # noqa: F401
@@ -34,6 +37,8 @@ class Samples(torch.utils.data.Dataset):
     def __getitem__(self, index):
         if SCENE == "worker":
             time.sleep(0.06)  # worker
+        if SCENE == "program":
+            subprocess.run(["sleep", "0.06"], capture_output=True, check=True)  # program
         return torch.ones(4)
 
 
@@ -56,6 +61,29 @@ def validate(model):
     model.train()
 
 
+def beat():
+    while True:
+        time.sleep(0.3)
+
+
+def hog():
+    while True:
+        sum(range(50_000))  # hog
+
+
+def prefetched(batches):
+    ready = queue.Queue(1)
+
+    def fetch():
+        for batch in batches:
+            time.sleep(0.08)  # prefetch
+            ready.put(batch)
+
+    threading.Thread(target=fetch, daemon=True).start()
+    for _ in range(STEPS):
+        yield ready.get()
+
+
 def main():
     global step
     model = Model(4, 4)
@@ -64,7 +92,10 @@ def main():
         model = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     workers = {"num_workers": 1, "multiprocessing_context": sys.argv[2]} if sys.argv[2:] else {}
-    for batch in torch.utils.data.DataLoader(Samples(), **workers):
+    batches = torch.utils.data.DataLoader(Samples(), **workers)
+    if SCENE in ("prefetch", "hog"):
+        threading.Thread(target=beat if SCENE == "prefetch" else hog, daemon=True).start()
+    for batch in prefetched(list(batches)) if SCENE == "prefetch" else batches:
         step += 1
         model(batch).sum().backward()
         optimizer.step()

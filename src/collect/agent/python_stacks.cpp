@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.hpp"
-#include "model/code_origin.hpp"
+#include "model/awaited_samples.hpp"
 #include "sampler/stack_reader.hpp"
 
 namespace trainprof::agent {
@@ -30,7 +30,7 @@ std::optional<model::Stack> read_stack(sampler::StackReader& reader,
 }
 
 // False if the stacks changed while they were read.
-bool try_reading(sampler::StackReader& reader, const model::StackTable& stacks,
+bool try_reading(sampler::StackReader& reader, model::StackTable& stacks,
                  const PythonProcess& process, model::Activity& activity) {
   std::vector<sampler::PythonThread> threads = reader.threads();
   // On a GPU, autograd's threads train too, but are younger.
@@ -44,8 +44,7 @@ bool try_reading(sampler::StackReader& reader, const model::StackTable& stacks,
     if (activity.other_threads.size() == max_other_threads) break;
     stack = read_stack(reader, stacks, threads[index]);
     // Loaders, pools and progress bars keep threads that wait for work.
-    if (stack && !stack->empty() &&
-        !model::is_waiting_place(stack->back().file, stack->back().function))
+    if (stack && !stack->empty() && !model::is_idle_in(stacks, stacks.add(*stack)))
       activity.other_threads.push_back(std::move(*stack));
   }
   return true;

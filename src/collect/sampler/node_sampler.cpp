@@ -121,7 +121,10 @@ void NodeSampler::follow_rank(pid_t pid, Member& member, RankSamples& samples,
 }
 
 void NodeSampler::sample(Member& member, RankSamples& samples, Schedule::Moment moment) {
-  SampleRequest request{moment.time_ns, moment.weight_ns, least_dormant_ns, true};
+  SampleRequest request{.now_ns = moment.time_ns,
+                        .weight_ns = moment.weight_ns,
+                        .dormant_ns = least_dormant_ns,
+                        .is_rank = true};
   if (member.rank) {
     member.rank->connection.read_state(member.rank->state);
     member.rank->sampled_ns = {member.rank->sampled_ns.back(), moment.time_ns};

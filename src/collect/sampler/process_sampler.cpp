@@ -1,7 +1,7 @@
 #include "sampler/process_sampler.hpp"
 
 #include "base/clock.hpp"
-#include "model/code_origin.hpp"
+#include "model/awaited_samples.hpp"
 
 namespace trainprof::sampler {
 namespace {
@@ -15,6 +15,23 @@ bool is_asleep(model::ThreadState state) {
 }
 
 }  // namespace
+
+void WakeRecord::add(RankWait wait, bool has_run) {
+  constexpr int memory = 32;
+  if (wait == RankWait::none) return;
+  Share& share = wait == RankWait::has_ended ? at_end_ : during_;
+  share.count = std::min(share.count + 1, memory);
+  share.ran += ((has_run ? 1 : 0) - share.ran) / share.count;
+}
+
+bool WakeRecord::ends_waits() const {
+  constexpr int least_count = 2;
+  constexpr double least_share = 0.2;  // as one of a pool
+  if (at_end_.count < least_count) return false;
+  // Where samples are rarer than the waits, none is seen to go on.
+  if (during_.count < least_count) return at_end_.ran > 1 - least_share;
+  return at_end_.ran >= least_share + during_.ran;
+}
 
 void ProcessSampler::list_threads(std::int64_t now_ns) {
   next_listing_ns_ = now_ns + listing_period_ns;
@@ -53,20 +70,17 @@ bool ProcessSampler::update(Thread& thread, const SampleRequest& request, bool i
   if (!has_run && thread.state != running && !now.has_ended) return false;
 
   thread.ran_ns = request.now_ns;
-  const auto before =
-      std::exchange(thread.stack, reader_.read(thread.python, thread.last, request.now_ns));
+  thread.stack = reader_.read(thread.python, thread.last, request.now_ns);
   if (thread.last.has_ended) {
     thread.stack = model::empty_stack;
     next_listing_ns_ = 0;
   }
-  if (thread.stack != before && thread.stack.value_or(model::empty_stack) != model::empty_stack) {
-    const auto& [file, name] = stacks_.function(stacks_.node(*thread.stack).function);
-    thread.is_in_waiting_place = model::is_waiting_place(file, name);
-  }
+  thread.is_in_waiting_place =
+      thread.stack && is_asleep(thread.state) && model::is_idle_in(stacks_, *thread.stack);
   return true;
 }
 
-std::uint64_t ProcessSampler::sample(const SampleRequest& request,
+std::uint64_t ProcessSampler::sample(SampleRequest& request,
                                      std::vector<model::StackSample>& samples) {
   using model::ThreadRole;
   if (has_run_ && request.now_ns >= std::min(next_look_ns_, next_listing_ns_)) {
@@ -87,7 +101,14 @@ std::uint64_t ProcessSampler::sample(const SampleRequest& request,
   const auto add = [&](Thread& thread) {
     const bool is_main = &thread == &*main;
     const bool is_trainer = is_main && request.is_rank;
-    has_run_ = update(thread, request, is_trainer) || has_run_;
+    const bool was_waiting = thread.is_in_waiting_place;
+    const bool has_run = update(thread, request, is_trainer);
+    has_run_ = has_run_ || has_run;
+    if (is_trainer && was_waiting)
+      request.rank_wait =
+          has_run || !is_asleep(thread.state) ? RankWait::has_ended : RankWait::goes_on;
+    if (is_trainer) request.is_gil_awaited = thread.state == model::ThreadState::waiting_for_gil;
+    thread.wakes.add(request.rank_wait, has_run);
     torn += thread.stack ? 0 : 1;
     if (thread.stack.value_or(model::empty_stack) == model::empty_stack) return;
     const ThreadRole role = is_trainer           ? ThreadRole::rank
@@ -100,8 +121,10 @@ std::uint64_t ProcessSampler::sample(const SampleRequest& request,
     if (!is_trainer && !holds_gil && is_asleep(thread.state) &&
         (thread.is_in_waiting_place || is_dormant))
       return;
+    const bool is_awaited = holds_gil || (!is_trainer && !request.is_gil_awaited &&
+                                          is_asleep(thread.state) && thread.wakes.ends_waits());
     samples.push_back(
-        {.stack = *thread.stack, .role = role, .state = thread.state, .holds_gil = holds_gil});
+        {.stack = *thread.stack, .role = role, .state = thread.state, .is_awaited = is_awaited});
   };
   add(*main);
   for (Thread& thread : threads_) {

@@ -6,11 +6,33 @@
 
 namespace trainprof::sampler {
 
+// Whether the training thread was waiting for another at the sample before, and still is.
+enum class RankWait : std::uint8_t { none, goes_on, has_ended };
+
+// Tells a sleeping thread that the rank waits for, as one that fetches batches, from one that only
+// keeps time: the first runs when a wait ends, far more often than while it goes on.
+class WakeRecord {
+ public:
+  void add(RankWait wait, bool has_run);
+  bool ends_waits() const;
+
+ private:
+  struct Share {
+    int count = 0;
+    double ran = 0;
+  };
+  Share during_;
+  Share at_end_;
+};
+
 struct SampleRequest {
   std::int64_t now_ns = 0;
   std::int64_t weight_ns = 0;
   // A thread that has slept for longer than this is taken to be waiting for work.
   std::int64_t dormant_ns = 0;
+  // The sample of the rank's own process sets these two.
+  RankWait rank_wait = RankWait::none;
+  bool is_gil_awaited = false;
   bool is_rank = false;                     // or a process under one
   std::span<const std::uint64_t> trainers;  // the pthread_t of each thread that has trained
 };
@@ -22,7 +44,7 @@ class ProcessSampler {
 
   // Appends the samples of its threads, without time or phase, and returns how many were torn. That
   // of a rank's training thread comes first.
-  std::uint64_t sample(const SampleRequest& request, std::vector<model::StackSample>& samples);
+  std::uint64_t sample(SampleRequest& request, std::vector<model::StackSample>& samples);
 
   // False once the process has ended, or runs another program.
   bool is_still_python() { return reader_.runtime().is_in(reader_.memory()); }
@@ -41,6 +63,7 @@ class ProcessSampler {
     bool is_in_waiting_place = false;
     std::int64_t ran_ns = 0;
     Address gil_holder = 0;
+    WakeRecord wakes;
   };
 
   void list_threads(std::int64_t now_ns);

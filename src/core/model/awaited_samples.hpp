@@ -7,6 +7,17 @@
 
 namespace trainprof::model {
 
+// Whom a thread waits for, if it is blocked with that stack. A wait for another program is `none`:
+// the line that runs it is as near as Python gets.
+enum class Wait : std::uint8_t { none, loader, threads, processes, either, autograd };
+Wait wait_in(const StackTable& stacks, StackId stack);
+
+// Whether such a thread has nothing to do until another thread or process gives it something.
+inline bool is_idle_in(const StackTable& stacks, StackId stack) {
+  const Wait wait = wait_in(stacks, stack);
+  return wait != Wait::none && wait != Wait::autograd;
+}
+
 class AwaitedSamples {
  public:
   // The table may grow meanwhile.
@@ -17,13 +28,10 @@ class AwaitedSamples {
   std::span<const std::size_t> find(std::span<const StackSample> moment);
 
  private:
-  enum class Wait : std::uint8_t { not_known_yet, none, loader, helper, autograd };
-
-  Wait wait_in(StackId stack);
   bool choose(std::span<const StackSample> moment, auto is_awaited);
 
   const StackTable& stacks_;
-  std::vector<Wait> waits_;  // by stack
+  std::vector<std::optional<Wait>> waits_;  // by stack
   std::vector<std::size_t> chosen_;
 };
 

@@ -56,13 +56,4 @@ std::string describe_line(const Frame& frame) {
                      frame.line ? fmt::format(":{}", *frame.line) : "", frame.function);
 }
 
-bool is_waiting_place(std::string_view file, std::string_view function) {
-  constexpr auto modules =
-      std::to_array<std::string_view>({"threading.py", "selectors.py", "queue.py", "subprocess.py",
-                                       "concurrent/futures/thread.py"});
-  const std::string_view path = in_standard_library(file);
-  return std::ranges::count(modules, path) > 0 || path.starts_with("multiprocessing/") ||
-         (path == "socket.py" && function == "accept");
-}
-
 }  // namespace trainprof::model

@@ -17,7 +17,4 @@ std::string_view short_path(std::string_view file);
 // "dataset.py:88 in collate", with users' text as it is.
 std::string describe_line(const Frame& frame);
 
-// Whether a thread that is blocked in this function is waiting for another thread or process.
-bool is_waiting_place(std::string_view file, std::string_view function);
-
 }  // namespace trainprof::model

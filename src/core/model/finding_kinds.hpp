@@ -87,6 +87,7 @@ class Cause {
     worker_startup,
     extra_gradient_sync,
     cpu_contention,
+    gil,
     startup,
     shutdown,
     // of hangs, crashes and missing ranks
@@ -127,6 +128,7 @@ inline constexpr auto cause_names = std::to_array<base::EnumName<Cause::Known>>(
     {Cause::worker_startup, "worker_startup"},
     {Cause::extra_gradient_sync, "extra_gradient_sync"},
     {Cause::cpu_contention, "cpu_contention"},
+    {Cause::gil, "gil"},
     {Cause::startup, "startup"},
     {Cause::shutdown, "shutdown"},
     {Cause::stopped, "stopped"},

@@ -67,7 +67,8 @@ struct StackSample {
   Phase phase = Phase::other;  // the rank's
   ThreadRole role = ThreadRole::rank;
   ThreadState state = ThreadState::unknown;
-  bool holds_gil = false;  // that the thread that trains is waiting for
+  // It holds the GIL that the rank waits for; or it is asleep, but is what ends the rank's waits.
+  bool is_awaited = false;
 
   bool operator==(const StackSample&) const = default;
 };

@@ -13,13 +13,13 @@ constexpr std::uint64_t max_stack_depth = 1024;
 constexpr std::size_t max_sampled_name_bytes = 1024;
 constexpr std::int64_t max_weight_ns = 1'000'000'000'000'000;
 
-// A sample's state (3 bits), role (2), whether it holds the GIL (1), and whether it begins a
+// A sample's state (3 bits), role (2), whether it is awaited (1), and whether it begins a
 // moment.
 constexpr std::uint64_t begins_moment = 64;
 
 std::uint64_t flags_of(const model::StackSample& sample) {
   return static_cast<std::uint64_t>(sample.state) | static_cast<std::uint64_t>(sample.role) << 3 |
-         (sample.holds_gil ? 32U : 0U);
+         (sample.is_awaited ? 32U : 0U);
 }
 
 // Like numbers stand together, since that compresses far better than rows.
@@ -141,7 +141,7 @@ void get_samples(ByteReader& in, model::SampleBatch& batch) {
       flags.fail();
     sample.state = static_cast<model::ThreadState>((bits & 7) % model::thread_states.size());
     sample.role = static_cast<model::ThreadRole>(bits >> 3 & 3);
-    sample.holds_gil = (bits & 32) != 0;
+    sample.is_awaited = (bits & 32) != 0;
     sample.stack =
         static_cast<model::StackId>(stacks.at(bits >> 3 & 3).number(batch.stacks.size() - 1));
     batch.samples.push_back(sample);

@@ -10,6 +10,7 @@
 #include "analysis/mfu/model_facts.hpp"
 #include "analysis/mfu/throughput.hpp"
 #include "analysis/profile/finding_lines.hpp"
+#include "analysis/profile/gil.hpp"
 #include "analysis/profile/lines.hpp"
 #include "analysis/steps/captured_steps.hpp"
 #include "analysis/steps/job_layout.hpp"
@@ -108,6 +109,7 @@ AnalysedAttempt analyse_attempt(const model::RecordedJob& run, const model::Rost
   diagnose(table, stalls.stalls(), analysed.result);
   if (missing && run.job.is_imported) findings.push_back(*missing);
   find_lines_in_steps(run, attempt, analysed.result, profile);
+  explain_by_gil(analysed.result, profile);
   for (Finding& finding : findings) {
     finding.attempt = analysed.result.number;
     finding.attempts = {finding.attempt};

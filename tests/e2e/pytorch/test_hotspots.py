@@ -44,3 +44,21 @@ def test_a_wait_for_data_is_followed_into_the_worker(trainprof, start_method):
     assert place(spot) == line_named(SCRIPT, "worker")
     assert (spot["process"], spot["state"], spot["phase"]) == ("loader_worker", "blocked", "data")
     assert "per step, sleeping in a loader worker" in trainprof.full_text()
+
+
+def test_a_worker_that_runs_another_program_is_at_work(trainprof):
+    spot = first_hotspot(trainprof, "data", torch_python(), SCRIPT, "program", "fork")
+    assert (place(spot), spot["process"]) == (line_named(SCRIPT, "program"), "loader_worker")
+
+
+def test_of_two_sleeping_threads_the_one_that_ends_the_wait_is_named(trainprof):
+    spot = first_hotspot(trainprof, "other", torch_python(), SCRIPT, "prefetch")
+    assert place(spot) == line_named(SCRIPT, "prefetch")
+    shown = [each for each in trainprof.summary()["hotspots"] if each["function"] == "beat"]
+    assert sum(each["seconds"] for each in shown) < spot["seconds"] / 4
+
+
+def test_a_thread_that_holds_the_gil_in_all_phases_is_one_finding(trainprof):
+    spot = first_hotspot(trainprof, "gil", torch_python(), SCRIPT, "hog")
+    assert (place(spot), spot["process"]) == (line_named(SCRIPT, "hog"), "thread")
+    assert "waits for the GIL, which another thread holds" in trainprof.full_text()

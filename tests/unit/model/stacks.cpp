@@ -42,7 +42,7 @@ TEST_CASE("a waiting rank's time goes to those that it waits for, and to no othe
   const auto holders = [&](const std::vector<std::string>& files, model::ThreadState state) {
     const std::vector<model::StackSample> moment{
         {.stack = stack_in(stacks, files), .state = state},
-        {.stack = thread, .role = ThreadRole::thread, .state = running, .holds_gil = true},
+        {.stack = thread, .role = ThreadRole::thread, .state = running, .is_awaited = true},
         {.stack = stack_in(stacks, {"/a/hook.py"}), .role = ThreadRole::thread, .state = blocked},
         {.stack = thread, .role = ThreadRole::loader_worker, .state = waiting_for_disk},
         {.stack = thread, .role = ThreadRole::loader_worker, .state = waiting_for_gil}};
@@ -54,7 +54,11 @@ TEST_CASE("a waiting rank's time goes to those that it waits for, and to no othe
   const std::string queue = library + "multiprocessing/connection.py";
   CHECK(holders({"/a/train.py", loader, queue}, blocked) == Indices{3});
   CHECK(holders({"/a/train.py", loader, queue}, running) == Indices{0});
-  CHECK(holders({"/a/train.py", loader, "/a/dataset.py", queue}, blocked) == Indices{1, 2});
+  CHECK(holders({"/a/train.py", loader, "/a/dataset.py", library + "threading.py"}, blocked) ==
+        Indices{1});
+  CHECK(holders({"/a/train.py", queue}, blocked) == Indices{0});
+  CHECK(holders({"/a/train.py", library + "subprocess.py", library + "selectors.py"}, blocked) ==
+        Indices{0});
   CHECK(holders({"/a/train.py", loader, "/a/dataset.py"}, blocked) == Indices{0});
   CHECK(holders({"/a/train.py"}, waiting_for_gil) == Indices{1});
   CHECK(holders({"/a/train.py", packages + "torch/autograd/graph.py"}, blocked) == Indices{2});

@@ -27,7 +27,7 @@ model::SampleBatch random_batch(std::mt19937_64& random, std::int64_t& time_ns) 
       sample.stack = batch.stacks.add(stack);
       sample.role = static_cast<model::ThreadRole>(random() % model::thread_roles.size());
       sample.state = static_cast<model::ThreadState>(random() % model::thread_states.size());
-      sample.holds_gil = random() % 2 == 0;
+      sample.is_awaited = random() % 2 == 0;
       batch.samples.push_back(sample);
     }
     if (random() % 8 == 0) batch.corrections.push_back({time_ns / 2, time_ns, sample.phase});

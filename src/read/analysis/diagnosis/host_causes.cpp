@@ -120,7 +120,7 @@ void note_page_faults(const AttemptResult& attempt, const HostComparison& steps,
         faults * max_seconds_of_fault >= least && faults >= steps.usual.load[HostLoad::faults] / 2))
     return;
   finding.message.add(
-      fmt::format("It spends {} more in the kernel, for {} more page faults a step.",
+      fmt::format("On average it spends {} more in the kernel, for {} more page faults a step.",
                   base::format_seconds(steps.more(HostLoad::system)),
                   base::format_count(std::llround(faults))));
   const bool does_it_grow = std::ranges::any_of(attempt.findings, [&](const Finding& other) {
