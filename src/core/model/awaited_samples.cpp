@@ -94,6 +94,9 @@ std::span<const std::size_t> AwaitedSamples::find(std::span<const StackSample> m
       return is_of_kind && (is_at_work(other) || other.is_awaited);
     });
   }
+  // A thread that fetches ahead may itself be waiting for the loader.
+  if (chosen_.empty() && wait == Wait::threads && own.phase == data)
+    choose_among(ThreadRole::loader_worker, false);
   if (chosen_.empty()) chosen_.push_back(0);
   return chosen_;
 }

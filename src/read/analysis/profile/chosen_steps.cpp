@@ -142,7 +142,7 @@ class StepChooser {
       if (steps.size() < min_steps_to_judge) continue;
       std::ranges::sort(steps);
       const double fast = steps[steps.size() / 8].first;
-      // The size of delay that has half of the excess, which one long outlier does not move far.
+      // The size of delay that has a third of the excess, which one long outlier does not move far.
       double excess = 0;
       for (const auto& [seconds, step] : steps) excess += std::max(0.0, seconds - fast);
       auto typical = steps.rbegin() + 1;

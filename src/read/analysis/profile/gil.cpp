@@ -6,7 +6,6 @@
 
 #include "analysis/diagnosis/contention.hpp"
 #include "analysis/profile/lines.hpp"
-#include "base/text.hpp"
 
 namespace trainprof::analysis {
 namespace {
@@ -47,7 +46,11 @@ bool is_by_gil(const Finding& finding, const Profile& profile) {
   if (first.role != model::ThreadRole::thread) return false;
   const auto rank =
       std::ranges::lower_bound(profile.ranks, first.ranks.front(), {}, &RankProfile::rank);
-  return GilWait(*rank).by_phase.at(first.phase) >= first.seconds / 2;
+  double in_threads = 0;
+  for (const ProfileEntry& entry : rank->entries)
+    in_threads +=
+        entry.key.role == first.role && entry.key.phase == first.phase ? entry.seconds : 0;
+  return GilWait(*rank).by_phase.at(first.phase) >= in_threads / 2;
 }
 
 // The least that any rank loses. A host that is ahead of its GPU loses no more than that is idle.
