@@ -62,10 +62,7 @@ ComparedSamples read_compared_samples(const model::RecordedJob& run, const model
     if (sample.seconds <= 0 || sample.key.phase >= startup_phase) return;
     if (timed.size() < max_timed_samples) timed.emplace_back(sample.time_ns, sample.key.stack);
     for_each_chosen(sample.step.value_or(0), [&](StepSamples& chosen) {
-      StepSamples::Sum& sum = chosen.sums[sample.key];
-      ++sum.count;
-      sum.seconds += sample.seconds;
-      sum.squares += sample.seconds * sample.seconds;
+      chosen.sums[sample.key].add({1, sample.seconds, sample.seconds * sample.seconds});
     });
   });
   BusyGpu gpu(samples);

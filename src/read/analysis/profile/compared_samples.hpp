@@ -13,6 +13,10 @@ struct StepSamples {
     std::uint32_t count = 0;
     double seconds = 0;
     double squares = 0;
+
+    void add(const Sum& more) {
+      *this = {count + more.count, seconds + more.seconds, squares + more.squares};
+    }
   };
 
   std::unordered_map<SampleKey, Sum, SampleKeyHash> sums;  // in all phases

@@ -34,18 +34,17 @@ void ExcessLines::add(const ChosenSteps::Part& part, const StepSamples& samples,
   RankTotals unused;
   RankTotals& rank = part.side == Side::faulty ? faulty_ranks_[part.rank] : unused;
   rank.steps += samples.steps;
-  for (auto [key, sum] : std::map(samples.sums.begin(), samples.sums.end())) {
-    if (!is_compared(key.phase) || key.stack == model::empty_stack) continue;
+  // In order, so that the stacks get the same numbers on any machine.
+  for (const auto& [key, sum] : std::map(samples.sums.begin(), samples.sums.end())) {
+    if (!is_compared(key.phase)) continue;
     const SampleKey own{copier.copy(key.stack), key.phase, key.role, key.state};
-    StepSamples::Sum& total = side.sums[own];
-    total = {total.count + sum.count, total.seconds + sum.seconds, total.squares + sum.squares};
+    side.sums[own].add(sum);
     side.sampled[key.phase] += sum.seconds;
     rank.sampled[line_of(own, stacks_, finder_)] += sum.seconds;
   }
   if (part.side != Side::faulty) return;
   is_on_gpu_ = is_on_gpu_ || is_on_gpu;
   for (const auto& [stack, own] : read.captured) {
-    if (stack == model::empty_stack) continue;
     const Line line = line_of({copier.copy(stack)}, stacks_, finder_);
     CapturedSamples& total = captured_[{line.function, line.number}];
     total = {total.count + own.count, total.idle + own.idle};
@@ -137,8 +136,7 @@ FindingProfile ExcessLines::finish() {
     for (const auto& [key, sum] : sides_[side].sums) {
       Candidate& candidate = candidates[line_of(key, stacks_, finder_)];
       const double seconds = sum.seconds * sides_[side].scale(key.phase);
-      StepSamples::Sum& total = candidate.sampled[side];
-      total = {total.count + sum.count, total.seconds + sum.seconds, total.squares + sum.squares};
+      candidate.sampled[side].add(sum);
       candidate.seconds[side] += seconds;
       candidate.time.by_stack[{key.stack, key.state}] += side == 0 ? seconds : -seconds;
     }

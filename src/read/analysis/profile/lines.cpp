@@ -80,8 +80,7 @@ std::vector<Hotspot> find_job_hotspots(const Profile& profile) {
   const auto for_each_entry = [&](const auto& visit) {
     for (const RankProfile& rank : profile.ranks) {
       for (const ProfileEntry& entry : rank.entries) {
-        if (entry.seconds > 0 && entry.key.stack != model::empty_stack)
-          visit(line_of(entry.key, profile.stacks, finder), rank.rank, entry);
+        if (entry.seconds > 0) visit(line_of(entry.key, profile.stacks, finder), rank.rank, entry);
       }
     }
   };

@@ -38,6 +38,7 @@ void SampleReader::on_samples(const model::SampleBatch& batch) {
     const std::span<const std::size_t> holders = awaited.find(moment);
     for (std::size_t index = 0; index < moment.size(); ++index) {
       const model::StackSample& sample = moment[index];
+      if (sample.stack == model::empty_stack) continue;
       const double seconds = base::to_seconds(sample.weight_ns);
       const bool holds = std::ranges::binary_search(holders, index);
       pending_.push_back(

@@ -20,7 +20,7 @@ struct PlacedSample {
 };
 
 // Replay one process into it, and call finish(). Samples are passed on in order, once their step is
-// known, with their stacks in `stacks`.
+// known, with their stacks in `stacks`. None of those is empty.
 class SampleReader final : public model::EventSink {
  public:
   using Visitor = std::function<void(const PlacedSample&)>;
