@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t max_processes = 8192;
 constexpr std::size_t max_stacks = 100'000;
 constexpr std::uint64_t max_early_samples = 50'000;
+// Most processes under a rank never become one, and a rank may have dozens.
+constexpr std::uint64_t max_early_samples_of_child = 2000;
 constexpr std::int64_t line_period_ns = 400 * base::ns_per_ms;
 constexpr std::int64_t search_period_ns = 20 * base::ns_per_ms;
 constexpr std::int64_t least_dormant_ns = 500 * base::ns_per_ms;
@@ -67,7 +69,10 @@ void NodeSampler::follow_processes(std::int64_t now_ns) {
 // A loader worker may connect too, as by an NVTX range, and is its rank's all the same.
 void NodeSampler::assign_children() {
   constexpr int max_depth = 32;
-  for (auto& [pid, member] : members_) member.children.clear();
+  for (auto& [pid, member] : members_) {
+    member.children.clear();
+    member.is_under_rank = false;
+  }
   for (auto& [pid, member] : members_) {
     const bool is_worker = member.process.is_loader_worker();
     if (is_worker) member.early_samples.reset();
@@ -79,6 +84,7 @@ void NodeSampler::assign_children() {
         ancestor.is_launcher = !is_rank;
       } else if (is_rank) {
         ancestor.children.push_back({pid, is_worker});
+        member.is_under_rank = true;
         break;
       }
       above = members_.find(ancestor.process.parent());
@@ -184,9 +190,10 @@ void NodeSampler::sample_all(std::int64_t now_ns) {
       ++pythons;
     } else if (!member.is_launcher) {
       if (!member.early_samples) member.early_samples = std::make_unique<RankSamples>();
-      if (member.early_samples->taken() < max_early_samples)
+      if (member.early_samples->taken() <
+          (member.is_under_rank ? max_early_samples_of_child : max_early_samples))
         sample(member, *member.early_samples, moment);
-      ++pythons;
+      pythons += member.is_under_rank ? 0 : 1;
     }
   }
   limit_stacks();

@@ -44,7 +44,8 @@ class NodeSampler {
     JobProcess process;
     std::optional<Rank> rank;
     std::unique_ptr<RankSamples> early_samples;
-    bool is_launcher = false;            // it has ranks under it, and is none
+    bool is_launcher = false;  // it has ranks under it, and is none
+    bool is_under_rank = false;
     std::vector<ChildProcess> children;  // of a rank
 
     std::shared_ptr<RankSamples> samples() const {
