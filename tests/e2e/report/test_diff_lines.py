@@ -50,4 +50,4 @@ def test_an_added_line_is_named_and_those_that_it_moved_are_not(trainprof):
     assert (removed["line"], removed["after_line"], removed["after"]) == (6, None, 0)
     assert lines(after, after) == []
     shown = trainprof("diff", before, after).stdout
-    assert re.search(r"^train\.py:6 in load +- +\d+ ms +\+\d+ ms +data$", shown, re.M), shown
+    assert re.search(r"^train\.py:6 in load +- +[\d.]+ ms +\+[\d.]+ ms +data$", shown, re.M), shown

@@ -260,7 +260,7 @@ def test_users_text_stays_text(trainprof, browser):
     browser.open(page_of(trainprof, trainprof.out), width=380)
     shown = {*HOSTILE, "a\\xe2\\x80\\xa8b\\xe2\\x80\\xaec", "\\x1b[31mred"}
     assert set(column(browser, "Timers")) == set(column(browser, "Counters")) == shown
-    assert set(browser.each("figcaption")) == shown
+    assert set(browser.each("section:not(#host) figcaption")) == shown
     assert len(browser.each("script, img, iframe")) == 2
     assert HOSTILE[1] in browser.text("#job code")
     assert fits_its_window(browser)

@@ -165,5 +165,7 @@ for step in range(20):
     browser.open(page_of(trainprof, "before", "after", verb="diff"), width=380)
     table = "Lines of code, mean per step"
     assert column(browser, table)[0] == "a<b>.py:3 in <module>"
-    assert re.search(r"\+\d+ ms", browser.text(f'table[aria-label="{table}"] tbody :first-child'))
+    assert re.search(
+        r"\+[\d.]+ ms", browser.text(f'table[aria-label="{table}"] tbody :first-child')
+    )
     assert fits_its_window(browser)
